@@ -1,0 +1,250 @@
+"""BackSearch over HTTP: retries, limits and typed replies. Knows nothing of Hermes."""
+
+import json
+import os
+import random
+import re
+import threading
+import unicodedata
+import zlib
+from collections.abc import Callable
+from datetime import UTC, datetime
+from email.utils import parsedate_to_datetime
+from typing import Any, TypeVar
+
+import httpx
+
+from .deadline import Deadline
+from .errors import ToolError
+from .evidence.text import clip, encodable, redact
+from .replies import Page, SearchReply, page_from_wire
+
+T = TypeVar("T")
+
+ATTEMPTS = 4
+FIRST_BACKOFF_SECONDS = 0.5
+CONNECT_SECONDS = 10.0
+READ_SECONDS = 60.0
+# Longer than a model's turn, and shorter than the four minutes after which some NATs drop a connection.
+KEEP_ALIVE_SECONDS = 180.0
+MAX_CONNECTIONS = 256
+MAX_REPLY_BYTES = 20_000_000
+MAX_MESSAGE_CHARS = 300
+
+_RETRIED_STATUSES = frozenset({429, 500, 502, 503, 504})
+
+_pool: httpx.Client | None = None
+_pool_lock = threading.Lock()
+
+
+class Client:
+    """One tool call's requests. Cheap to make: the connections belong to a pool that all calls share."""
+
+    def __init__(self, base_url: str, key: str, deadline: Deadline) -> None:
+        self._base_url = base_url
+        self._key = key
+        self._deadline = deadline
+        self._count_lock = threading.Lock()
+        self.billed = 0
+
+    def search(self, request: dict[str, Any]) -> SearchReply:
+        try:
+            return self._search_twice_if_degraded(request)
+        except ToolError as error:
+            query = _without_punctuation(request["query"])
+            refused = error.status == 400 and "invalid query" in error.cause.lower()
+            if not refused or query == request["query"] or len(query) < 2:
+                raise
+        reply = self._search_twice_if_degraded({**request, "query": query})
+        reply.simplified_query = query
+        return reply
+
+    def fetch(self, request: dict[str, Any]) -> Page | None:
+        """The capture of exactly this URL, or None."""
+        try:
+            return self._post("/fetch", request, lambda body: page_from_wire(body, request["url"]))
+        except ToolError as error:
+            if error.status == 404:
+                return None
+            raise
+
+    def _search_twice_if_degraded(self, request: dict[str, Any]) -> SearchReply:
+        first = self._post("/search", request, SearchReply.from_wire)
+        if not first.degraded:
+            return first
+        try:
+            second = self._post("/search", request, SearchReply.from_wire)
+        except ToolError:
+            if first.hits:
+                return first
+            raise
+        return first if second.degraded and len(first.hits) > len(second.hits) else second
+
+    def _post(self, path: str, request: dict[str, Any], parse: Callable[[dict[str, Any]], T]) -> T:
+        attempt = 0
+        while True:
+            attempt += 1
+            pause = FIRST_BACKOFF_SECONDS * 2 ** (attempt - 1) * random.uniform(0.75, 1.25)
+            try:
+                response, body = self._send(path, request)
+            except httpx.TransportError as error:
+                # Only the class is named: the text of a proxy error can hold the proxy's password.
+                failure = ToolError(
+                    "unavailable",
+                    f"The archive could not be reached: network or proxy {type(error).__name__}.",
+                )
+            else:
+                if response.status_code == 200:
+                    return _parse(body, parse)
+                failure = _failure(response, redact(_message(body), self._key))
+                if response.status_code not in _RETRIED_STATUSES:
+                    raise failure
+                pause = max(pause, _retry_after(response))
+            if attempt == ATTEMPTS or pause >= self._deadline.remaining():
+                raise failure
+            self._deadline.sleep(pause)
+
+    def _send(self, path: str, body: dict[str, Any]) -> tuple[httpx.Response, str]:
+        left = self._deadline.remaining()
+        timeout = httpx.Timeout(min(left, READ_SECONDS), connect=min(left, CONNECT_SECONDS))
+        # Built by hand, so that one profile's cookies never travel with another's key.
+        request = httpx.Request(
+            "POST",
+            self._base_url + path,
+            json=body,
+            headers={
+                "x-api-key": self._key,
+                "accept": "application/json",
+                "accept-encoding": "gzip",
+                "user-agent": "hermes-plugin-backsearch",
+            },
+            extensions={"timeout": timeout.as_dict()},
+        )
+        response = _shared_pool().send(request, stream=True, follow_redirects=False)
+        try:
+            if response.status_code == 200:
+                with self._count_lock:
+                    self.billed += 1
+            return response, redact(self._read(response), self._key)
+        except ToolError:
+            if response.status_code == 200:
+                raise
+            return response, ""  # the status says enough
+        finally:
+            response.close()
+
+    def _read(self, response: httpx.Response) -> str:
+        # Inflated here because httpx would inflate each chunk whole, however large it turned out.
+        compressed = response.headers.get("content-encoding", "").lower() in ("gzip", "deflate")
+        inflater = zlib.decompressobj(zlib.MAX_WBITS | 32) if compressed else None
+        body = bytearray()
+        received = 0
+        for chunk in response.iter_raw():
+            self._deadline.remaining()
+            received += len(chunk)
+            try:
+                body += inflater.decompress(chunk, MAX_REPLY_BYTES + 1 - len(body)) if inflater else chunk
+            except zlib.error:
+                raise ToolError("bad_response", "The archive's reply could not be decompressed.") from None
+            if max(len(body), received) > MAX_REPLY_BYTES:
+                raise ToolError("bad_response", f"The archive's reply is over {MAX_REPLY_BYTES // 10**6} MB.")
+        return body.decode("utf-8-sig", "replace")
+
+
+def _shared_pool() -> httpx.Client:
+    global _pool
+    with _pool_lock:
+        if _pool is None:
+            limits = httpx.Limits(
+                max_connections=MAX_CONNECTIONS,
+                max_keepalive_connections=MAX_CONNECTIONS,
+                keepalive_expiry=KEEP_ALIVE_SECONDS,
+            )
+            try:
+                _pool = httpx.Client(limits=limits)
+            except (ValueError, OSError, ImportError, httpx.InvalidURL) as error:
+                cause = f"HTTPS_PROXY, NO_PROXY or SSL_CERT_FILE cannot be used ({type(error).__name__})."
+                raise ToolError("unavailable", cause) from None
+        return _pool
+
+
+def _forget_pool() -> None:
+    global _pool
+    _pool = None
+
+
+# Two processes reading one socket would get each other's answers, for other dates.
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_pool)
+
+
+def _parse(text: str, parse: Callable[[dict[str, Any]], T]) -> T:
+    try:
+        return parse(_json_object(text))
+    except ValueError as error:
+        raise ToolError("bad_response", f"The archive's reply could not be used: {error}.") from None
+
+
+def _json_object(text: str) -> dict[str, Any]:
+    try:
+        body = json.loads(text)
+    except (ValueError, RecursionError):
+        body = None
+    if not isinstance(body, dict):
+        raise ValueError("it is not a JSON object")
+    return body
+
+
+def _message(text: str) -> str:
+    """The service's own words in an error body. Any other body, such as a proxy's page, may be dated."""
+    try:
+        body = _json_object(text)
+    except ValueError:
+        return ""
+    message = body.get("message") or body.get("detail") or ""
+    if isinstance(message, list):
+        message = "; ".join(
+            str(item.get("msg", item) if isinstance(item, dict) else item) for item in message
+        )
+    return " ".join(encodable(str(message)).split())
+
+
+def _failure(response: httpx.Response, message: str) -> ToolError:
+    status = response.status_code
+    if status == 407 or "x-proxy-error" in response.headers:
+        return ToolError("unavailable", f"The user's proxy refused to reach the archive (HTTP {status}).")
+    if status in (401, 403):
+        return ToolError("key_rejected", f"The archive refused OPENREWARD_API_KEY (HTTP {status}).")
+    if status == 402:
+        return ToolError(
+            "balance_exhausted", "The prepaid balance is spent: top up at https://openreward.ai/."
+        )
+    if status == 429:
+        return ToolError("rate_limited", "The archive is limiting requests (HTTP 429).")
+    if status >= 500:
+        return ToolError("unavailable", f"The archive is not answering (HTTP {status}).")
+    if status >= 400:
+        said = f": {clip(message, MAX_MESSAGE_CHARS)}" if message else ""
+        return ToolError(
+            "request_rejected", f"The archive refused this (HTTP {status}{said}).", status=status
+        )
+    return ToolError("bad_response", f"The archive answered HTTP {status}; redirects are never followed.")
+
+
+def _retry_after(response: httpx.Response) -> float:
+    value = response.headers.get("retry-after", "").strip()
+    if re.fullmatch(r"[0-9]+(\.[0-9]+)?", value):
+        return float(value)
+    try:
+        moment: datetime = parsedate_to_datetime(value)
+        return (moment.replace(tzinfo=moment.tzinfo or UTC) - datetime.now(UTC)).total_seconds()
+    except (ValueError, OverflowError):
+        return 0.0
+
+
+def _without_punctuation(query: str) -> str:
+    def replace(match: re.Match[str]) -> str:
+        return match[0] if unicodedata.category(match[0]).startswith("M") else " "
+
+    # Decimal points and the vowel signs of Indic scripts are part of their words.
+    return " ".join(re.sub(r"(?!(?<=\d)\.\d)[\W_]", replace, query).split())

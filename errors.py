@@ -1,0 +1,54 @@
+"""The one exception that becomes a tool's error result."""
+
+from typing import Literal
+
+Code = Literal[
+    "invalid_arguments",
+    "not_configured",
+    "key_rejected",
+    "balance_exhausted",
+    "no_capture",
+    "request_rejected",
+    "rate_limited",
+    "unavailable",
+    "bad_response",
+    "withheld",
+    "interrupted",
+    "blocked",
+    "not_recorded",
+    "store_failed",
+    "budget_spent",
+]
+
+_NOT_EVIDENCE = "This is a failure, not a sign that there was no news."
+_NEEDS_USER = f"{_NOT_EVIDENCE} Trying again will not help until the user fixes it."
+_TRANSIENT = f"{_NOT_EVIDENCE} Trying the same call again later may help."
+
+# Every error says whether trying again can help. None of them suggests a later date.
+_ADVICE: dict[Code, str] = {
+    "invalid_arguments": "Correct it and try again.",
+    "not_configured": _NEEDS_USER,
+    "key_rejected": _NEEDS_USER,
+    "balance_exhausted": f"{_NEEDS_USER} Stop calling backsearch and backfetch.",
+    "no_capture": "Trying again will not help. Pick another backsearch hit rather than guess URLs.",
+    "request_rejected": f"{_NOT_EVIDENCE} Trying again unchanged will not help; simplify the request.",
+    "rate_limited": _TRANSIENT,
+    "unavailable": _TRANSIENT,
+    "bad_response": _TRANSIENT,
+    "withheld": "Conclude nothing from this. Trying again will not help; use another query or page.",
+    "interrupted": f"{_NOT_EVIDENCE} Try again only if the user asks.",
+    "blocked": "Trying again will not help; use another source.",
+    "not_recorded": f"{_NOT_EVIDENCE} Trying again will not help.",
+    "store_failed": _NEEDS_USER,
+    "budget_spent": "Trying again will not help. Answer from what you already have.",
+}
+
+
+class ToolError(Exception):
+    """What happened (`cause`), followed in `str()` by what the model should do next."""
+
+    def __init__(self, code: Code, cause: str, *, status: int | None = None) -> None:
+        super().__init__(f"{cause} {_ADVICE[code]}")
+        self.code: Code = code
+        self.cause = cause
+        self.status = status

@@ -1,0 +1,1 @@
+"""Pure functions over what the archive returns: no network, disk or Hermes."""
