@@ -1,0 +1,147 @@
+"""Everything that we ask of Hermes. The only module that imports it, and it works without it."""
+
+import io
+import logging
+import os
+import re
+import sys
+from collections.abc import Mapping
+from datetime import UTC, date, datetime
+from functools import cache, lru_cache
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType
+from typing import Any, NamedTuple
+
+log = logging.getLogger(__name__)
+
+_OUR_LINE = re.compile(r"^[ \t]*(?:export[ \t]+)?((?:BACKSEARCH|OPENREWARD)_\w+)[ \t]*=?(.*)", re.MULTILINE)
+
+
+class Variable(NamedTuple):
+    value: str
+    source: str
+
+
+def home() -> Path:
+    """The active profile's folder. It is a context variable, so ask on the calling thread."""
+    if hermes := _optional("hermes_constants"):
+        return Path(hermes.get_hermes_home())
+    return Path(os.environ.get("HERMES_HOME") or Path.home() / ".hermes")
+
+
+def config() -> Mapping[str, Any]:
+    if not _optional("hermes_cli"):
+        return {}
+    # Not optional once Hermes is there: a config that we cannot read may hold a pin.
+    loaded: Mapping[str, Any] = import_module("hermes_cli.config").load_config_readonly()
+    return loaded
+
+
+def variables(profile: Path, prefixes: tuple[str, ...]) -> dict[str, Variable]:
+    """The profile's variables that have one of the prefixes: its .env over the environment."""
+    found = {
+        name: Variable(os.environ[name], "environment") for name in os.environ if name.startswith(prefixes)
+    }
+    started_in = Path(os.environ.get("HERMES_HOME") or Path.home() / ".hermes") if found else profile
+    if started_in != profile:
+        # A gateway loaded the .env of the profile that it started in; those values are not this profile's.
+        for name in _dotenv(started_in):
+            found.pop(name, None)
+    scopes = _optional("agent.secret_scope")
+    scope: Mapping[str, str] = getattr(scopes, "current_secret_scope", dict)() or {}
+    for values, source in ((scope, "environment"), (_dotenv(profile), ".env")):
+        found.update((name, Variable(values[name], source)) for name in values if name.startswith(prefixes))
+    return found
+
+
+def secret(profile: Path, name: str) -> Variable:
+    """The profile's current value, or an empty one."""
+    if scopes := _optional("agent.secret_scope"):
+        try:
+            from_host = scopes.get_secret(name)
+        except scopes.UnscopedSecretError:
+            # We cannot tell whose call this is, and any key that we found could be another profile's.
+            return Variable("", "")
+    else:
+        from_host = os.environ.get(name)
+    from_file = _dotenv(profile).get(name)
+    return Variable(from_file, ".env") if from_file else Variable(from_host or "", "environment")
+
+
+def is_interrupted() -> bool:
+    return bool(getattr(_optional("tools.interrupt"), "is_interrupted", bool)())
+
+
+def is_background_review() -> bool:
+    return bool(getattr(_optional("tools.skill_provenance"), "is_background_review", bool)())
+
+
+def todays() -> set[date]:
+    """Today in UTC, on this machine, and in the time zone that Hermes was given."""
+    now = datetime.now(UTC)
+    clock = _optional("hermes_time")
+    return {now.date(), now.astimezone().date(), (clock.now() if clock else now).date()}
+
+
+def memory_entries() -> list[str]:
+    paths = [home() / "memories" / name for name in ("MEMORY.md", "USER.md")]
+    texts = [path.read_text("utf-8-sig", "replace") for path in paths if path.is_file()]
+    return [entry.strip() for text in texts for entry in text.split("\n§\n")]
+
+
+def parent_session(session_id: str) -> str | None:
+    """The session that this one continues, as Hermes noted when it compressed or branched it."""
+    path = home() / "state.db"
+    state = _optional("hermes_state") if path.exists() else None
+    if not state:
+        return None
+    try:
+        sessions = state.SessionDB(path, read_only=True)
+        try:
+            parent: str | None = (sessions.get_session(session_id) or {}).get("parent_session_id")
+        finally:
+            sessions.close()
+    except Exception:
+        log.warning("Could not read the parent of session %s", session_id, exc_info=True)
+        return None
+    return parent
+
+
+def loaded_plugin(*, discover: bool) -> ModuleType | None:
+    """The copy of this package that Hermes loaded, which for a folder install is not the imported one."""
+    if discover and (plugins := _optional("hermes_cli.plugins")):
+        plugins.discover_plugins()
+    tools = sys.modules.get("tools.registry")
+    entry = tools.registry.get_entry("backsearch") if tools else None
+    module = sys.modules.get(entry.handler.__module__) if entry else None
+    # Another plugin has tools of the same names.
+    return module if hasattr(module, "pin") else None
+
+
+@cache
+def _optional(name: str) -> Any:
+    try:
+        return import_module(name)
+    except ImportError:
+        return None
+
+
+def _dotenv(profile: Path) -> dict[str, str]:
+    path = os.path.join(profile, ".env")
+    if not os.path.isfile(path):
+        return {}
+    # Compared by content: a new key is as long as the old one, and may be written in the same clock tick.
+    with open(path, "rb", buffering=0) as file:
+        return _parse_dotenv(file.read())
+
+
+@lru_cache(maxsize=64)
+def _parse_dotenv(raw: bytes) -> dict[str, str]:
+    from dotenv import dotenv_values
+
+    utf16 = raw.startswith((b"\xff\xfe", b"\xfe\xff"))
+    text = io.StringIO(raw.decode("utf-16" if utf16 else "utf-8-sig", "replace"), newline=None).read()
+    parsed = {name: value or "" for name, value in dotenv_values(stream=io.StringIO(text)).items()}
+    # python-dotenv skips a line that it cannot parse. Ours are kept raw, to be refused by name.
+    return dict(_OUR_LINE.findall(text)) | parsed
