@@ -1,0 +1,41 @@
+"""The count behind max_lookups."""
+
+import threading
+from collections.abc import Callable
+
+from ..deadline import POLL_SECONDS, Deadline
+
+
+class Budget:
+    """A lookup takes a slot before it starts, and gives the slot back unless it is answered."""
+
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._spent = 0
+        self._in_flight = 0
+        self._recalled = False
+
+    def recall(self, spent_before: Callable[[], int]) -> None:
+        """Count what the conversation spent in earlier processes. Only the first call does anything."""
+        with self._changed:
+            if not self._recalled:
+                self._spent = max(self._spent, spent_before())
+                self._recalled = True
+
+    def take(self, wanted: int, limit: int | None, deadline: Deadline) -> int:
+        """Up to `wanted` slots; none only if the budget is spent for certain."""
+        with self._changed:
+            if limit is not None:
+                # The last slots may be with lookups that are about to fail.
+                while self._spent < limit <= self._spent + self._in_flight:
+                    deadline.check_interrupt()
+                    self._changed.wait(min(POLL_SECONDS, deadline.remaining()))
+                wanted = max(0, min(wanted, limit - self._spent - self._in_flight))
+            self._in_flight += wanted
+            return wanted
+
+    def settle(self, taken: int, answered: int) -> None:
+        with self._changed:
+            self._in_flight -= taken
+            self._spent += answered
+            self._changed.notify_all()

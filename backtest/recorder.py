@@ -1,0 +1,92 @@
+"""One session's use of the store, and what happens when the store fails."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any, Literal, TypeVar
+
+from pydantic import BaseModel, ValidationError
+
+from .. import settings
+from ..errors import ToolError
+from .sessions import Session
+from .store import Reuse, Row, StoreError, reading, rows_of, store_at
+
+log = logging.getLogger(__name__)
+
+Reply = TypeVar("Reply", bound=BaseModel)
+Kind = Literal["call", "tool", "turn_start", "turn_end", "spoiled"]
+
+
+class Recorder:
+    """Under a pin or in a replay, a store failure raises store_failed. Otherwise it is warned of once."""
+
+    def __init__(self, session: Session) -> None:
+        self.session = session
+        self.profile = settings.load()
+        self.pin = session.pin(self.profile)
+        self._failed = False
+
+    def check(self) -> None:
+        """Fail before money is spent on an answer that could not be recorded."""
+        with self._guard():
+            store_at(self.profile.store_path).check()
+
+    def reply(self, request: str, kind: type[Reply]) -> Reply | None:
+        mode = self.profile.settings.cache
+        if mode == "off" or self._failed:
+            return None
+        store = store_at(self.profile.store_path)
+        with self._guard():
+            text = store.reply(request, self.session.conversation.id, replay=mode == "replay")
+            try:
+                return None if text is None else kind.model_validate_json(text)
+            except ValidationError:
+                raise StoreError(f"The store {store.path} holds a damaged reply.") from None
+        return None
+
+    def add_reply(self, request: str, reuse: Reuse, reply: BaseModel) -> None:
+        if self.profile.settings.cache == "on" and not self._failed:
+            with self._guard():
+                text = reply.model_dump_json(exclude_defaults=True)
+                store_at(self.profile.store_path).add_reply(
+                    request, self.session.conversation.id, reuse, text
+                )
+
+    def add_row(self, kind: Kind, **detail: Any) -> None:
+        session = self.session
+        parent = session.parent.id if session.parent else None
+        pin = self.pin.isoformat() if self.pin else None
+        if self.pin == settings.UNREADABLE_PIN:
+            pin = "unreadable"
+        with self._guard():
+            store = store_at(self.profile.store_path)
+            store.add_row(session.conversation.id, session.id, parent, kind, pin, detail)
+
+    def spoil(self, reason: str) -> None:
+        """Tell the log and the audit, once, why this conversation cannot be trusted."""
+        reported = self.session.conversation.reported
+        if reason not in reported:
+            reported.add(reason)
+            log.warning("Session %s: %s", self.session.id, reason)
+            self.add_row("spoiled", reason=reason)
+
+    def earlier_rows(self) -> list[Row]:
+        """The conversation's ledger so far. Does not create the store."""
+        with self._guard(), reading(self.profile.store_path) as db:
+            return rows_of(db, self.session.conversation.id) if db else []
+        return []
+
+    @contextmanager
+    def _guard(self) -> Iterator[None]:
+        try:
+            yield
+        except StoreError as error:
+            self.session.conversation.lost_a_write = True
+            store = store_at(self.profile.store_path)
+            if not store.warned:
+                store.warned = True
+                log.warning("%s Pinned and replayed calls are refused; others go on uncached.", error)
+            if self.pin or self.profile.settings.cache == "replay":
+                raise ToolError("store_failed", str(error)) from error
+            self._failed = True
