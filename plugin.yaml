@@ -1,0 +1,42 @@
+name: backsearch
+version: 0.1.0
+description: Search and read the web as it was on a date, with a sealed cutoff, replay and an audit.
+kind: standalone
+# Hermes already ships our three dependencies, so there is nothing to install into its environment.
+python_runtime: external
+provides_tools: [backsearch, backfetch]
+provides_hooks: [pre_tool_call, pre_llm_call, post_llm_call, on_session_end, subagent_start]
+provides_middleware: [llm_request]
+requires_env:
+  - name: OPENREWARD_API_KEY
+    description: OpenReward key for BackSearch, which bills each request
+    url: https://openreward.ai/
+    secret: true
+config_schema:
+  as_of:
+    type: string
+    default: none
+    description: Pin and seal every conversation at this date (YYYY-MM-DD), or none.
+  allow_tools:
+    type: array
+    default: []
+    description: More tools that a pinned conversation may use, by name or glob.
+  blocked_domains:
+    type: array
+    default: []
+    description: Hosts that never appear in results, subdomains included.
+  corpus:
+    type: array
+    default: []
+    description: Corpora to search, such as cc_news. Empty leaves the choice to the service.
+  store:
+    type: string
+    default: ""
+    description: The SQLite file of replies and calls. Empty means plugin-data/backsearch/store.sqlite.
+  cache:
+    type: string
+    default: "on"
+    description: on reuses settled replies, replay never asks the service, off always asks.
+  max_lookups:
+    type: integer
+    description: Most answered searches and fetches in one conversation. Unset means no limit.
