@@ -1,0 +1,96 @@
+"""A throwaway home for real Hermes, which keeps it from downloading anything."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+from . import ROOT
+from .archive import KEY
+
+NO_DOWNLOADS = {"HERMES_DISABLE_LAZY_INSTALLS": "1", "TIRITH_ENABLED": "false"}
+CLOSED_PORT = "http://127.0.0.1:9"
+LOOPBACK_ONLY = {"HTTPS_PROXY": CLOSED_PORT, "HTTP_PROXY": CLOSED_PORT, "NO_PROXY": "127.0.0.1,localhost"}
+
+
+def is_users_own(variable):
+    """Whether a variable from the user's shell would change what a test run does."""
+    ours = variable.startswith(("HERMES_", "BACKSEARCH_", "OPENREWARD_"))
+    return ours or variable.upper().endswith(("_PROXY", "_API_KEY"))
+
+
+def copy_plugin(target):
+    ignored = shutil.ignore_patterns(".*", "__pycache__", "build", "dist", "*.egg-info", "venv")
+    return Path(shutil.copytree(ROOT, target, ignore=ignored))
+
+
+def git(folder, *args):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.com", "-c", "commit.gpgsign=false"]
+    subprocess.run(["git", *identity, *map(str, args)], cwd=folder, check=True, capture_output=True)
+
+
+def plugin_repository(target):
+    """A git repository of the working tree, uncommitted changes included; returns its URL."""
+    copy_plugin(target)
+    for command in (["init"], ["add", "."], ["commit", "-m", "Snapshot"]):
+        git(target, *command)
+    return target.as_uri()
+
+
+class Home:
+    def __init__(self, path, model_url=CLOSED_PORT, archive_url=None):
+        self.path = Path(path)
+        # Hermes starts here: in the repository, our tools.py would hide its `tools` package.
+        self.workdir = self.path / "work"
+        self.workdir.mkdir(parents=True)
+        self.variables = {"HERMES_HOME": str(path), **NO_DOWNLOADS, **LOOPBACK_ONLY}
+        if archive_url:
+            self.variables |= {"OPENREWARD_SEARCH_URL": archive_url, "OPENREWARD_API_KEY": KEY}
+        model = {
+            "provider": "custom",
+            "default": "scripted",
+            "base_url": f"{model_url}/v1",
+            "api_key": "none",
+        }
+        self._config = {"model": {**model, "context_length": 200_000}, "model_catalog": {"enabled": False}}
+        self.configure()
+
+    def configure(self, **sections):
+        self._config |= sections
+        file = self.path / "config.yaml"
+        before = file.stat().st_mtime_ns if file.exists() else 0
+        file.write_text(json.dumps(self._config))  # JSON is YAML
+        # Hermes rereads the file only if its time or size has changed.
+        os.utime(file, ns=(before + 10**9,) * 2)
+
+    def enable(self, **settings):
+        self.configure(plugins={"enabled": ["backsearch"], "entries": {"backsearch": {"settings": settings}}})
+
+    def install(self, **settings):
+        copy_plugin(self.path / "plugins" / "backsearch")
+        self.enable(**settings)
+
+    def environment(self, **variables):
+        """For a child process. A variable given as None is unset."""
+        inherited = {name: value for name, value in os.environ.items() if not is_users_own(name)}
+        merged = {**inherited, "PYTHONPATH": None, **self.variables, **variables}
+        return {name: str(value) for name, value in merged.items() if value is not None}
+
+    def python(self, *args, **variables):
+        return self._run([sys.executable, *args], variables)
+
+    def hermes(self, *args, **variables):
+        return self._run([Path(sys.executable).with_name("hermes"), *args], variables)
+
+    def _run(self, command, variables):
+        return subprocess.run(
+            command,
+            cwd=self.workdir,
+            env=self.environment(**variables),
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            encoding="utf-8",
+            timeout=300,
+        )
