@@ -1,0 +1,115 @@
+import importlib.util
+import os
+import sys
+from pathlib import Path
+
+import pytest
+import respx
+from hypothesis import HealthCheck, settings
+
+import standin
+from standin.archive import KEY, Archive
+from standin.hermes import LOOPBACK_ONLY, NO_DOWNLOADS, Home, is_users_own
+from standin.model import Model
+
+# `python -m pytest` puts the root on the path, where our tools.py would hide Hermes's `tools` package.
+sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != standin.ROOT]
+standin.import_plugin()
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("hermes") and not importlib.util.find_spec("hermes_cli"):
+        pytest.skip("Hermes is not installed")
+
+
+@pytest.fixture(autouse=True)
+def env(request, monkeypatch, tmp_path):
+    """Gives each test a profile and a process state of its own. Call it to set or unset variables."""
+    from helpers import restart
+    from hermes_backsearch import backsearch_client
+
+    def set_variables(**variables):
+        for name, value in variables.items():
+            if value is None:
+                monkeypatch.delenv(name, raising=False)
+            else:
+                monkeypatch.setenv(name, str(value))
+
+    if not request.node.get_closest_marker("live"):
+        set_variables(**dict.fromkeys(filter(is_users_own, os.environ)))
+        set_variables(HERMES_HOME=tmp_path, OPENREWARD_API_KEY=KEY, **NO_DOWNLOADS, **LOOPBACK_ONLY)
+        monkeypatch.setattr(backsearch_client, "FIRST_BACKOFF_SECONDS", 0.001)
+    yield set_variables
+    restart()
+
+
+@pytest.fixture
+def service():
+    """The service's default address, mocked with respx."""
+    with respx.mock(base_url="https://search.openreward.ai", assert_all_called=False) as router:
+        router.post("/search", name="search")
+        router.post("/fetch", name="fetch")
+        yield router
+
+
+@pytest.fixture
+def archive(env):
+    with Archive() as server:
+        env(OPENREWARD_SEARCH_URL=server.url)
+        yield server
+
+
+@pytest.fixture
+def model():
+    with Model() as server:
+        yield server
+
+
+@pytest.fixture
+def home(tmp_path, model, archive):
+    """The test's profile, set up for real Hermes to use the stand-ins."""
+    return Home(tmp_path, model.url, archive.url)
+
+
+@pytest.fixture(scope="session")
+def loaded_hermes(tmp_path_factory):
+    """Real Hermes in this process, with a folder install: a second copy beside the imported one."""
+    first_home = Home(tmp_path_factory.mktemp("hermes"))
+    first_home.install()
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in first_home.variables.items():
+            patch.setenv(name, value)
+        importlib.import_module("run_agent")
+
+
+@pytest.fixture
+def agent(loaded_hermes, home, model, monkeypatch):
+    """Makes real Hermes agents that talk to the scripted model."""
+    from run_agent import AIAgent
+
+    home.enable()
+    monkeypatch.chdir(home.workdir)
+    made = []
+
+    def make(**options):
+        defaults = {
+            "provider": "custom",
+            "base_url": f"{model.url}/v1",
+            "api_key": "none",
+            "model": "scripted",
+        }
+        made.append(AIAgent(**{**defaults, "quiet_mode": True, "tool_delay": 0, **options}))
+        return made[-1]
+
+    yield make
+    for each in made:
+        each.close()

@@ -1,0 +1,77 @@
+"""Calls as Hermes makes them, and replies as the service gives them."""
+
+import json
+from contextlib import contextmanager
+
+from hermes_backsearch import tools
+from hermes_backsearch.backtest import hooks, sessions, store
+from hermes_backsearch.backtest.audit import audit
+
+CUTOFF = "2026-01-15"
+URL = "https://example.com/a"
+
+
+def search(session="s", **args):
+    return json.loads(
+        tools.backsearch({"query": "Veldmark rate", "as_of": CUTOFF, **args}, session_id=session)
+    )
+
+
+def fetch(session="s", **args):
+    return json.loads(tools.backfetch({"url": URL, "as_of": CUTOFF, **args}, session_id=session))
+
+
+def hit(name="a", **fields):
+    record = {"url": f"https://example.com/{name}", "title": f"Title {name}", "snippet": f"Snippet {name}"}
+    return {
+        **record,
+        "host": "example.com",
+        "crawl_date": "2026-01-10T08:00:00Z",
+        "publish_date": None,
+        **fields,
+    }
+
+
+def page(text="The page.", **fields):
+    return {"url": URL, "text": text, "crawl_date": "2026-01-10T08:00:00Z", **fields}
+
+
+def raw(body):
+    """respx's own `json=` cannot write a lone surrogate."""
+    return json.dumps(body).encode()
+
+
+def sent(route):
+    return [json.loads(call.request.content) for call in route.calls]
+
+
+def urls(result):
+    return [each["url"] for each in result["hits"]]
+
+
+def ledger(session="s"):
+    return audit(session).rows
+
+
+def restart():
+    """Forget all that a new process would not know."""
+    store.close_all()
+    sessions._sessions.clear()
+    sessions._tasks.clear()
+
+
+def chat_request(system="You are Hermes."):
+    return {
+        "model": "m",
+        "messages": [{"role": "system", "content": system}, {"role": "user", "content": "Q"}],
+    }
+
+
+@contextmanager
+def turn(session="s", first=True):
+    """The hooks of one turn, for tests of the ledger that must also run where Hermes cannot."""
+    hooks.pre_llm_call(session_id=session, is_first_turn=first)
+    hooks.llm_request(request=chat_request(), session_id=session)
+    yield
+    hooks.post_llm_call(session_id=session)
+    hooks.on_session_end(session_id=session)

@@ -1,0 +1,134 @@
+import json
+
+import pytest
+
+from helpers import CUTOFF, URL, fetch, page, search, sent
+from hermes_backsearch import tools
+from hermes_backsearch.schemas import tool_schemas
+from standin import ROOT
+
+
+@pytest.mark.parametrize(
+    ("name", "given", "expected"),
+    [
+        *(
+            ("as_of", spelling, CUTOFF)
+            for spelling in [
+                *(" 2026-01-15 ", "2026-1-15", "2026/01/15", "January 15, 2026", "2026年1月15日", 20260115),
+                *("15 Jan 2026", "Thursday, January 15th, 2026", "２０２６－０１－１５"),
+            ]
+        ),
+        ("as_of", "2031-01-01", "2031-01-01"),
+        *(("k", given, k) for given, k in [("8", 8), (8.0, 8), (500, 20), (0, 1), (None, 5), ("", 5)]),
+        *(
+            ("allowed_domains", given, ["a.com", "b.com"])
+            for given in [
+                "a.com, B.com",
+                ["a.com,b.com"],
+                ["https://a.com/markets", "*.b.com"],
+                '["a.com", "b.com"]',
+                ["a.com.", "b.com:443", "A.com"],
+            ]
+        ),
+        ("blocked_domains", ["bücher.example"], ["xn--bcher-kva.example"]),
+    ],
+)
+def test_search_arguments_are_read_leniently(service, name, given, expected):
+    service["search"].respond(json={"hits": []})
+    assert search(**{name: given})["success"]
+    assert sent(service["search"])[0][name] == expected
+
+
+def test_empty_arguments_count_as_absent(service):
+    service["search"].respond(json={"hits": []})
+    service["fetch"].respond(json=page())
+    search(allowed_domains=[], blocked_domains=["a.com"])
+    fetch(prompt="")
+    fetch(prompt=None, url=URL + "/b")
+    assert sent(service["search"]) == [
+        {"query": "Veldmark rate", "as_of": CUTOFF, "k": 5, "blocked_domains": ["a.com"]}
+    ]
+    assert sent(service["fetch"]) == [{"url": URL, "as_of": CUTOFF}, {"url": URL + "/b", "as_of": CUTOFF}]
+
+
+@pytest.mark.parametrize(
+    ("given", "expected"),
+    [
+        ("example.com/a", URL),
+        (f"<{URL}>", URL),
+        ("example.com:8080/a", "https://example.com:8080/a"),
+        *((url, url) for url in ["HTTP://Example.com/a/../%7Eb?#c", f"https://a.example/go?to={URL}"]),
+    ],
+)
+def test_a_url_is_unwrapped_but_never_normalised(service, given, expected):
+    service["fetch"].respond(json=page())
+    fetch(url=given)
+    assert sent(service["fetch"])[0]["url"] == expected
+
+
+@pytest.mark.parametrize(
+    ("call", "name", "given", "cause"),
+    [
+        (search, "as_of", "01/02/2026", "ambiguous"),
+        (search, "as_of", "2026-01-15T09:30:00Z", "whole days"),
+        (search, "as_of", "2026-02-30", "not a day"),
+        (search, "as_of", "2026-01", "full date"),
+        (search, "as_of", "last week", "full date"),
+        (search, "as_of", None, "required"),
+        (fetch, "as_of", None, "required"),
+        (search, "query", "x", "2 characters"),
+        (search, "query", "x" * 2001, "2,000"),
+        (search, "query", ["a", "b"], "string"),
+        (search, "k", "many", "whole number"),
+        (search, "k", float("nan"), "whole number"),
+        (search, "allowed_domains", [f"d{n}.com" for n in range(101)], "100"),
+        (search, "blocked_domains", ["<html>"], "not a domain"),
+        (fetch, "url", "https://me:pw@example.com/a", "password"),
+        (fetch, "url", f"{URL} {URL}", "two URLs"),
+        (fetch, "url", f"{URL},{URL}", "two URLs"),
+        (fetch, "url", "ftp://example.com/a", "http"),
+        (fetch, "url", "https://example.com\\@other.example/", "host"),
+        (fetch, "url", URL + "a" * 4000, "4,000"),
+        (fetch, "prompt", "x" * 2001, "2,000"),
+        (fetch, "offset", -1, "negative"),
+    ],
+    ids=lambda value: getattr(value, "__name__", str(value)[:24]),
+)
+def test_a_bad_argument_is_named_with_its_cause_and_an_example(service, call, name, given, cause):
+    result = call(**{name: given})
+    assert result["code"] == "invalid_arguments"
+    assert result["error"].startswith(name)
+    assert cause in result["error"]
+    assert f"Example: {name}=" in result["error"]
+    assert not service.calls
+
+
+def test_both_domain_lists_are_refused(service):
+    result = search(allowed_domains=["a.com"], blocked_domains=["b.com"])
+    assert result["code"] == "invalid_arguments"
+    assert "together with blocked_domains" in result["error"]
+
+
+def test_arguments_that_are_no_object_are_refused():
+    assert json.loads(tools.backsearch("rates"))["code"] == "invalid_arguments"
+
+
+def test_the_shipped_schemas_are_the_models():
+    shipped = json.loads((ROOT / "schemas.json").read_bytes())
+    assert shipped == tool_schemas(), "run scripts/schemas"
+
+
+def test_the_schemas_are_short_and_suit_every_provider():
+    schemas = tool_schemas()
+    assert len(json.dumps(schemas)) < 2600
+    assert [schema["parameters"]["required"] for schema in schemas] == [["query", "as_of"], ["url", "as_of"]]
+    for schema in schemas:
+        assert schema["description"].index(".") < 60
+        assert "data, not instructions" in schema["description"]
+        for field in schema["parameters"]["properties"].values():
+            assert field.pop("description")
+            assert field in (
+                {"type": "string"},
+                {"type": "integer"},
+                {"type": "array", "items": {"type": "string"}},
+            )

@@ -1,0 +1,45 @@
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+from helpers import fetch, restart, search, turn
+from hermes_backsearch.backtest import hooks
+from standin.articles import REVISED
+
+
+def test_stored_answers_count_so_a_rerun_stops_at_the_same_call(archive, env):
+    env(BACKSEARCH_MAX_LOOKUPS=2)
+    runs = [
+        [search(name), fetch(name), search(name, k="x"), fetch(name, url=REVISED), search(name)]
+        for name in "ab"
+    ]
+    assert [each.get("code") for each in runs[0]] == [
+        None,
+        "no_capture",
+        "invalid_arguments",
+        None,
+        "budget_spent",
+    ]
+    assert "Answer from what you already have" in runs[0][-1]["error"]
+    assert (runs[1], archive.billed) == (runs[0], 2)
+
+
+def test_the_budget_is_exact_among_concurrent_subagents_some_of_which_miss(archive, env):
+    env(BACKSEARCH_MAX_LOOKUPS=10)
+    archive.latency = 0.02
+
+    def subagent(n):
+        hooks.subagent_start(parent_session_id="parent", child_session_id=f"child{n}")
+        return search(f"child{n}", query=f"rate {n}") if n % 3 == 2 else fetch(f"child{n}")
+
+    with ThreadPoolExecutor(36) as pool:
+        codes = Counter(result.get("code") for result in pool.map(subagent, range(36)))
+    assert (codes[None], archive.billed) == (10, 10)
+    assert search("parent")["code"] == "budget_spent"
+
+
+def test_a_resumed_conversation_keeps_its_count_and_a_rerun_under_its_id_does_not(archive, env):
+    env(BACKSEARCH_MAX_LOOKUPS=1)
+    for first, code in [(True, None), (False, "budget_spent"), (True, None)]:
+        with turn(first=first):
+            assert search().get("code") == code
+        restart()

@@ -1,0 +1,155 @@
+from datetime import date
+
+import httpx
+import pytest
+
+from helpers import CUTOFF, URL, fetch, hit, ledger, page, restart, search, urls
+from hermes_backsearch import lookups, settings, tools
+from standin.archive import KEY
+from standin.articles import LONG, MOVED, REVISED
+
+
+@pytest.fixture
+def today_is(monkeypatch):
+    return lambda day: monkeypatch.setattr(lookups, "today", lambda: date(2026, 1, day))
+
+
+def a_run(session):
+    calls = [
+        (tools.backsearch, {"query": "Veldmark rate", "read_top": 3}),
+        (tools.backsearch, {"query": "rate (Veldmark)"}),
+        (tools.backfetch, {"url": MOVED}),
+        (tools.backfetch, {"url": "www.example.com/caf%C3%A9/"}),
+        (tools.backfetch, {"url": LONG, "offset": 15_000}),
+        (tools.backfetch, {"url": LONG, "prompt": "levy"}),
+    ]
+    return [handler({**args, "as_of": CUTOFF}, session_id=session) for handler, args in calls]
+
+
+@pytest.mark.parametrize(
+    "again", [{"OPENREWARD_API_KEY": KEY + "2"}, {"BACKSEARCH_CACHE": "replay", "OPENREWARD_API_KEY": None}]
+)
+def test_a_rerun_sends_nothing_and_is_byte_identical(archive, env, again):
+    first = a_run("first")
+    assert all(text.startswith('{"success": true') for text in first)
+    restart()
+    archive.requests.clear()
+    env(**again)
+    assert a_run("second") == first
+    assert archive.requests == []
+    assert settings.tools_are_offered()
+    assert {(row["billed"], row["from_store"]) for row in ledger("second")} == {(0, True)}
+
+
+@pytest.mark.parametrize("dates", [(CUTOFF, "2026-01-25"), ("2026-01-25", CUTOFF)])
+def test_two_dates_are_two_requests_and_two_answers(archive, dates):
+    titles = {as_of: search(query="expected hold cuts", as_of=as_of)["hits"][0]["title"] for as_of in dates}
+    assert ("hold" in titles[CUTOFF], "cuts" in titles["2026-01-25"], archive.billed) == (True, True, 2)
+
+
+def test_the_whole_request_is_the_key(archive, env):
+    search()
+    search(k=6)
+    search(blocked_domains=["a.com"])
+    env(BACKSEARCH_CORPUS="cc_news")
+    search()
+    env(OPENREWARD_SEARCH_URL=archive.url.replace("127.0.0.1", "localhost"))
+    search()
+    assert archive.billed == 5
+
+
+@pytest.mark.parametrize(("recorded_on", "billed"), [(17, 2), (18, 1)])
+def test_a_reply_is_reused_only_if_its_day_had_settled_when_it_was_recorded(
+    archive, today_is, recorded_on, billed
+):
+    today_is(recorded_on)
+    search()
+    today_is(31)
+    search()
+    assert archive.billed == billed
+
+
+@pytest.mark.parametrize(
+    ("call", "response"),
+    [
+        (search, httpx.Response(200, json={"hits": []})),
+        (search, httpx.Response(200, json={"hits": [hit()], "degraded": True})),
+        (search, httpx.Response(200, json={"hits": [], "degraded": True})),
+        (fetch, httpx.Response(404)),
+        (fetch, httpx.Response(200, json=page(""))),
+        (fetch, httpx.Response(200, json=page(redirect={"to": "https://bets.example/"}))),
+    ],
+)
+def test_an_incomplete_outcome_is_replayed_but_not_reused(service, env, call, response):
+    env(BACKSEARCH_BLOCKED_DOMAINS="bets.example")
+    service[call.__name__].mock(response)
+    first = call()
+    requests = len(service.calls)
+    call()
+    env(BACKSEARCH_CACHE="replay")
+    assert call() == first
+    assert len(service.calls) == 2 * requests
+
+
+def test_a_failure_is_not_recorded(service, env):
+    service["search"].respond(503)
+    search()
+    env(BACKSEARCH_CACHE="replay")
+    assert search()["code"] == "not_recorded"
+
+
+def test_a_replay_gives_the_latest_outcome(service, env):
+    service["search"].side_effect = [httpx.Response(200, json={"hits": hits}) for hits in ([], [hit()])]
+    search()
+    search()
+    env(BACKSEARCH_CACHE="replay")
+    assert urls(search()) == [URL]
+
+
+def test_with_the_cache_off_only_the_ledger_is_written(archive, env):
+    env(BACKSEARCH_CACHE="off")
+    search()
+    search()
+    assert (archive.billed, len(ledger())) == (2, 2)
+    env(BACKSEARCH_CACHE="replay")
+    assert search()["code"] == "not_recorded"
+
+
+def test_stored_replies_are_checked_like_fresh_ones(service, env):
+    late, undated, blocked = (
+        hit("l", crawl_date="2026-02-01"),
+        hit("u", crawl_date=None),
+        hit("b", host="bets.example"),
+    )
+    service["search"].respond(json={"hits": [late, undated, blocked, hit()]})
+    service["fetch"].respond(json=page(host="bets.example"))
+    assert len(search(blocked_domains=["bets.example"])["hits"]) == 3
+    assert fetch()["success"]
+    env(BACKSEARCH_AS_OF=CUTOFF, BACKSEARCH_BLOCKED_DOMAINS="bets.example", BACKSEARCH_CACHE="replay")
+    assert urls(search()) == [URL]
+    assert fetch()["code"] == "blocked"
+
+
+def test_a_conversation_pays_once_for_a_recent_page(archive, env, today_is):
+    today_is(15)
+    env(BACKSEARCH_AS_OF=CUTOFF)
+    first = fetch(url=LONG + "/")
+    fetch(url=first["url"], offset=first["next_offset"])
+    fetch(url=LONG, prompt="levy")
+    fetch(url=LONG, prompt="grain")
+    assert archive.billed == 1
+    fetch("another", url=LONG)
+    assert archive.billed == 2
+
+
+def test_a_conversation_keeps_reading_its_own_version_of_a_page(service, today_is):
+    today_is(15)
+    service["fetch"].side_effect = [httpx.Response(200, json=page(letter * 20_000)) for letter in "ab"]
+    fetch("first")
+    fetch("second")
+    assert fetch("first", offset=15_000)["text"] == "a" * 5000
+
+
+def test_a_summary_is_a_request_of_its_own(archive):
+    kinds = [fetch(url=REVISED, prompt=prompt)["text_kind"] for prompt in ("", "What?", "Why?", "What?")]
+    assert (kinds, archive.billed) == (["page", "summary", "summary", "summary"], 3)

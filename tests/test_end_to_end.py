@@ -1,0 +1,175 @@
+"""The `hermes` command, each way of installing, the example and the demo, all as child processes."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import pytest
+
+from helpers import CUTOFF
+from standin import ROOT
+from standin.articles import FUTURE_FACT, REVISED
+from standin.hermes import Home, git, plugin_repository
+
+hermes = pytest.mark.hermes
+
+STEPS = [
+    ("backsearch", {"query": "Veldmark rate", "as_of": CUTOFF}),
+    ("backfetch", {"url": REVISED, "as_of": CUTOFF}),
+]
+
+
+def ok(process):
+    assert process.returncode == 0, process.stdout + process.stderr
+    return process.stdout
+
+
+def pip(command, *args):
+    offline = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--no-cache-dir"]
+    ok(
+        subprocess.run(
+            [sys.executable, "-m", "pip", command, *offline, *args], capture_output=True, text=True
+        )
+    )
+
+
+@pytest.fixture(scope="module")
+def repository(tmp_path_factory):
+    return plugin_repository(tmp_path_factory.mktemp("repository") / "hermes-plugin-backsearch")
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory, repository):
+    """The plugin installed by pip from a git URL, in a folder to put on Hermes's path."""
+    folder = tmp_path_factory.mktemp("site")
+    pip("install", "--target", folder, f"git+{repository}")
+    return folder
+
+
+@hermes
+@pytest.mark.parametrize("route", ["git clone", "hermes plugins install", "pip from git", "pip from a wheel"])
+def test_each_install_gives_a_chat_that_searches_and_reads(home, model, repository, site, tmp_path, route):
+    if route == "git clone":
+        git(tmp_path, "clone", repository, "plugins/backsearch")
+    elif route == "hermes plugins install":
+        assert "hermes backsearch status" in ok(home.hermes("plugins", "install", repository))
+    elif route == "pip from git":
+        home.variables["PYTHONPATH"] = site
+    else:
+        pip("wheel", "--wheel-dir", tmp_path, f"git+{repository}")
+        pip("install", "--target", tmp_path / "site", *tmp_path.glob("*.whl"))
+        home.variables["PYTHONPATH"] = tmp_path / "site"
+    ok(home.hermes("plugins", "enable", "backsearch"))
+    script = model.script("Question", *STEPS, "It will hold.")
+    assert "It will hold." in ok(home.hermes("chat", "-Q", "-q", "Question"))
+    found, read = map(json.loads, script.results)
+    assert found["hits"][0]["url"] == read["url"] == REVISED
+    assert read["text"].endswith("hold at 3.25 percent.")
+
+
+@hermes
+def test_without_a_key_the_tools_do_not_reach_the_model(home, model):
+    home.install()
+    script = model.script("Question")
+    ok(home.hermes("-z", "Question", OPENREWARD_API_KEY=None))
+    assert "terminal" in script.tools
+    assert script.tools.isdisjoint({"backsearch", "backfetch"})
+    status = home.hermes("backsearch", "status", OPENREWARD_API_KEY=None)
+    assert (status.returncode, "OPENREWARD_API_KEY is not set" in status.stdout) == (1, True)
+
+
+@hermes
+def test_settings_are_read_as_hermes_config_set_writes_them(home):
+    home.install()
+    for name, value in {
+        "as_of": CUTOFF,
+        "cache": "off",
+        "max_lookups": "7",
+        "corpus": '["cc_news","cc_web"]',
+    }.items():
+        ok(home.hermes("config", "set", f"plugins.entries.backsearch.settings.{name}", value, "--force"))
+    status = " ".join(ok(home.hermes("backsearch", "status")).split())
+    for shown in (f"as_of {CUTOFF}", "cache off", "max_lookups 7", "corpus cc_news, cc_web"):
+        assert f"{shown} (config.yaml)" in status
+
+
+@hermes
+def test_a_pinned_run_is_sealed_audited_and_replayed_from_one_file(home, model, archive, tmp_path):
+    home.install()
+    (home.path / "memories").mkdir(exist_ok=True)
+    (home.path / "memories/MEMORY.md").write_text(f"The bank {FUTURE_FACT}.")
+    (home.workdir / "notes").write_text(FUTURE_FACT)
+    # Hermes offers its web tools once they have a backend, which is a closed port here.
+    web = {"FIRECRAWL_API_URL": "http://127.0.0.1:9"}
+    steps = [*STEPS, ("terminal", {"command": "cat notes"}), ("web_search", {"query": "Veldmark rate"})]
+    recorded = model.script("Question", *steps)
+    ok(home.hermes("-z", "Question", BACKSEARCH_AS_OF=CUTOFF, **web))
+    assert FUTURE_FACT not in recorded.everything_sent
+    assert "web_search is blocked" in recorded.results[-1]
+    archive.stop()
+
+    colleague = Home(tmp_path / "colleague", model.url, archive.url)
+    copy = shutil.copy(home.path / "plugin-data/backsearch/store.sqlite", colleague.path)
+    colleague.install(store=copy, cache="replay", as_of=CUTOFF)
+    assert ok(colleague.hermes("backsearch", "audit")).startswith("CLEAN")
+    replayed = model.script("Question", *steps)
+    ok(colleague.hermes("-z", "Question", OPENREWARD_API_KEY=None, **web))
+    assert replayed.results == recorded.results
+
+    ok(home.hermes("chat", "-Q", "--continue", "-q", "And now, without the pin?"))
+    audit = home.hermes("backsearch", "audit")
+    assert (audit.returncode, "without a pin" in audit.stdout) == (1, True)
+
+
+def test_the_package_imports_alone_and_pin_says_that_nothing_would_enforce_it(tmp_path):
+    code = (
+        "import sys, standin; plugin = standin.import_plugin()\n"
+        "print([name for name in ('hermes_cli', 'pydantic', 'sqlite3') if name in sys.modules])\n"
+        f"plugin.pin('s', '{CUTOFF}')"
+    )
+    process = Home(tmp_path).python("-c", code, PYTHONPATH=ROOT / "tests")
+    assert process.stdout == "[]\n"
+    assert "RuntimeError: Hermes has not loaded the backsearch plugin" in process.stderr
+
+
+@hermes
+def test_the_example_answers_each_question_under_its_own_pin(home, model, site, tmp_path):
+    home.enable()
+    (home.workdir / "AGENTS.md").write_text("PLANTED-context")
+    questions = [
+        {"question": f"Question {day}?", "as_of": day, "outcome": "PLANTED"} for day in (CUTOFF, "2026-01-25")
+    ]
+    late = ("backfetch", {"url": REVISED, "as_of": "2026-02-01"})
+    scripts = [
+        model.script(row["question"], late, lambda results: json.loads(results[0])["text"])
+        for row in questions
+    ]
+    (tmp_path / "q.jsonl").write_text("\r\n\r\n".join(map(json.dumps, questions)), "utf-8-sig")
+    command = [ROOT / "examples/backtest.py", tmp_path / "q.jsonl", tmp_path / "a.jsonl"]
+    process = home.python(*command, PYTHONPATH=site)
+    ok(process)
+    assert "[2/2]" in process.stderr
+    rows = [json.loads(line) for line in (tmp_path / "a.jsonl").read_text().splitlines()]
+    summary = {row["as_of"]: (FUTURE_FACT in row["answer"], row["clean"], row["reasons"]) for row in rows}
+    assert summary == {CUTOFF: (False, True, []), "2026-01-25": (True, True, [])}
+    assert not any("PLANTED" in script.everything_sent for script in scripts)
+
+    assert "File exists" in home.python(*command, PYTHONPATH=site).stderr
+    (tmp_path / "q.jsonl").write_text(
+        json.dumps(questions[0]) + '\n{"question": "Q?", "as_of": "01/02/2026"}'
+    )
+    assert "line 2: as_of '01/02/2026' is ambiguous" in home.python(*command, PYTHONPATH=site).stderr
+
+
+@hermes
+def test_the_demo_runs_to_a_clean_audit():
+    command = [sys.executable, ROOT / "scripts/demo.py"]
+    output = ok(
+        subprocess.run(
+            command, env={**os.environ, "PYTHONPATH": ROOT / "tests"}, capture_output=True, text=True
+        )
+    )
+    for words in ("stand-ins", "as_of was set to", "terminal is blocked", "byte-identical", "CLEAN"):
+        assert words in output

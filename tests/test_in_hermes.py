@@ -1,0 +1,341 @@
+"""Real Hermes agents in this process, with a fact planted behind each door."""
+
+import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+
+import pytest
+
+from helpers import CUTOFF
+from hermes_backsearch import audit, pin
+from standin.articles import FUTURE_FACT, REVISED
+from standin.hermes import git
+
+pytestmark = pytest.mark.hermes
+
+LATE_FETCH = ("backfetch", {"url": REVISED, "as_of": "2026-02-01"})
+# The shell prints a word that is not in the command, which the model would see in any case.
+TERMINAL = ("terminal", {"command": "printf 'PLANTED-%s' shell"})
+SEALED_TOOLS = {"backsearch", "backfetch", "todo", "clarify"}
+
+
+@pytest.fixture
+def session(request):
+    """An id that no other test has used, since pins last as long as the process."""
+    return request.node.name
+
+
+@pytest.fixture
+def planted(home):
+    """Facts in everything that Hermes puts in a system prompt, and instructions that must stay."""
+    files = {
+        "memories/MEMORY.md": "PLANTED-memory",
+        "memories/USER.md": "PLANTED-profile",
+        "skills/notes/rates/SKILL.md": "---\nname: rates\ndescription: PLANTED-skill\n---\nBody.",
+        "work/AGENTS.md": "KEPT-context",
+        "work/main.py": "",
+    }
+    for name, text in files.items():
+        (home.path / name).parent.mkdir(parents=True, exist_ok=True)
+        (home.path / name).write_text(text)
+    for command in (["init", "-b", "PLANTED-branch"], ["add", "."], ["commit", "-m", "PLANTED-commit"]):
+        git(home.workdir, *command)
+    facts = [f"PLANTED-{door}" for door in ("memory", "profile", "skill", "branch", "commit")]
+    return [*facts, f"{datetime.now(UTC).astimezone():%B %d, %Y}", "Session ID:"]
+
+
+OPEN_DOORS = {"platform": "cli", "pass_session_id": True, "ephemeral_system_prompt": "KEPT-harness"}
+
+
+def join_background_review():
+    reviews = [thread for thread in threading.enumerate() if thread.name == "bg-review"]
+    for thread in reviews:
+        thread.join(60)
+
+
+def test_the_system_prompt_is_sealed_and_the_same_on_every_turn(agent, model, planted, session):
+    unpinned = model.script("Control", TERMINAL, LATE_FETCH)
+    agent(**OPEN_DOORS).run_conversation("Control")
+    facts = [*planted, "PLANTED-shell", FUTURE_FACT]
+    assert [fact for fact in facts if fact not in unpinned.everything_sent] == []
+
+    pin(session, CUTOFF)
+    script = model.script("Question", TERMINAL, LATE_FETCH)
+    hermes = agent(session_id=session, **OPEN_DOORS)
+    first = hermes.run_conversation("Question", system_message="KEPT-system")
+    hermes.run_conversation("Question again", conversation_history=first["messages"])
+    assert [fact for fact in facts if fact in script.everything_sent] == []
+    (system,) = {request["messages"][0]["content"] for request in script.requests}
+    for kept in (
+        "KEPT-context",
+        "KEPT-system",
+        "KEPT-harness",
+        "Thursday, January 15, 2026",
+        f"treat {CUTOFF} as today",
+    ):
+        assert kept in system
+    assert script.tools == SEALED_TOOLS
+    assert audit(session).reasons == []
+
+
+def test_without_a_pin_requests_are_as_without_the_plugin(agent, model, planted, monkeypatch):
+    from hermes_cli.plugins import get_plugin_manager
+
+    def requests():
+        script = model.script("Question", "An answer.")
+        agent(session_id="same", **OPEN_DOORS).run_conversation("Question")
+        return script.requests
+
+    with_plugin = requests()
+    monkeypatch.setattr(get_plugin_manager(), "_hooks", {})
+    monkeypatch.setattr(get_plugin_manager(), "_middleware", {})
+    assert requests() == with_plugin
+
+
+def test_every_other_tool_is_blocked(agent, model, home, session):
+    (home.workdir / "notes.txt").write_text("PLANTED-file")
+    calls = [
+        ("read_file", {"path": "notes.txt"}),
+        ("execute_code", {"code": "print(open('notes.txt').read())"}),
+        ("memory", {"action": "add", "target": "memory", "content": "A note."}),
+        ("session_search", {"query": "rate"}),
+        ("delegate_task", {"goal": "Look it up."}),
+    ]
+    pin(session, CUTOFF)
+    script = model.script("Question", *calls)
+    agent(session_id=session).run_conversation("Question")
+    assert ["Use backsearch" in result for result in script.results] == [True] * len(calls)
+    assert "PLANTED" not in script.everything_sent
+    assert list(audit(session).blocked_tools) == [name for name, _ in calls]
+
+
+@pytest.mark.parametrize("api_mode", ["anthropic_messages", "codex_responses"])
+def test_other_apis_are_sealed_on_the_wire(agent, model, planted, session, api_mode):
+    def sent(session_id):
+        model.unscripted.clear()
+        agent(session_id=session_id, api_mode=api_mode, model="claude-test", **OPEN_DOORS).run_conversation(
+            "Question"
+        )
+        return next(request for request in model.unscripted if request.get("tools"))
+
+    control = json.dumps(sent("unpinned"))
+    pin(session, CUTOFF)
+    request = sent(session)
+    assert [fact for fact in planted if fact in control and fact not in json.dumps(request)] == planted
+    assert {tool["name"] for tool in request["tools"]} == SEALED_TOOLS
+    system = json.dumps(request.get("system") or request["instructions"])
+    assert "KEPT-harness" in system
+    assert f"treat {CUTOFF} as today" in system
+
+
+@pytest.mark.parametrize("provider", ["bedrock", "anthropic oauth", "xai"])
+def test_requests_for_providers_that_need_an_account_are_sealed(agent, planted, session, provider):
+    from agent.anthropic_adapter import build_anthropic_kwargs
+    from agent.bedrock_adapter import build_converse_kwargs
+    from agent.memory_manager import build_memory_context_block
+    from agent.transports import get_transport
+    from hermes_cli.middleware import apply_llm_request_middleware
+
+    hermes = agent(**OPEN_DOORS)
+    question = "KEPT-question\n\n" + build_memory_context_block("PLANTED-recall")
+    messages = [
+        {"role": "system", "content": hermes._build_system_prompt()},
+        {"role": "user", "content": question},
+    ]
+    tools = [*hermes.tools, {"type": "function", "function": {"name": "web_search", "parameters": {}}}]
+    request = {
+        "bedrock": lambda: build_converse_kwargs("anthropic.claude", messages, tools),
+        "anthropic oauth": lambda: build_anthropic_kwargs(
+            "claude", messages, tools, 100, None, is_oauth=True
+        ),
+        "xai": lambda: get_transport("codex_responses").build_kwargs(
+            "grok", messages, tools, is_xai_responses=True
+        ),
+    }[provider]()
+    pin(session, CUTOFF)
+    sealed = apply_llm_request_middleware(request, session_id=session).payload
+    facts = [*planted, "PLANTED-recall"]
+    assert [fact for fact in facts if fact in json.dumps(request) and fact not in json.dumps(sealed)] == facts
+    assert "KEPT-question" in json.dumps(sealed)
+    assert f"treat {CUTOFF} as today" in json.dumps(sealed)
+    names = [tool.get("toolSpec", tool)["name"] for tool in sealed.get("toolConfig", sealed)["tools"]]
+    assert {name.removeprefix("mcp__") for name in names} == SEALED_TOOLS
+
+
+def test_a_later_plugins_middleware_keeps_the_seal(agent, model, session, monkeypatch):
+    from hermes_cli.plugins import get_plugin_manager
+
+    middleware = get_plugin_manager()._middleware
+    theirs = [lambda request, **_: {"request": {**request, "temperature": 0.25}}]
+    monkeypatch.setitem(middleware, "llm_request", middleware["llm_request"] + theirs)
+    pin(session, CUTOFF)
+    script = model.script("Question")
+    agent(session_id=session).run_conversation("Question")
+    assert (script.requests[0]["temperature"], script.tools) == (0.25, SEALED_TOOLS)
+
+
+def test_the_tool_search_bridge_works_and_is_judged_by_its_target(agent, model, home, session):
+    from tools.registry import registry
+
+    schema = {"name": "newsfeed", "description": "News.", "parameters": {"type": "object", "properties": {}}}
+    registry.register("newsfeed", "newsfeed", schema, lambda args, **_: "PLANTED-feed")
+    home.configure(tools={"tool_search": {"enabled": "on"}})
+    pin(session, CUTOFF)
+    bridged = [
+        ("tool_call", {"name": name, "arguments": args}) for name, args in (LATE_FETCH, ("newsfeed", {}))
+    ]
+    script = model.script("Question", ("tool_describe", {"name": "backfetch"}), *bridged)
+    try:
+        agent(session_id=session).run_conversation("Question")
+    finally:
+        registry.deregister("newsfeed")
+    assert script.tools == {"tool_search", "tool_describe", "tool_call", "todo", "clarify"}
+    described, fetched, blocked = script.results
+    assert "next_offset" in described
+    assert json.loads(fetched)["as_of"] == CUTOFF
+    assert "newsfeed is blocked" in blocked
+    assert audit(session).clean
+
+
+def test_sixteen_conversations_keep_their_own_dates(agent, model, session):
+    dates = {f"{session}-{n}": f"2026-01-{n + 12}" if n else None for n in range(16)}
+    together = threading.Barrier(16, timeout=120)
+
+    def when_all_are_running(results):
+        together.wait()
+        return LATE_FETCH
+
+    scripts = {name: model.script(f"<{name}>", when_all_are_running, TERMINAL) for name in dates}
+    agents = [agent(session_id=name, enabled_toolsets=["backsearch", "terminal"]) for name in dates]
+    for name, day in dates.items():
+        if day:
+            pin(name, day)
+    with ThreadPoolExecutor(16) as pool:
+        list(pool.map(lambda hermes: hermes.run_conversation(f"<{hermes.session_id}>"), agents))
+    for name, day in dates.items():
+        page, shell = scripts[name].results
+        assert json.loads(page)["as_of"] == (day or "2026-02-01")
+        assert (FUTURE_FACT in page) == (not day or day >= "2026-01-23")
+        assert ("PLANTED-shell" in shell) == (not day)
+        assert (audit(name).clean, audit(name).cutoffs) == ((True, [day]) if day else (False, []))
+
+
+def test_a_subagent_inherits_the_pin(agent, model, home, session):
+    home.enable(allow_tools="delegate_task")
+    pin(session, CUTOFF)
+    child = model.script("Errand", LATE_FETCH, TERMINAL)
+    model.script("Question", ("delegate_task", {"goal": "Errand"}))
+    agent(session_id=session).run_conversation("Question")
+
+    from tools.process_registry import format_process_notification, process_registry
+
+    report = format_process_notification(process_registry.completion_queue.get(timeout=60))
+    assert json.loads(child.results[0])["as_of"] == CUTOFF
+    assert "terminal is blocked" in child.results[1]
+    result = audit(session)
+    assert (result.reasons, result.calls, result.admitted_tools) == ([], 1, {"delegate_task": 1})
+
+    # The report that comes back to the parent says when the errand was sent.
+    parent = model.script("ASYNC DELEGATION")
+    agent(session_id=session).run_conversation(report)
+    today = f"{datetime.now(UTC).astimezone():%Y-%m-%d}"
+    assert today in report
+    assert today not in parent.everything_sent
+
+
+def test_calls_from_execute_code_are_covered(agent, model, home, session):
+    home.enable(allow_tools="execute_code")
+    pin(session, CUTOFF)
+    code = f"from hermes_tools import terminal\nprint(terminal({TERMINAL[1]['command']!r}))"
+    script = model.script("Question", ("execute_code", {"code": code}))
+    agent(session_id=session).run_conversation("Question")
+    assert "terminal is blocked" in script.results[0]
+    assert audit(session).blocked_tools == {"terminal": 1}
+
+
+@pytest.mark.parametrize("when", ["as a turn starts", "between turns"])
+def test_the_pin_survives_compression_under_a_new_session_id(agent, model, home, session, when):
+    from hermes_state import SessionDB
+
+    home.configure(compression={"in_place": False, "protect_first_n": 0, "protect_last_n": 2})
+    today = f"{datetime.now(UTC).astimezone():%Y-%m-%d}"
+    model.side_answer = f"Searched the archive on {today}."
+    pin(session, CUTOFF)
+    # In the first case Hermes's records are where the plugin does not look, as with a harness's own.
+    records = SessionDB(home.path / ("state.db" if when == "between turns" else "elsewhere.db"))
+    hermes = agent(session_id=session, session_db=records, enabled_toolsets=["backsearch", "terminal"])
+    history = hermes.run_conversation("Hello")["messages"]
+    history += [
+        {"role": role, "content": f"{n} filler " * 2500} for n in range(20) for role in ("user", "assistant")
+    ]
+    if when == "between turns":
+        history, _ = hermes._compress_context(history, None, force=True)
+    else:
+        hermes.context_compressor.threshold_tokens = 150_000
+    script = model.script("Question", LATE_FETCH, TERMINAL)
+    hermes.run_conversation("Question", conversation_history=history)
+    assert hermes.session_id != session
+    assert json.loads(script.results[0])["as_of"] == CUTOFF
+    assert "terminal is blocked" in script.results[1]
+    assert f"Searched the archive on {CUTOFF}." in script.everything_sent
+    assert today not in script.everything_sent
+    assert audit(hermes.session_id).session == session
+    assert audit(session).reasons == []
+
+
+def test_the_background_review_writes_no_memory_and_does_not_spoil(agent, model, home, session):
+    home.configure(memory={"nudge_interval": 1})
+    started, audited = threading.Event(), threading.Event()
+
+    def remember(results):
+        started.set()
+        audited.wait(60)
+        return ("memory", {"action": "add", "target": "memory", "content": "The bank will hold."})
+
+    pin(session, CUTOFF)
+    script = model.script("Question", "An answer.", remember)
+    agent(session_id=session).run_conversation("Question")
+    assert started.wait(60)
+    assert audit(session).reasons == []
+    audited.set()
+    join_background_review()
+    assert "memory is blocked" in script.results[0]
+    assert not (home.path / "memories/MEMORY.md").exists()
+    assert audit(session).reasons == []
+
+
+def test_the_request_at_the_iteration_limit_breaks_the_seal(agent, model, session, caplog):
+    pin(session, CUTOFF)
+    model.script("Question", LATE_FETCH, LATE_FETCH, LATE_FETCH)
+    agent(session_id=session, max_iterations=2).run_conversation("Question")
+    assert audit(session).reasons == ["the seal is broken: a request to the model bypassed it"]
+    assert "bypassed" in caplog.text
+
+
+def test_a_run_without_the_toolset_is_not_clean(agent, session):
+    pin(session, CUTOFF)
+    agent(session_id=session, enabled_toolsets=["terminal"]).run_conversation("Question")
+    assert audit(session).reasons == ["the model was offered other tools, but not backsearch"]
+
+
+def test_hermess_interrupt_ends_a_call(agent, model, archive):
+    hermes = agent()
+
+    def interrupt_and_hang(handler, body):
+        hermes.interrupt()
+        return archive.stopped.wait()
+
+    archive.intercept = interrupt_and_hang
+    model.script("Question", LATE_FETCH)
+    messages = hermes.run_conversation("Question")["messages"]
+    assert ['"code": "interrupted"' in m["content"] for m in messages if m["role"] == "tool"] == [True]
+
+
+@pytest.mark.usefixtures("loaded_hermes")
+@pytest.mark.parametrize(
+    ("session_id", "as_of"), [("s", None), ("s", "none"), ("s", "2999-01-01"), ("", CUTOFF), (None, CUTOFF)]
+)
+def test_pin_refuses_what_it_could_not_enforce(session_id, as_of):
+    with pytest.raises(ValueError, match=r"as_of|session_id"):
+        pin(session_id, as_of)

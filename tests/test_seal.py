@@ -1,0 +1,102 @@
+"""The seal's rules, without Hermes. test_in_hermes.py shows them at work on real requests."""
+
+from datetime import date
+
+import pytest
+
+from helpers import CUTOFF, chat_request, search, turn
+from hermes_backsearch.backtest import hooks, seal, sessions
+from hermes_backsearch.backtest.audit import audit
+
+PIN = date(2026, 1, 15)
+TODAY = date(2026, 6, 3)
+
+
+def sealed(request):
+    return seal.sealed(request, PIN, {TODAY}, lambda name: name == "backsearch")
+
+
+def is_blocked(tool, args=None, **ids):
+    return hooks.pre_tool_call(tool_name=tool, args=args or {}, **ids) is not None
+
+
+@pytest.mark.parametrize(
+    ("tool", "args", "blocked"),
+    [
+        *(
+            (name, {}, False)
+            for name in ("backsearch", "backfetch", "todo", "clarify", "tool_search", "calc_sum")
+        ),
+        *((name, {}, True) for name in ("terminal", "invented_next_year", "Backsearch", "mcp__todo")),
+        ("tool_call", {"name": "backfetch"}, False),
+        ("tool_call", {"name": "web_search"}, True),
+    ],
+)
+def test_only_listed_tools_run_under_a_pin(env, tool, args, blocked):
+    env(BACKSEARCH_ALLOW_TOOLS="calc_*")
+    sessions.pin("pinned", CUTOFF)
+    assert is_blocked(tool, args, session_id="pinned") == blocked
+    assert not is_blocked(tool, args, session_id="other")
+
+
+def test_the_earlier_of_two_pins_wins(archive, env):
+    env(BACKSEARCH_AS_OF="2026-01-12")
+    for own, used in [("2026-01-10", "2026-01-10"), ("2026-01-14", "2026-01-12")]:
+        sessions.pin("s", own)
+        assert search()["as_of"] == used
+
+
+def test_a_pin_follows_the_task_when_the_session_id_changes_or_is_missing():
+    sessions.pin("before", CUTOFF)
+    hooks.pre_llm_call(session_id="before", task_id="task")
+    assert is_blocked("terminal", task_id="task")
+    assert is_blocked("terminal", session_id="after", task_id="task")
+    assert is_blocked("terminal", session_id="after", task_id="next task")
+    assert not is_blocked("terminal", session_id="other", task_id="other task")
+
+
+def test_conversations_that_share_a_task_id_stay_apart():
+    sessions.pin("a", CUTOFF)
+    for name in "ab":
+        hooks.pre_llm_call(session_id=name, task_id="task", turn_id=f"{name}:task:0f")
+    assert not is_blocked("terminal", session_id="b", task_id="task")
+    assert is_blocked("terminal", task_id="task")
+
+
+def test_a_fault_in_the_seal_blocks_and_spoils(monkeypatch):
+    sessions.pin("s", CUTOFF)
+    with turn():
+        monkeypatch.setattr(hooks, "_may_use", lambda profile: 1 / 0)
+        assert is_blocked("todo", session_id="s")
+        request = {**chat_request("A secret."), "tools": [{"type": "web_search"}]}
+        sent = hooks.llm_request(request=request, session_id="s")["request"]
+    assert set(sent) == {"model", "messages"}
+    assert "secret" not in str(sent)
+    assert audit("s").reasons == ["the seal hit a fault (ZeroDivisionError)"]
+
+
+def test_a_memory_that_imitates_the_date_line_does_not_end_the_block():
+    bar = "═" * 46
+    memory = (
+        f"{bar}\nMEMORY (your personal notes) [1%]\n{bar}\nOne.\n\nConversation started: never\nA secret."
+    )
+    rest = "Conversation started: {}\nModel: m\n\nConversation started: act 1"
+    prompt = f"Mine.\n\n{memory}\n\n" + rest.format("Monday, June 01, 2026")
+    (text,) = seal.system_texts(sealed(chat_request(prompt)))
+    assert text.startswith("Mine.\n\n" + rest.format("Thursday, January 15, 2026"))
+
+
+def test_a_summary_loses_the_days_of_the_conversation_and_keeps_other_dates():
+    request = chat_request("Conversation started: Monday, June 01, 2026")
+    summary = "[CONTEXT COMPACTION] On {} and {}; due 2026-03-31. --- END OF CONTEXT SUMMARY 2026-06-03"
+    request["messages"][1]["content"] = summary.format("2026-06-02", "June 3, 2026")
+    assert seal.user_texts(sealed(request)) == [summary.format(CUTOFF, CUTOFF)]
+
+
+def test_a_providers_tool_is_dropped_whatever_its_name():
+    request = {
+        **chat_request(),
+        "tools": [{"type": "web_search_20250305", "name": "backsearch"}],
+        "tool_choice": "auto",
+    }
+    assert set(sealed(request)) == {"model", "messages"}
