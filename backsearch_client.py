@@ -10,6 +10,8 @@ import zlib
 from collections.abc import Callable
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from functools import lru_cache
+from http.cookiejar import CookieJar
 from typing import Any, TypeVar
 
 import httpx
@@ -35,6 +37,7 @@ _RETRIED_STATUSES = frozenset({429, 500, 502, 503, 504})
 
 _pool: httpx.Client | None = None
 _pool_lock = threading.Lock()
+_parsed_url = lru_cache(maxsize=16)(httpx.URL)
 
 
 class Client:
@@ -107,10 +110,9 @@ class Client:
     def _send(self, path: str, body: dict[str, Any]) -> tuple[httpx.Response, str]:
         left = self._deadline.remaining()
         timeout = httpx.Timeout(min(left, READ_SECONDS), connect=min(left, CONNECT_SECONDS))
-        # Built by hand, so that one profile's cookies never travel with another's key.
         request = httpx.Request(
             "POST",
-            self._base_url + path,
+            _parsed_url(self._base_url + path),
             json=body,
             headers={
                 "x-api-key": self._key,
@@ -151,6 +153,13 @@ class Client:
         return body.decode("utf-8-sig", "replace")
 
 
+class _NoCookies(CookieJar):
+    """The pool serves every profile, so it must remember nothing about any of them."""
+
+    def extract_cookies(self, response: object, request: object) -> None:
+        pass
+
+
 def _shared_pool() -> httpx.Client:
     global _pool
     with _pool_lock:
@@ -161,7 +170,7 @@ def _shared_pool() -> httpx.Client:
                 keepalive_expiry=KEEP_ALIVE_SECONDS,
             )
             try:
-                _pool = httpx.Client(limits=limits)
+                _pool = httpx.Client(limits=limits, cookies=_NoCookies())
             except (ValueError, OSError, ImportError, httpx.InvalidURL) as error:
                 cause = f"HTTPS_PROXY, NO_PROXY or SSL_CERT_FILE cannot be used ({type(error).__name__})."
                 raise ToolError("unavailable", cause) from None

@@ -1,9 +1,11 @@
 """The time limit of one tool call, and the worker threads that let it be kept."""
 
+import os
 import queue
 import threading
 import time
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TypeVar
 
 from .errors import ToolError
@@ -12,6 +14,7 @@ T = TypeVar("T")
 
 CALL_SECONDS = 90.0
 POLL_SECONDS = 0.05
+MAX_IDLE_WORKERS = 32
 # A worker that times out by itself may still have a partial answer to hand over.
 _GRACE_SECONDS = 0.2
 
@@ -61,8 +64,7 @@ class Deadline:
         try:
             self.check_interrupt()
             for index in range(len(jobs)):
-                # Not a ThreadPoolExecutor: Python would wait for its blocked threads at exit.
-                threading.Thread(target=work, args=(index,), name="backsearch", daemon=True).start()
+                _start(partial(work, index))
             while len(outcomes) < len(jobs):
                 try:
                     index, outcome = finished.get(timeout=POLL_SECONDS)
@@ -78,6 +80,30 @@ class Deadline:
             if len(outcomes) < len(jobs):
                 self._abandoned.set()
         return [outcomes[index] if index in outcomes else _timed_out() for index in range(len(jobs))]
+
+
+# Not a ThreadPoolExecutor: Python would wait for its blocked threads at exit, and they would fill it.
+_Inbox = queue.SimpleQueue[Callable[[], None]]
+_idle_workers: list[_Inbox] = []
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_idle_workers.clear)
+
+
+def _start(job: Callable[[], None]) -> None:
+    try:
+        inbox = _idle_workers.pop()
+    except IndexError:
+        inbox = _Inbox()
+        threading.Thread(target=_serve, args=(inbox,), name="backsearch", daemon=True).start()
+    inbox.put(job)
+
+
+def _serve(inbox: _Inbox) -> None:
+    while True:
+        inbox.get()()
+        if len(_idle_workers) >= MAX_IDLE_WORKERS:
+            return
+        _idle_workers.append(inbox)
 
 
 def _timed_out() -> ToolError:

@@ -26,8 +26,9 @@ class Variable(NamedTuple):
 def home() -> Path:
     """The active profile's folder. It is a context variable, so ask on the calling thread."""
     if hermes := _optional("hermes_constants"):
-        return Path(hermes.get_hermes_home())
-    return Path(os.environ.get("HERMES_HOME") or Path.home() / ".hermes")
+        folder: Path = hermes.get_hermes_home()
+        return folder
+    return Path(_home_at_start())
 
 
 def config() -> Mapping[str, Any]:
@@ -43,8 +44,7 @@ def variables(profile: Path, prefixes: tuple[str, ...]) -> dict[str, Variable]:
     found = {
         name: Variable(os.environ[name], "environment") for name in os.environ if name.startswith(prefixes)
     }
-    started_in = Path(os.environ.get("HERMES_HOME") or Path.home() / ".hermes") if found else profile
-    if started_in != profile:
+    if found and (started_in := _home_at_start()) != str(profile):
         # A gateway loaded the .env of the profile that it started in; those values are not this profile's.
         for name in _dotenv(started_in):
             found.pop(name, None)
@@ -127,7 +127,11 @@ def _optional(name: str) -> Any:
         return None
 
 
-def _dotenv(profile: Path) -> dict[str, str]:
+def _home_at_start() -> str:
+    return os.path.normpath(os.environ.get("HERMES_HOME") or os.path.expanduser("~/.hermes"))
+
+
+def _dotenv(profile: Path | str) -> dict[str, str]:
     path = os.path.join(profile, ".env")
     if not os.path.isfile(path):
         return {}

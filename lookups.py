@@ -189,8 +189,6 @@ class Lookups:
                     raise reply
                 outcomes.append(lookup.accept(reply, self.screen, self.withheld))
             except ToolError as error:
-                if error.code == "store_failed":
-                    raise
                 outcomes.append(error)
         return outcomes
 
@@ -201,7 +199,7 @@ class Lookups:
         for request, reuse, filed in lookup.filed_under(
             reply, settled=today() - self.screen.as_of > SETTLING
         ):
-            self._recorder.add_reply(self._key(lookup, request), reuse, filed)
+            self._recorder.keep_reply(self._key(lookup, request), reuse, filed)
         return reply
 
     def _key(self, lookup: Lookup[T], request: dict[str, Any]) -> str:

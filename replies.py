@@ -15,7 +15,7 @@ def _text(value: object) -> str:
 
 
 def _label(value: object) -> str | None:
-    return _text(value)[:_MAX_LABEL_CHARS] or None
+    return encodable(value[:_MAX_LABEL_CHARS]) if value and isinstance(value, str) else None
 
 
 Text = Annotated[str, BeforeValidator(_text)]

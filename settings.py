@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date, timedelta
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -94,7 +95,7 @@ class Profile:
     problems: list[str]
     base_url: str = DEFAULT_URL
 
-    @property
+    @cached_property
     def store_path(self) -> str:
         return self.settings.store or os.path.join(self.home, "plugin-data", "backsearch", "store.sqlite")
 

@@ -24,12 +24,10 @@ _BYPASSED = "the seal is broken: a request to the model bypassed it"
 
 def pre_tool_call(tool_name: str = "", args: Any = None, **ids: Any) -> dict[str, str] | None:
     try:
-        recorder = Recorder(_session(ids))
-        if not recorder.pin:
-            return None
-        if tool_name == _BRIDGE:
+        session = _session(ids)
+        if tool_name == _BRIDGE and isinstance(args, dict):
             tool_name = str(args.get("name") or _BRIDGE).strip()
-        if tool_name in _OUR_TOOLS:
+        if tool_name in _OUR_TOOLS or not (recorder := Recorder(session)).pin:
             return None
         allowed = _may_use(recorder.profile)(tool_name)
         recorder.add_row("tool", tool=tool_name[:200], allowed=allowed)

@@ -25,7 +25,7 @@ class Recorder:
         self.session = session
         self.profile = settings.load()
         self.pin = session.pin(self.profile)
-        self._failed = False
+        self._replies: list[tuple[str, Reuse, BaseModel]] = []
 
     def check(self) -> None:
         """Fail before money is spent on an answer that could not be recorded."""
@@ -34,7 +34,7 @@ class Recorder:
 
     def reply(self, request: str, kind: type[Reply]) -> Reply | None:
         mode = self.profile.settings.cache
-        if mode == "off" or self._failed:
+        if mode == "off":
             return None
         store = store_at(self.profile.store_path)
         with self._guard():
@@ -45,23 +45,27 @@ class Recorder:
                 raise StoreError(f"The store {store.path} holds a damaged reply.") from None
         return None
 
-    def add_reply(self, request: str, reuse: Reuse, reply: BaseModel) -> None:
-        if self.profile.settings.cache == "on" and not self._failed:
-            with self._guard():
-                text = reply.model_dump_json(exclude_defaults=True)
-                store_at(self.profile.store_path).add_reply(
-                    request, self.session.conversation.id, reuse, text
-                )
+    def keep_reply(self, request: str, reuse: Reuse, reply: BaseModel) -> None:
+        """Hold a reply until the call's row is written, so that one commit serves both."""
+        if self.profile.settings.cache == "on":
+            self._replies.append((request, reuse, reply))
 
     def add_row(self, kind: Kind, **detail: Any) -> None:
         session = self.session
-        parent = session.parent.id if session.parent else None
         pin = self.pin.isoformat() if self.pin else None
-        if self.pin == settings.UNREADABLE_PIN:
-            pin = "unreadable"
+        row = {
+            "conversation": session.conversation.id,
+            "session": session.id,
+            "parent_session": session.parent.id if session.parent else None,
+            "kind": kind,
+            "pin": "unreadable" if self.pin == settings.UNREADABLE_PIN else pin,
+        }
+        replies = [
+            (request, reuse, reply.model_dump_json(exclude_defaults=True))
+            for request, reuse, reply in self._replies
+        ]
         with self._guard():
-            store = store_at(self.profile.store_path)
-            store.add_row(session.conversation.id, session.id, parent, kind, pin, detail)
+            store_at(self.profile.store_path).add(row | detail, replies)
 
     def spoil(self, reason: str) -> None:
         """Tell the log and the audit, once, why this conversation cannot be trusted."""
@@ -89,4 +93,3 @@ class Recorder:
                 log.warning("%s Pinned and replayed calls are refused; others go on uncached.", error)
             if self.pin or self.profile.settings.cache == "replay":
                 raise ToolError("store_failed", str(error)) from error
-            self._failed = True

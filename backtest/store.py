@@ -7,7 +7,7 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 from itertools import groupby
@@ -71,13 +71,18 @@ class Store:
             row = db.execute(query, {"key": _key(request), "conversation": conversation}).fetchone()
         return row[0] if row else None
 
-    def add_reply(self, request: str, conversation: str, reuse: Reuse, reply: str) -> None:
-        self._insert("replies", _key(request), _now(), conversation, reuse, reply)
-
-    def add_row(
-        self, conversation: str, session: str, parent: str | None, kind: str, pin: str | None, detail: Row
-    ) -> None:
-        self._insert("ledger", _now(), conversation, session, parent, kind, pin, json.dumps(detail))
+    def add(self, row: Row, replies: Iterable[tuple[str, Reuse, str]] = ()) -> None:
+        """Write a ledger row and the replies behind it, as (request, reuse, reply): all or none."""
+        detail = {"time": datetime.now(UTC).isoformat(timespec="milliseconds"), **row}
+        columns = [detail.pop(name) for name in _COLUMNS]
+        filed = [(_key(request), *columns[:2], reuse, reply) for request, reuse, reply in replies]
+        with self._open() as db, db:
+            db.execute("BEGIN IMMEDIATE")
+            db.executemany("INSERT INTO replies VALUES (NULL, ?, ?, ?, ?, ?)", filed)
+            db.execute(
+                "INSERT INTO ledger VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)", [*columns, json.dumps(detail)]
+            )
+            self._unflushed = True
 
     def flush(self, patience: float = BUSY_SECONDS) -> None:
         """Move what we wrote from the write-ahead log into the file, so that a copy of it is whole."""
@@ -95,11 +100,6 @@ class Store:
     def close(self) -> None:
         with self._lock:
             self._disconnect()
-
-    def _insert(self, table: str, *values: object) -> None:
-        with self._open() as db:
-            db.execute(f"INSERT INTO {table} VALUES (NULL{', ?' * len(values)})", values)
-            self._unflushed = True
 
     @contextmanager
     def _open(self) -> Iterator[sqlite3.Connection]:
@@ -256,7 +256,3 @@ def _row(values: tuple[Any, ...]) -> Row:
 
 def _key(request: str) -> bytes:
     return hashlib.sha256(request.encode()).digest()
-
-
-def _now() -> str:
-    return datetime.now(UTC).isoformat(timespec="milliseconds")

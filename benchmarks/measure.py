@@ -23,7 +23,7 @@ from standin import ROOT
 from standin.articles import ARTICLES, CUTOFF
 
 HERE = Path(__file__).parent
-ROUNDS = 20
+ROUNDS = 60
 
 
 def ms(seconds):
@@ -57,7 +57,7 @@ def one_search(rig):
             floor=partial(timings, lambda: rig.post(client), 50),
             plugin=partial(timings, rig.search, 50),
             stored=partial(timings, lambda: rig.search(QUERY), 50),
-            post=partial(timings, lambda: rig.post(httpx), 5),
+            post=partial(timings, lambda: rig.post(httpx), 2),
             sdk=partial(sdk, "new", 10),
             shared=partial(sdk, "shared", 50),
         )
@@ -86,8 +86,9 @@ def large_store(rig):
     stores = rig.plugin("backtest.store")
     with stores.reading(os.environ["BACKSEARCH_STORE"]) as db:
         (reply,) = db.execute("SELECT reply FROM replies").fetchone()
+    row = {"conversation": "filler", "session": "filler", "parent_session": None, "kind": "call", "pin": None}
     for n in range(100_000 - len(queries)):
-        stores.store_at(os.environ["BACKSEARCH_STORE"]).add_reply(f"request {n}", "filler", "always", reply)
+        stores.store_at(os.environ["BACKSEARCH_STORE"]).add(row, [(f"request {n}", "always", reply)])
     took = side_by_side(small=partial(read_from, "small.sqlite"), large=partial(read_from, "large.sqlite"))
     del os.environ["BACKSEARCH_STORE"]
     ratio = took["large"] / took["small"]
