@@ -11,7 +11,6 @@ from collections.abc import Callable
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from functools import lru_cache
-from http.cookiejar import CookieJar
 from typing import Any, TypeVar
 
 import httpx
@@ -153,11 +152,14 @@ class Client:
         return body.decode("utf-8-sig", "replace")
 
 
-class _NoCookies(CookieJar):
-    """The pool serves every profile, so it must remember nothing about any of them."""
-
-    def extract_cookies(self, response: object, request: object) -> None:
+class _NoCookies(httpx.Cookies):
+    def extract_cookies(self, response: httpx.Response) -> None:
         pass
+
+
+class _Pool(httpx.Client):
+    # The pool serves every profile, so it must remember nothing about any of them.
+    cookies = _NoCookies()  # type: ignore[override]
 
 
 def _shared_pool() -> httpx.Client:
@@ -170,7 +172,7 @@ def _shared_pool() -> httpx.Client:
                 keepalive_expiry=KEEP_ALIVE_SECONDS,
             )
             try:
-                _pool = httpx.Client(limits=limits, cookies=_NoCookies())
+                _pool = _Pool(limits=limits)
             except (ValueError, OSError, ImportError, httpx.InvalidURL) as error:
                 cause = f"HTTPS_PROXY, NO_PROXY or SSL_CERT_FILE cannot be used ({type(error).__name__})."
                 raise ToolError("unavailable", cause) from None

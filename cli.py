@@ -94,7 +94,7 @@ def _status(options: Namespace) -> bool:
         verdict = "The tools will not be offered to the model."
     else:
         verdict = "The tools will be offered to the model" + (", but cannot work." if faults else ".")
-    key = profile.secret()
+    key = profile.key
     rows = {"key": f"set ({key.source})" if key.value else "not set", "service": profile.base_url}
     for name, value in profile.settings:
         if isinstance(value, tuple):

@@ -39,24 +39,33 @@ def config() -> Mapping[str, Any]:
     return loaded
 
 
-def variables(profile: Path, prefixes: tuple[str, ...]) -> dict[str, Variable]:
+def dotenv(profile: Path | str) -> dict[str, str]:
+    path = os.path.join(profile, ".env")
+    if not os.path.isfile(path):
+        return {}
+    # Compared by content: a new key is as long as the old one, and may be written in the same clock tick.
+    with open(path, "rb", buffering=0) as file:
+        return _parse_dotenv(file.read())
+
+
+def variables(profile: Path, in_dotenv: dict[str, str], prefixes: tuple[str, ...]) -> dict[str, Variable]:
     """The profile's variables that have one of the prefixes: its .env over the environment."""
     found = {
         name: Variable(os.environ[name], "environment") for name in os.environ if name.startswith(prefixes)
     }
     if found and (started_in := _home_at_start()) != str(profile):
         # A gateway loaded the .env of the profile that it started in; those values are not this profile's.
-        for name in _dotenv(started_in):
+        for name in dotenv(started_in):
             found.pop(name, None)
     scopes = _optional("agent.secret_scope")
     scope: Mapping[str, str] = getattr(scopes, "current_secret_scope", dict)() or {}
-    for values, source in ((scope, "environment"), (_dotenv(profile), ".env")):
+    for values, source in ((scope, "environment"), (in_dotenv, ".env")):
         found.update((name, Variable(values[name], source)) for name in values if name.startswith(prefixes))
     return found
 
 
-def secret(profile: Path, name: str) -> Variable:
-    """The profile's current value, or an empty one."""
+def secret(in_dotenv: dict[str, str], name: str) -> Variable:
+    """The profile's value from its .env, or else the host's, or else an empty one."""
     if scopes := _optional("agent.secret_scope"):
         try:
             from_host = scopes.get_secret(name)
@@ -65,7 +74,7 @@ def secret(profile: Path, name: str) -> Variable:
             return Variable("", "")
     else:
         from_host = os.environ.get(name)
-    from_file = _dotenv(profile).get(name)
+    from_file = in_dotenv.get(name)
     return Variable(from_file, ".env") if from_file else Variable(from_host or "", "environment")
 
 
@@ -129,15 +138,6 @@ def _optional(name: str) -> Any:
 
 def _home_at_start() -> str:
     return os.path.normpath(os.environ.get("HERMES_HOME") or os.path.expanduser("~/.hermes"))
-
-
-def _dotenv(profile: Path | str) -> dict[str, str]:
-    path = os.path.join(profile, ".env")
-    if not os.path.isfile(path):
-        return {}
-    # Compared by content: a new key is as long as the old one, and may be written in the same clock tick.
-    with open(path, "rb", buffering=0) as file:
-        return _parse_dotenv(file.read())
 
 
 @lru_cache(maxsize=64)

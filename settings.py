@@ -4,7 +4,7 @@ import logging
 import os
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date, timedelta
 from functools import cached_property
 from pathlib import Path
@@ -94,17 +94,15 @@ class Profile:
     sources: dict[str, str]
     problems: list[str]
     base_url: str = DEFAULT_URL
+    key: host.Variable = field(default=host.Variable("", ""), repr=False)
 
     @cached_property
     def store_path(self) -> str:
         return self.settings.store or os.path.join(self.home, "plugin-data", "backsearch", "store.sqlite")
 
-    def secret(self) -> host.Variable:
-        return host.secret(self.home, KEY_VARIABLE)
-
     def offers_tools(self) -> bool:
         # A malformed key or setting leaves the tools on offer, so that their error can name it.
-        return self.settings.cache == "replay" or bool(self.secret().value.strip())
+        return self.settings.cache == "replay" or bool(self.key.value.strip())
 
     def usable_key(self) -> str:
         """The key to send ("" in a replay). Raises not_configured if the tools cannot work."""
@@ -112,7 +110,7 @@ class Profile:
             raise ToolError("not_configured", " ".join(self.problems[:5]))
         if self.settings.cache == "replay":
             return ""
-        key = self.secret().value.strip(" \r\n")
+        key = self.key.value.strip(" \r\n")
         if fault := _key_fault(key):
             cure = "Put a key from https://openreward.ai/ in the Hermes profile's .env file."
             raise ToolError("not_configured", f"{KEY_VARIABLE} {fault}. {cure}")
@@ -120,8 +118,10 @@ class Profile:
 
 
 def load() -> Profile:
-    home = host.home()
+    """Never raises: settings that cannot be read may hold a pin, so they count as an unreadable one."""
+    home = Path()
     try:
+        home = host.home()
         return _load(home)
     except Exception as error:
         log.warning("The settings could not be read, so conversations are sealed", exc_info=True)
@@ -135,7 +135,8 @@ def tools_are_offered() -> bool:
 
 def _load(home: Path) -> Profile:
     given = _from_config()
-    variables = host.variables(home, (_PREFIX, URL_VARIABLE))
+    in_dotenv = host.dotenv(home)
+    variables = host.variables(home, in_dotenv, (_PREFIX, URL_VARIABLE))
     for variable, (value, source) in variables.items():
         name = variable.removeprefix(_PREFIX).lower()
         if variable.startswith(_PREFIX) and (name == "as_of" or not is_blank(value)):
@@ -160,7 +161,7 @@ def _load(home: Path) -> Profile:
     url = variables.get(URL_VARIABLE, ("",))[0].strip().rstrip("/") or DEFAULT_URL
     if not _BASE_URL.fullmatch(url):
         problems.append(f"{URL_VARIABLE} must be a plain URL such as {DEFAULT_URL}.")
-    return Profile(home, settings, sources, problems, url)
+    return Profile(home, settings, sources, problems, url, host.secret(in_dotenv, KEY_VARIABLE))
 
 
 def _from_config() -> dict[str, tuple[object, str]]:

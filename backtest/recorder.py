@@ -25,7 +25,7 @@ class Recorder:
         self.session = session
         self.profile = settings.load()
         self.pin = session.pin(self.profile)
-        self._replies: list[tuple[str, Reuse, BaseModel]] = []
+        self._replies: list[tuple[str, Reuse, str]] = []
 
     def check(self) -> None:
         """Fail before money is spent on an answer that could not be recorded."""
@@ -48,7 +48,7 @@ class Recorder:
     def keep_reply(self, request: str, reuse: Reuse, reply: BaseModel) -> None:
         """Hold a reply until the call's row is written, so that one commit serves both."""
         if self.profile.settings.cache == "on":
-            self._replies.append((request, reuse, reply))
+            self._replies.append((request, reuse, reply.model_dump_json(exclude_defaults=True)))
 
     def add_row(self, kind: Kind, **detail: Any) -> None:
         session = self.session
@@ -60,12 +60,8 @@ class Recorder:
             "kind": kind,
             "pin": "unreadable" if self.pin == settings.UNREADABLE_PIN else pin,
         }
-        replies = [
-            (request, reuse, reply.model_dump_json(exclude_defaults=True))
-            for request, reuse, reply in self._replies
-        ]
         with self._guard():
-            store_at(self.profile.store_path).add(row | detail, replies)
+            store_at(self.profile.store_path).add(row | detail, self._replies)
 
     def spoil(self, reason: str) -> None:
         """Tell the log and the audit, once, why this conversation cannot be trusted."""

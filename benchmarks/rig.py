@@ -55,6 +55,7 @@ class Rig:
         self.url = self.archive.get("url")
         self.home = Home(folder / "home", archive_url=self.url)
         self.home.install()
+        (self.home.path / ".env").write_text(f"OPENREWARD_API_KEY={KEY}\n")
         self.home.variables["SSL_CERT_FILE"] = folder / "roots.pem"
         environment = self.home.environment()
         os.environ.clear()

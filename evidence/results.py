@@ -23,6 +23,7 @@ _MAX_TITLE_CHARS = 300
 # Tried in turn on a result that is too large: characters of snippet, and URLs in also_at.
 _CLIPS = ((2_000, 20), (1_000, 10), (400, 5))
 
+_ENCODER = json.JSONEncoder(ensure_ascii=False, check_circular=False)
 _C1_CONTROL = re.compile("[\x80-\x9f]")
 _LOOKS_FAILED = re.compile(r'"(e(?=rror")|f(?=ailed"))', re.IGNORECASE)
 
@@ -160,6 +161,6 @@ def _passages(text: str, question: str, limit: int, room: int) -> str:
 
 
 def _written(value: object) -> str:
-    text = encodable(json.dumps(value, ensure_ascii=False))
+    text = encodable(_ENCODER.encode(value))
     # JSON leaves these bare, and terminals obey them.
     return text if text.isascii() else _C1_CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text)

@@ -4,14 +4,14 @@ import httpx
 import pytest
 
 from helpers import CUTOFF, URL, fetch, hit, ledger, page, restart, search, urls
-from hermes_backsearch import lookups, settings, tools
+from hermes_backsearch import settings, tools
 from standin.archive import KEY
 from standin.articles import LONG, MOVED, REVISED
 
 
 @pytest.fixture
 def today_is(monkeypatch):
-    return lambda day: monkeypatch.setattr(lookups, "today", lambda: date(2026, 1, day))
+    return lambda day: monkeypatch.setattr("hermes_backsearch.call.today", lambda: date(2026, 1, day))
 
 
 def a_run(session):

@@ -19,7 +19,7 @@ QUERY = "central bank interest rate decision"
 @pytest.fixture(scope="module")
 def post():
     profile = settings.load()
-    if not profile.secret().value:
+    if not profile.key.value:
         pytest.skip("OPENREWARD_API_KEY is not set")
     with httpx.Client(
         base_url=profile.base_url, headers={"x-api-key": profile.usable_key()}, timeout=60
