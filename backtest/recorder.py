@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ValidationError
@@ -69,7 +69,8 @@ class Recorder:
         if reason not in reported:
             reported.add(reason)
             log.warning("Session %s: %s", self.session.id, reason)
-            self.add_row("spoiled", reason=reason)
+            with suppress(ToolError):  # a lost write spoils it too
+                self.add_row("spoiled", reason=reason)
 
     def earlier_rows(self) -> list[Row]:
         """The conversation's ledger so far. Does not create the store."""

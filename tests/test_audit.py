@@ -176,3 +176,10 @@ def test_a_reworded_prompt_that_still_leaks_spoils(tmp_path, caplog, leak):
         hooks.llm_request(request=chat_request(prompts[leak]), session_id="s")
     assert leak in only_reason()
     assert leak in caplog.text
+
+
+def test_a_turn_that_sent_nothing_through_the_seal_is_noticed_when_the_next_starts():
+    hooks.pre_llm_call(session_id="s")
+    with turn(first=False):
+        pass
+    assert "the seal is broken: a request to the model bypassed it" in audit("s").reasons

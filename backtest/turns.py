@@ -1,0 +1,77 @@
+"""The record of a conversation's turns, from which the audit tells whether each one was sealed.
+
+A write that fails here is not raised: the conversation notes it, and its turns get no end row.
+"""
+
+from contextlib import suppress
+
+from ..errors import ToolError
+from .recorder import Recorder
+from .sessions import Session, Turn
+
+_BYPASSED = "the seal is broken: a request to the model bypassed it"
+
+
+def start(session: Session, *, has_history: bool) -> None:
+    recorder = Recorder(session)
+    unfinished, session.turn = session.turn, Turn() if recorder.pin else None
+    with suppress(ToolError):
+        if not session.conversation.recalled:
+            _recall(recorder, has_history)
+        note_pin(recorder)
+        if session.turn:
+            recorder.add_row("turn_start", turn=session.turn.id)
+    if not session.turn:
+        return
+    if unfinished and unfinished.user_texts is None:
+        recorder.spoil(_BYPASSED)
+    try:
+        recorder.profile.usable_key()
+    except ToolError as error:
+        # Without a key the tools are not offered, so no failed call would show the lack of evidence.
+        recorder.spoil(f"the tools could not be used: {error.cause}")
+
+
+def check_answer(session: Session, added_prompt: str) -> None:
+    """At its iteration limit, Hermes adds a user message of its own and sends it past the middleware."""
+    if session.turn:
+        seen = session.turn.user_texts
+        if seen is None or (added_prompt and not any(added_prompt in text for text in seen)):
+            Recorder(session).spoil(_BYPASSED)
+
+
+def end(session: Session) -> None:
+    turn, session.turn = session.turn, None
+    if not turn:
+        return
+    with suppress(ToolError):
+        if session.conversation.lost_a_write:
+            # In place of the end row, since the lost write may have been this turn's start.
+            Recorder(session).add_row("spoiled", reason="the store failed, so the record is incomplete")
+        else:
+            Recorder(session).add_row("turn_end", turn=turn.id)
+
+
+def note_pin(recorder: Recorder) -> None:
+    """Turns without a pin leave no rows, so a conversation that has both kinds must be marked."""
+    conversation = recorder.session.conversation
+    if recorder.pin:
+        conversation.ever_pinned = True
+    else:
+        conversation.ever_unpinned = True
+    if conversation.ever_pinned and conversation.ever_unpinned:
+        recorder.spoil("part of the conversation ran without a pin")
+
+
+def _recall(recorder: Recorder, has_history: bool) -> None:
+    """Take up a conversation where an earlier process left it."""
+    conversation = recorder.session.conversation
+    conversation.recalled = True
+    rows = recorder.earlier_rows()
+    if rows:
+        conversation.id = rows[0]["conversation"]
+    conversation.ever_pinned |= any(row["pin"] for row in rows)
+    if not has_history:
+        conversation.budget.recall(lambda: 0)  # a rerun under an id that was used before
+    elif not any(row["kind"] == "turn_start" for row in rows):
+        conversation.ever_unpinned = True
