@@ -126,7 +126,7 @@ def _audit(options: Namespace) -> bool:
     elif options.all:
         for each in audits:
             cutoff = ", ".join(each.cutoffs) or "none"
-            facts = f"cutoff {cutoff}, {each.calls} calls, {each.billed_requests} billed"
+            facts = f"cutoff {cutoff}, calls {each.calls}, billed {each.billed_requests}"
             _show(f"{_verdict(each):7}  {each.session or '-'}  {'; '.join([facts, *each.reasons])}")
     else:
         _show(_report(audits[0]))
