@@ -27,6 +27,9 @@ settings.load_profile("seeded")
 
 
 def pytest_runtest_setup(item):
+    # Any -m replaces the default "not live", and these tests cost money.
+    if item.get_closest_marker("live") and "live" not in item.config.option.markexpr:
+        pytest.skip("runs only with -m live")
     if item.get_closest_marker("hermes") and not importlib.util.find_spec("hermes_cli"):
         pytest.skip("Hermes is not installed")
 
