@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from .. import settings
 from ..evidence.dates import utc_day
-from . import sessions, store
+from . import sessions, store, turns
 from .store import Row
 
 # The model's own doing, or the run working as it was set up. Any other failure cost it evidence.
@@ -86,7 +86,7 @@ def _seal_reasons(rows: list[Row]) -> Iterator[str]:
         yield "the conversation was not pinned"
         return
     if not all(row["pin"] for row in rows):
-        yield "part of the conversation ran without a pin"
+        yield turns.PARTLY_UNPINNED
     yield from (row["reason"] for row in rows if row["kind"] == "spoiled")
 
     started = {row["turn"] for row in rows if row["kind"] == "turn_start"}
@@ -96,7 +96,7 @@ def _seal_reasons(rows: list[Row]) -> Iterator[str]:
         yield "a turn has no end row: it is running, was cut short, ran outside the seal, or lost a write"
     live = sessions.find(rows[0]["conversation"])
     if live and live.conversation.lost_a_write:
-        yield "the store failed, so the record is incomplete"
+        yield turns.LOST_WRITE
 
     # A subagent may be pinned earlier than its parent, and has not seen what the parent has.
     newest: dict[str | None, str] = {}

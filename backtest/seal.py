@@ -51,21 +51,13 @@ def sealed(request: Request, pin: date, todays: set[date], may_use: Callable[[st
 
         return _SUMMARY.sub(seal_summary, _DISPATCHED.sub(r"\1", _RECALL.sub("", text)))
 
-    result = dict(request)
-    for field in _SYSTEM_FIELDS:
-        if field in result:
-            result[field] = _edited(result[field], lambda text: _seal_system(text, pin))
-    messages = []
-    for message in _messages(request):
-        if message.get("role") in _SYSTEM_ROLES:
-            message = {
-                **message,
-                "content": _edited(message["content"], lambda text: _seal_system(text, pin)),
-            }
-        elif message.get("role") in ("user", "assistant") and message.get("content"):
-            message = {**message, "content": _edited(message["content"], seal_message)}
-        messages.append(message)
-    result[_messages_field(request)] = messages
+    messages = [dict(message) for message in _messages(request)]
+    result = {**request, _messages_field(request): messages}
+    for holder, field in _system_places(result):
+        holder[field] = _edited(holder[field], lambda text: _seal_system(text, pin))
+    for message in messages:
+        if message.get("role") in ("user", "assistant") and message.get("content"):
+            message["content"] = _edited(message["content"], seal_message)
     _add_notice(result, _notice(pin))
     _keep_tools(result, may_use)
     return result
@@ -75,8 +67,7 @@ def emptied(request: Request, text: str) -> Request:
     """What is sent when sealing fails, since Hermes cannot be told to send nothing."""
     kept = ("model", "modelId", "max_tokens", "store", "stream", "extra_headers", "timeout")
     result = {name: request[name] for name in request if name in kept or name.startswith("__")}
-    content = [{"text": text}] if "modelId" in request else text
-    result[_messages_field(request)] = [{"role": "user", "content": content}]
+    result[_messages_field(request)] = [_user_message(request, text)]
     if "instructions" in request:
         result["instructions"] = text
     return result
@@ -95,11 +86,7 @@ def leaks(request: Request, pin: date, todays: set[date], memories: Iterable[str
 
 
 def system_texts(request: Request) -> list[str]:
-    contents = [request.get(field) for field in _SYSTEM_FIELDS]
-    contents += [
-        message.get("content") for message in _messages(request) if message.get("role") in _SYSTEM_ROLES
-    ]
-    return [text for content in contents for text in _texts(content)]
+    return [text for holder, field in _system_places(request) for text in _texts(holder[field])]
 
 
 def user_texts(request: Request) -> list[str]:
@@ -140,19 +127,15 @@ def _seal_system(text: str, pin: date) -> str:
 
 
 def _add_notice(request: Request, notice: str) -> None:
-    messages = request[_messages_field(request)]
-    places = [(request, field) for field in _SYSTEM_FIELDS]
-    places += [(message, "content") for message in messages if message.get("role") in _SYSTEM_ROLES]
-    for holder, field in places:
-        if texts := _texts(holder.get(field)):
+    for holder, field in _system_places(request):
+        if texts := _texts(holder[field]):
             # Inside the last block, which is where a cache breakpoint covers it.
             def add(text: str, last: str = texts[-1]) -> str:
                 return f"{text}\n\n{notice}" if text is last else text
 
             holder[field] = _edited(holder[field], add)
             return
-    content = [{"text": notice}] if "modelId" in request else notice
-    messages.insert(0, {"role": "user", "content": content})
+    request[_messages_field(request)].insert(0, _user_message(request, notice))
 
 
 def _keep_tools(request: Request, may_use: Callable[[str], bool]) -> None:
@@ -181,6 +164,16 @@ def _tool_name(tool: dict[str, Any]) -> str | None:
         return None
     name: str | None = (tool.get("function") or tool.get("toolSpec") or tool).get("name")
     return name
+
+
+def _system_places(request: Request) -> list[tuple[dict[str, Any], str]]:
+    """Each part of the system prompt, as the dict that holds it and its key there."""
+    fields = [(request, field) for field in _SYSTEM_FIELDS if field in request]
+    return fields + [(each, "content") for each in _messages(request) if each.get("role") in _SYSTEM_ROLES]
+
+
+def _user_message(request: Request, text: str) -> dict[str, Any]:
+    return {"role": "user", "content": [{"text": text}] if "modelId" in request else text}
 
 
 def _messages_field(request: Request) -> str:

@@ -9,6 +9,8 @@ from ..errors import ToolError
 from .recorder import Recorder
 from .sessions import Session, Turn
 
+LOST_WRITE = "the store failed, so the record is incomplete"
+PARTLY_UNPINNED = "part of the conversation ran without a pin"
 _BYPASSED = "the seal is broken: a request to the model bypassed it"
 
 
@@ -47,7 +49,7 @@ def end(session: Session) -> None:
     with suppress(ToolError):
         if session.conversation.lost_a_write:
             # In place of the end row, since the lost write may have been this turn's start.
-            Recorder(session).add_row("spoiled", reason="the store failed, so the record is incomplete")
+            Recorder(session).add_row("spoiled", reason=LOST_WRITE)
         else:
             Recorder(session).add_row("turn_end", turn=turn.id)
 
@@ -60,7 +62,7 @@ def note_pin(recorder: Recorder) -> None:
     else:
         conversation.ever_unpinned = True
     if conversation.ever_pinned and conversation.ever_unpinned:
-        recorder.spoil("part of the conversation ran without a pin")
+        recorder.spoil(PARTLY_UNPINNED)
 
 
 def _recall(recorder: Recorder, has_history: bool) -> None:
