@@ -17,6 +17,7 @@ from typing import Any, Literal
 FORMAT_VERSION = 1
 APPLICATION_ID = 0x426B5372  # "BkSr"
 BUSY_SECONDS = 10.0
+_CHECKPOINT_WAIT_MS = 100
 
 Reuse = Literal["always", "conversation", "replay"]
 Row = dict[str, Any]
@@ -90,12 +91,12 @@ class Store:
         while self._unflushed:
             try:
                 with self._open() as db:
-                    self._unflushed = bool(db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0])
+                    self._unflushed = not _checkpoint(db)
             except StoreError:
                 return  # nothing is lost: it stays in the log
             if not self._unflushed or time.monotonic() >= give_up:
                 return
-            time.sleep(0.02)  # another process is doing the same
+            time.sleep(0.02)  # another process is using the file
 
     def close(self) -> None:
         with self._lock:
@@ -221,6 +222,15 @@ def _connect(path: str) -> sqlite3.Connection:
         db.close()
         raise
     return db
+
+
+def _checkpoint(db: sqlite3.Connection) -> bool:
+    """Whether the log was emptied. The wait for readers is short, because it keeps all writers out."""
+    db.execute(f"PRAGMA busy_timeout = {_CHECKPOINT_WAIT_MS}")
+    try:
+        return not db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]
+    finally:
+        db.execute(f"PRAGMA busy_timeout = {int(BUSY_SECONDS * 1000)}")
 
 
 def _use_write_ahead_log(db: sqlite3.Connection) -> None:

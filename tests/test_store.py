@@ -3,12 +3,13 @@ import shutil
 import sqlite3
 import subprocess
 import sys
+import threading
 from contextlib import closing
 from pathlib import Path
 
 import pytest
 
-from helpers import CUTOFF, URL, fetch, ledger, restart, search, turn, urls
+from helpers import CUTOFF, URL, chat_request, fetch, ledger, restart, search, turn, urls
 from hermes_backsearch.backtest import hooks, store
 from hermes_backsearch.backtest.audit import audit
 from standin import ROOT
@@ -88,6 +89,22 @@ def test_a_forked_child_makes_its_own_connections(archive):
         os._exit(0 if search(query="rate again")["success"] else 1)
     assert os.waitpid(pid, 0)[1] == 0
     assert (archive.connections, len(ledger())) == (2, 2)
+
+
+def test_someone_reading_the_store_does_not_hold_up_a_request_to_the_model(archive, path, monkeypatch):
+    monkeypatch.setattr(store, "BUSY_SECONDS", 3600)  # so that waiting for the reader would never end
+    search()
+    with closing(sqlite3.connect(path, isolation_level=None)) as reader:
+        reader.execute("BEGIN")
+        reader.execute("SELECT * FROM ledger").fetchall()
+        request = threading.Thread(target=hooks.llm_request, args=(chat_request(),), daemon=True)
+        request.start()
+        request.join(30)
+        assert not request.is_alive()
+    with store.store_at(str(path))._open() as db:
+        assert db.execute("PRAGMA busy_timeout").fetchone() == (3_600_000,)
+    hooks.on_session_end(session_id="s")
+    assert os.path.getsize(f"{path}-wal") == 0
 
 
 def test_a_store_deleted_meanwhile_is_started_again(archive, path):
