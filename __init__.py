@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .backtest.audit import Audit
+    from .ledger.audit import Audit
 
 __all__ = ["audit", "pin", "register"]
 
@@ -20,9 +20,9 @@ _import_lock = threading.RLock()
 def register(ctx: Any) -> None:
     """Called by Hermes. The seal comes first, so that the tools are never there without it."""
     for hook in _HOOKS:
-        ctx.register_hook(hook, _lazy("backtest.hooks", hook))
-    ctx.register_middleware("llm_request", _lazy("backtest.hooks", "llm_request"))
-    offered = _lazy("settings", "tools_are_offered")
+        ctx.register_hook(hook, _lazy("seal.hooks", hook))
+    ctx.register_middleware("llm_request", _lazy("seal.hooks", "llm_request"))
+    offered = _lazy("host.settings", "tools_are_offered")
     for schema in json.loads(Path(__file__).with_name("schemas.json").read_bytes()):
         name = schema["name"]
         ctx.register_tool(
@@ -42,21 +42,21 @@ def pin(session_id: str, as_of: str | date) -> None:
     Call it again to move the date. Raises ValueError for a date that is unreadable or in the
     future, and RuntimeError if Hermes has not loaded the plugin, when a pin would do nothing.
     """
-    loaded = _lazy("host", "loaded_plugin")(discover=True)
+    loaded = _lazy("host.hermes", "loaded_plugin")(discover=True)
     if loaded is None:
         raise RuntimeError(
             "Hermes has not loaded the backsearch plugin in this process, so nothing would enforce the pin. "
             "Run `hermes plugins enable backsearch`, and use the Python that Hermes is installed in."
         )
-    _lazy("backtest.sessions", "pin", loaded.__name__)(session_id, as_of)
+    _lazy("ledger.sessions", "pin", loaded.__name__)(session_id, as_of)
 
 
 def audit(session_id: str) -> "Audit":
     """Whether a conversation can be trusted (`.clean`), and if not, why not (`.reasons`)."""
     if not isinstance(session_id, str):
         raise ValueError("session_id must be the conversation's session id, a string")
-    loaded = _lazy("host", "loaded_plugin")(discover=False)
-    result: Audit = _lazy("backtest.audit", "audit", loaded.__name__ if loaded else __name__)(session_id)
+    loaded = _lazy("host.hermes", "loaded_plugin")(discover=False)
+    result: Audit = _lazy("ledger.audit", "audit", loaded.__name__ if loaded else __name__)(session_id)
     return result
 
 

@@ -15,10 +15,10 @@ from typing import Any, TypeVar
 
 import httpx
 
-from .deadline import Deadline
-from .errors import ToolError
-from .evidence.text import clip, encodable, redact
-from .replies import Page, SearchReply, page_from_wire
+from .base.deadline import Deadline
+from .base.errors import ToolError
+from .base.replies import Page, SearchReply, page_from_wire
+from .base.text import clip, encodable, redact
 
 T = TypeVar("T")
 

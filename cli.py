@@ -6,12 +6,13 @@ import re
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
 
-from . import settings, tools
-from .backtest import store
-from .backtest.audit import Audit, audit, audit_all
-from .errors import ToolError
-from .evidence.results import Result
-from .evidence.text import encodable
+from . import tools
+from .base.errors import ToolError
+from .base.text import encodable
+from .host import settings
+from .ledger import store
+from .ledger.audit import Audit, audit, audit_all
+from .lookup.results import Result
 from .schemas import Arguments, FetchArguments, SearchArguments
 
 # Control characters other than tab and newline, and the marks that reorder text.

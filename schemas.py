@@ -10,10 +10,10 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_validator
 
-from .errors import ToolError
-from .evidence.dates import parse_day
-from .evidence.text import encodable, is_blank
-from .evidence.urls import parse_domains, parse_url
+from .base.dates import parse_day
+from .base.errors import ToolError
+from .base.text import encodable, is_blank
+from .base.urls import parse_domains, parse_url
 
 MAX_QUERY_CHARS = 2_000
 MAX_DOMAINS = 100

@@ -7,17 +7,17 @@ from collections.abc import Callable
 from datetime import date
 from typing import Any, TypeVar
 
-from . import host
-from .backtest import sessions
-from .backtest.recorder import Recorder
-from .call import Call, Entry
-from .deadline import Deadline
-from .errors import ToolError
-from .evidence import results
-from .evidence.results import Result, add_note
-from .evidence.text import clip, is_blank, redact
-from .lookups import BLOCKED, Fetch, Search
-from .replies import Page
+from .base.deadline import Deadline
+from .base.errors import ToolError
+from .base.replies import Page
+from .base.text import clip, is_blank, redact
+from .host import hermes
+from .ledger import sessions
+from .ledger.recorder import Recorder
+from .lookup import results
+from .lookup.call import Call, Entry
+from .lookup.lookups import BLOCKED, Fetch, Search
+from .lookup.results import Result, add_note
 from .schemas import FetchArguments, SearchArguments
 
 log = logging.getLogger(__name__)
@@ -135,7 +135,7 @@ def _fetch(call: Call, args: FetchArguments, result: Result) -> None:
 
 def _interruptibly(job: Callable[[], T]) -> T:
     """Passages from a huge page take seconds. They get time of their own, since the page is paid for."""
-    return Deadline(host.is_interrupted).run(job)
+    return Deadline(hermes.is_interrupted).run(job)
 
 
 def _as_tool_error(error: Exception) -> ToolError:

@@ -23,6 +23,6 @@ hermes = time.perf_counter() - start - seconds["backsearch"]
 for name in sys.argv[1:]:
     import_module(name)
 start = time.perf_counter()
-for name in ("tools", "backtest.hooks"):
+for name in ("tools", "seal.hooks"):
     import_module(f"hermes_plugins.backsearch.{name}")
 print(json.dumps([hermes, seconds["backsearch"], time.perf_counter() - start]))

@@ -83,7 +83,7 @@ def large_store(rig):
 
     read_from("small.sqlite")
     read_from("large.sqlite")
-    stores = rig.plugin("backtest.store")
+    stores = rig.plugin("ledger.store")
     with stores.reading(os.environ["BACKSEARCH_STORE"]) as db:
         (reply,) = db.execute("SELECT reply FROM replies").fetchone()
     row = {"conversation": "filler", "session": "filler", "parent_session": None, "kind": "call", "pin": None}
@@ -179,7 +179,7 @@ def loading(rig):
 def hooks(rig):
     from hermes_cli.plugins import resolve_pre_tool_block
 
-    store = rig.plugin("backtest.store").Store
+    store = rig.plugin("ledger.store").Store
     opens, real_open = [], store._open
     store._open = lambda self: opens.append(self) or real_open(self)
     took = median(timings(lambda: resolve_pre_tool_block("terminal", {}, "bench", "bench"), 5000))
@@ -198,7 +198,7 @@ def hooks(rig):
 
 def passages(rig):
     choose = partial(
-        rig.plugin("evidence.passages").best_passages, question="lighthouse levy 粮食出口", limit=15_000
+        rig.plugin("lookup.passages").best_passages, question="lighthouse levy 粮食出口", limit=15_000
     )
     for language, unit in (("English", ARTICLES[-2]["text"]), ("Chinese", ARTICLES[-4]["text"])):
         small, large = (unit * (size // len(unit.encode()) + 1) for size in (10**6, 10**7))
@@ -213,7 +213,7 @@ def passages(rig):
 
 
 def answers_kept(rig, path):
-    choose = rig.plugin("evidence.passages").best_passages
+    choose = rig.plugin("lookup.passages").best_passages
     documents = [json.loads(line) for line in path.read_text("utf-8-sig").split("\n") if line.strip()]
     cases = [(each["text"], qa["question"], qa["answer"].strip()) for each in documents for qa in each["qas"]]
     for limit, target in ((15_000, 0.96), (3_000, None)):
@@ -233,7 +233,7 @@ def soak(rig):
         for _ in range(10):
             errors += list(pool.map(call, range(1000))).count(False)
             memory.append(psutil.Process().memory_info().rss / 10**6)
-    lost = 10_000 - rig.plugin("backtest.audit").audit("soak").calls
+    lost = 10_000 - rig.plugin("ledger.audit").audit("soak").calls
     growth = f"{memory[1]:.0f} MB after 2,000 calls, {memory[-1]:.0f} MB at the end"
     figure = f"{errors} errors, {lost} rows lost; {growth}"
     yield (

@@ -4,8 +4,9 @@ import json
 from contextlib import contextmanager
 
 from hermes_backsearch import tools
-from hermes_backsearch.backtest import hooks, sessions, store
-from hermes_backsearch.backtest.audit import audit
+from hermes_backsearch.ledger import sessions, store
+from hermes_backsearch.ledger.audit import audit
+from hermes_backsearch.seal import hooks
 
 CUTOFF = "2026-01-15"
 URL = "https://example.com/a"

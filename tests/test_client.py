@@ -8,7 +8,9 @@ import httpx
 import pytest
 
 from helpers import fetch, hit, ledger, raw, search
-from hermes_backsearch import backsearch_client, deadline, host
+from hermes_backsearch import backsearch_client
+from hermes_backsearch.base import deadline
+from hermes_backsearch.host import hermes
 from standin.archive import KEY, Archive
 
 
@@ -142,7 +144,7 @@ def test_an_interrupt_ends_a_call_that_the_server_is_holding(archive, monkeypatc
     caller = threading.current_thread()
     archive.intercept = lambda handler, body: archive.stopped.wait()
     monkeypatch.setattr(
-        host, "is_interrupted", lambda: threading.current_thread() is caller and bool(archive.requests)
+        hermes, "is_interrupted", lambda: threading.current_thread() is caller and bool(archive.requests)
     )
     assert search()["code"] == "interrupted"
 

@@ -1,14 +1,14 @@
 import re
 from typing import get_args
 
-from hermes_backsearch.errors import Code
+from hermes_backsearch.base.errors import Code
+from hermes_backsearch.host.settings import Settings
 from hermes_backsearch.schemas import FetchArguments, SearchArguments
-from hermes_backsearch.settings import Settings
 from standin import ROOT
 
 
 def test_every_closed_leak_channel_names_tests_that_exist():
-    source = "".join(path.read_text("utf-8") for path in (ROOT / "tests").glob("test_*.py"))
+    source = "".join(path.read_text("utf-8") for path in (ROOT / "tests").rglob("test_*.py"))
     rows = re.findall(r"\| closed \|(.*)", (ROOT / "docs/backtesting.md").read_text("utf-8"))
     named = [re.findall(r"`(test_\w+)`", row) for row in rows]
     assert named

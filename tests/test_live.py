@@ -6,9 +6,9 @@ A failure here means that the service differs from what the plugin assumes.
 import httpx
 import pytest
 
-from hermes_backsearch import settings
-from hermes_backsearch.evidence.dates import utc_day
-from hermes_backsearch.evidence.urls import is_within
+from hermes_backsearch.base.dates import utc_day
+from hermes_backsearch.base.urls import is_within
+from hermes_backsearch.host import settings
 
 pytestmark = pytest.mark.live
 

@@ -4,8 +4,9 @@ import httpx
 import pytest
 
 from helpers import CUTOFF, URL, chat_request, fetch, hit, ledger, restart, search, turn
-from hermes_backsearch.backtest import hooks, sessions
-from hermes_backsearch.backtest.audit import audit
+from hermes_backsearch.ledger import sessions
+from hermes_backsearch.ledger.audit import audit
+from hermes_backsearch.seal import hooks
 
 
 @pytest.fixture(autouse=True)
@@ -169,7 +170,7 @@ def test_a_reworded_prompt_that_still_leaks_spoils(tmp_path, caplog, leak):
     (tmp_path / "memories").mkdir()
     (tmp_path / "memories/USER.md").write_text("Likes tea.\n§\nKnows that the bank\ncut its rate.", "utf-8")
     prompts = {
-        "today's date": f"Now: {max(hooks.host.todays()):%d %b %Y}",
+        "today's date": f"Now: {max(hooks.hermes.todays()):%d %b %Y}",
         "a stored memory": "Knows that the bank cut its rate.",
     }
     with turn():

@@ -12,11 +12,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, ValidationError
 
-from . import host
-from .errors import ToolError
-from .evidence.dates import parse_day, today
-from .evidence.text import is_blank, split_list
-from .evidence.urls import parse_domains
+from ..base.dates import parse_day, today
+from ..base.errors import ToolError
+from ..base.text import is_blank, split_list
+from ..base.urls import parse_domains
+from . import hermes
 
 log = logging.getLogger(__name__)
 
@@ -94,7 +94,7 @@ class Profile:
     sources: dict[str, str]
     problems: list[str]
     base_url: str = DEFAULT_URL
-    key: host.Variable = field(default=host.Variable("", ""), repr=False)
+    key: hermes.Variable = field(default=hermes.Variable("", ""), repr=False)
 
     @cached_property
     def store_path(self) -> str:
@@ -121,7 +121,7 @@ def load() -> Profile:
     """Never raises: settings that cannot be read may hold a pin, so they count as an unreadable one."""
     home = Path()
     try:
-        home = host.home()
+        home = hermes.home()
         return _load(home)
     except Exception as error:
         log.warning("The settings could not be read, so conversations are sealed", exc_info=True)
@@ -135,8 +135,8 @@ def tools_are_offered() -> bool:
 
 def _load(home: Path) -> Profile:
     given = _from_config()
-    in_dotenv = host.dotenv(home)
-    variables = host.variables(home, in_dotenv, (_PREFIX, URL_VARIABLE))
+    in_dotenv = hermes.dotenv(home)
+    variables = hermes.variables(home, in_dotenv, (_PREFIX, URL_VARIABLE))
     for variable, (value, source) in variables.items():
         name = variable.removeprefix(_PREFIX).lower()
         if variable.startswith(_PREFIX) and (name == "as_of" or not is_blank(value)):
@@ -161,11 +161,11 @@ def _load(home: Path) -> Profile:
     url = variables.get(URL_VARIABLE, ("",))[0].strip().rstrip("/") or DEFAULT_URL
     if not _BASE_URL.fullmatch(url):
         problems.append(f"{URL_VARIABLE} must be a plain URL such as {DEFAULT_URL}.")
-    return Profile(home, settings, sources, problems, url, host.secret(in_dotenv, KEY_VARIABLE))
+    return Profile(home, settings, sources, problems, url, hermes.secret(in_dotenv, KEY_VARIABLE))
 
 
 def _from_config() -> dict[str, tuple[object, str]]:
-    entry: Any = host.config()
+    entry: Any = hermes.config()
     for name in ("plugins", "entries", "backsearch"):
         entry = entry.get(name) or {}
     section: Mapping[object, object] = entry.get("settings") or {}

@@ -5,9 +5,9 @@ A write that fails here is not raised: the conversation notes it, and its turns 
 
 from contextlib import suppress
 
-from ..errors import ToolError
-from .recorder import Recorder
-from .sessions import Session, Turn
+from ..base.errors import ToolError
+from ..ledger.recorder import Recorder
+from ..ledger.sessions import Session, Turn
 
 LOST_WRITE = "the store failed, so the record is incomplete"
 PARTLY_UNPINNED = "part of the conversation ran without a pin"

@@ -12,8 +12,8 @@ from collections.abc import Callable, Iterable
 from datetime import date
 from typing import Any
 
-from ..evidence.dates import days_in, in_words, replace_days
-from ..settings import UNREADABLE_PIN
+from ..base.dates import days_in, in_words, replace_days
+from ..host.settings import UNREADABLE_PIN
 
 Request = dict[str, Any]
 

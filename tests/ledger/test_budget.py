@@ -2,7 +2,7 @@ from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 from helpers import fetch, restart, search, turn
-from hermes_backsearch.backtest import hooks
+from hermes_backsearch.seal import hooks
 from standin.articles import REVISED
 
 

@@ -10,15 +10,15 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel
 
-from . import host
-from .backsearch_client import Client
-from .backtest.recorder import Recorder
-from .backtest.store import Row
-from .deadline import Deadline
-from .errors import ToolError
-from .evidence.dates import today
-from .evidence.screen import Screen
+from ..backsearch_client import Client
+from ..base.dates import today
+from ..base.deadline import Deadline
+from ..base.errors import ToolError
+from ..host import hermes
+from ..ledger.recorder import Recorder
+from ..ledger.store import Row
 from .lookups import Lookup
+from .screen import Screen
 
 # A day is still being crawled for this long after it ends.
 SETTLING = timedelta(days=2)
@@ -58,7 +58,7 @@ class Call:
         self.screen = Screen(as_of, bool(recorder.pin), self._settings.blocked_domains, self._settings.corpus)
         self.entry = entry
         self._recorder = recorder
-        self._deadline = Deadline(host.is_interrupted)
+        self._deadline = Deadline(hermes.is_interrupted)
         self._client = Client(recorder.profile.base_url, key, self._deadline)
         self._all_stored = True
 

@@ -10,8 +10,9 @@ from pathlib import Path
 import pytest
 
 from helpers import CUTOFF, URL, chat_request, fetch, ledger, restart, search, turn, urls
-from hermes_backsearch.backtest import hooks, store
-from hermes_backsearch.backtest.audit import audit
+from hermes_backsearch.ledger import store
+from hermes_backsearch.ledger.audit import audit
+from hermes_backsearch.seal import hooks
 from standin import ROOT
 
 

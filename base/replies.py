@@ -4,8 +4,8 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator
 
-from .evidence.text import encodable
-from .evidence.urls import is_usable
+from .text import encodable
+from .urls import is_usable
 
 _MAX_LABEL_CHARS = 255
 

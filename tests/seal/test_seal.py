@@ -5,8 +5,10 @@ from datetime import date
 import pytest
 
 from helpers import CUTOFF, chat_request, search, turn
-from hermes_backsearch.backtest import hooks, seal, sessions
-from hermes_backsearch.backtest.audit import audit
+from hermes_backsearch.ledger import sessions
+from hermes_backsearch.ledger.audit import audit
+from hermes_backsearch.seal import hooks
+from hermes_backsearch.seal import request as seal
 
 PIN = date(2026, 1, 15)
 TODAY = date(2026, 6, 3)

@@ -7,8 +7,8 @@ from typing import Any, Literal, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from .. import settings
-from ..errors import ToolError
+from ..base.errors import ToolError
+from ..host import settings
 from .sessions import Session
 from .store import Reuse, Row, StoreError, reading, rows_of, store_at
 

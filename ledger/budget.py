@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable
 
-from ..deadline import POLL_SECONDS, Deadline
+from ..base.deadline import POLL_SECONDS, Deadline
 
 
 class Budget:

@@ -5,8 +5,8 @@ from datetime import UTC, date, datetime, timedelta
 import pytest
 
 from helpers import CUTOFF, chat_request, fetch, search
-from hermes_backsearch import host, settings
-from hermes_backsearch.backtest import hooks
+from hermes_backsearch.host import hermes, settings
+from hermes_backsearch.seal import hooks
 from standin import ROOT
 from standin.archive import KEY
 
@@ -16,7 +16,7 @@ PIN = date(2026, 1, 15)
 @pytest.fixture
 def configure(monkeypatch):
     def set_entry(entry):
-        monkeypatch.setattr(host, "config", lambda: {"plugins": {"entries": {"backsearch": entry}}})
+        monkeypatch.setattr(hermes, "config", lambda: {"plugins": {"entries": {"backsearch": entry}}})
 
     return set_entry
 

@@ -6,12 +6,12 @@ from collections.abc import Iterable
 from datetime import date
 from typing import Any
 
-from ..errors import ToolError
-from ..replies import Hit, Page, Record
-from .dates import replace_days, utc_day
+from ..base.dates import replace_days, utc_day
+from ..base.errors import ToolError
+from ..base.replies import Hit, Page, Record
+from ..base.text import clip, encodable
+from ..base.urls import host_of
 from .passages import GAP, best_passages
-from .text import clip, encodable
-from .urls import host_of
 
 Result = dict[str, Any]
 

@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from .. import settings
-from ..evidence.dates import utc_day
-from . import sessions, store, turns
+from ..base.dates import utc_day
+from ..host import settings
+from ..seal import turns
+from . import sessions, store
 from .store import Row
 
 # The model's own doing, or the run working as it was set up. Any other failure cost it evidence.

@@ -4,14 +4,15 @@ import httpx
 import pytest
 
 from helpers import CUTOFF, URL, fetch, hit, ledger, page, restart, search, urls
-from hermes_backsearch import settings, tools
+from hermes_backsearch import tools
+from hermes_backsearch.host import settings
 from standin.archive import KEY
 from standin.articles import LONG, MOVED, REVISED
 
 
 @pytest.fixture
 def today_is(monkeypatch):
-    return lambda day: monkeypatch.setattr("hermes_backsearch.call.today", lambda: date(2026, 1, day))
+    return lambda day: monkeypatch.setattr("hermes_backsearch.lookup.call.today", lambda: date(2026, 1, day))
 
 
 def a_run(session):

@@ -9,8 +9,8 @@ import uuid
 from dataclasses import dataclass, field
 from datetime import date
 
-from ..evidence.text import encodable
-from ..settings import Profile, parse_pin
+from ..base.text import encodable
+from ..host.settings import Profile, parse_pin
 from .budget import Budget
 
 DIRECT_PREFIX = "direct-"

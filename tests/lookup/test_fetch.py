@@ -4,7 +4,7 @@ import httpx
 import pytest
 
 from helpers import CUTOFF, URL, fetch, page, sent
-from hermes_backsearch.evidence.passages import GAP, best_passages
+from hermes_backsearch.lookup.passages import GAP, best_passages
 from standin.articles import ARTICLES, BURIED_FACT, LONG, MOVED, REVISED
 
 

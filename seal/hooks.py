@@ -6,13 +6,15 @@ from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import Any
 
-from .. import host
-from ..errors import ToolError
-from ..settings import Profile
-from . import seal, sessions, turns
-from .recorder import Recorder
-from .sessions import Session
-from .store import flush_all
+from ..base.errors import ToolError
+from ..host import hermes
+from ..host.settings import Profile
+from ..ledger import sessions
+from ..ledger.recorder import Recorder
+from ..ledger.sessions import Session
+from ..ledger.store import flush_all
+from . import request as seal
+from . import turns
 
 log = logging.getLogger(__name__)
 
@@ -49,11 +51,11 @@ def llm_request(request: seal.Request, **ids: Any) -> dict[str, seal.Request] | 
         turns.note_pin(recorder)
         if not recorder.pin:
             return None
-        todays = host.todays()
+        todays = hermes.todays()
         sealed = seal.sealed(request, recorder.pin, todays, _may_use(recorder.profile))
-        for leak in seal.leaks(sealed, recorder.pin, todays, host.memory_entries()):
+        for leak in seal.leaks(sealed, recorder.pin, todays, hermes.memory_entries()):
             recorder.spoil(f"the seal is broken: {leak} is still in the system prompt")
-        if not host.is_background_review():
+        if not hermes.is_background_review():
             if recorder.session.turn:
                 recorder.session.turn.user_texts = seal.user_texts(request)
             if not recorder.session.parent and _lacks_our_tools(request):
@@ -73,17 +75,17 @@ def pre_llm_call(is_first_turn: bool = True, conversation_history: Any = (), **i
     session_id = ids.get("session_id")
     is_new_id = session_id and has_history and not sessions.find(session_id)
     # /compress and /branch change the id between turns, where only Hermes's own records show the link.
-    if is_new_id and (earlier := host.parent_session(str(session_id))):
+    if is_new_id and (earlier := hermes.parent_session(str(session_id))):
         sessions.continue_as(str(session_id), earlier)
     session = _session(ids)
     # A review is sealed too, but is no turn: it cannot change the answer, and Hermes may exit mid-way.
-    if not host.is_background_review():
+    if not hermes.is_background_review():
         turns.start(session, has_history=has_history)
 
 
 def post_llm_call(conversation_history: Any = (), user_message: Any = None, **ids: Any) -> None:
     """A turn has its answer."""
-    if not host.is_background_review():
+    if not hermes.is_background_review():
         latest_first = reversed(conversation_history or ())
         last = next((each.get("content") for each in latest_first if each.get("role") == "user"), None)
         added = last.strip() if isinstance(last, str) and last != user_message else ""
@@ -92,7 +94,7 @@ def post_llm_call(conversation_history: Any = (), user_message: Any = None, **id
 
 def on_session_end(**ids: Any) -> None:
     """A turn ends; Hermes calls this after each one."""
-    if not host.is_background_review():
+    if not hermes.is_background_review():
         turns.end(_session(ids))
     flush_all()
 

@@ -3,7 +3,8 @@ import threading
 import pytest
 
 from helpers import CUTOFF, fetch, hit, ledger, search
-from hermes_backsearch import deadline, host
+from hermes_backsearch.base import deadline
+from hermes_backsearch.host import hermes
 from standin.archive import KEY
 from standin.articles import BURIED_FACT, capture
 
@@ -93,5 +94,5 @@ def test_the_deadline_costs_only_the_page_that_is_late(archive, monkeypatch):
 
 def test_an_interrupt_ends_the_whole_call(archive, monkeypatch):
     archive.intercept = lambda handler, body: "url" in body and archive.stopped.wait()
-    monkeypatch.setattr(host, "is_interrupted", lambda: len(archive.requests) > 1)
+    monkeypatch.setattr(hermes, "is_interrupted", lambda: len(archive.requests) > 1)
     assert search(read_top=2)["code"] == "interrupted"

@@ -4,9 +4,9 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Literal
 
-from ..replies import Hit, Record
-from .dates import utc_day
-from .urls import is_within
+from ..base.dates import utc_day
+from ..base.replies import Hit, Record
+from ..base.urls import is_within
 
 Objection = Literal["late", "undated", "blocked_domain", "other_corpus"]
 

@@ -8,12 +8,12 @@ from urllib.parse import urljoin
 
 from pydantic import BaseModel
 
-from .backsearch_client import Client
-from .backtest.store import Reuse, Row
-from .errors import ToolError
-from .evidence.screen import Objection, Screen
-from .evidence.urls import parse_url, respellings
-from .replies import Capture, Page, Record, SearchReply
+from ..backsearch_client import Client
+from ..base.errors import ToolError
+from ..base.replies import Capture, Page, Record, SearchReply
+from ..base.urls import parse_url, respellings
+from ..ledger.store import Reuse, Row
+from .screen import Objection, Screen
 
 log = logging.getLogger(__name__)
 

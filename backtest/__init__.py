@@ -1,1 +1,0 @@
-"""What makes a run trustworthy and repeatable: pins, the seal, the store and the audit."""

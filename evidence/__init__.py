@@ -1,1 +1,0 @@
-"""Pure functions over what the archive returns: no network, disk or Hermes."""

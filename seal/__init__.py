@@ -1,0 +1,1 @@
+"""Hermes's callbacks, which keep the present out of a pinned conversation."""
