@@ -33,7 +33,10 @@ def main():
             print("Hermes is real. The model and the archive are stand-ins, and the articles are invented.")
 
         heading("Install the plugin in a temporary Hermes home")
-        checked(home.hermes("plugins", "install", plugin_repository(Path(folder, "plugin")), "--enable"))
+        if home.installer_works():
+            checked(home.hermes("plugins", "install", plugin_repository(Path(folder, "plugin")), "--enable"))
+        else:
+            home.install()
         print(checked(home.hermes("backsearch", "status")).splitlines()[0])
 
         heading("Search and read")
@@ -86,10 +89,10 @@ def chat(home, model, steps, quiet=False, **variables):
     calls = [call["function"] for m in script.requests[-1]["messages"] for call in m.get("tool_calls", ())]
     for call, result in zip(calls, script.results, strict=True):
         if not quiet:
-            arguments = ", ".join(
-                f"{name}={value!r}" for name, value in json.loads(call["arguments"]).items()
-            )
-            print(f"\n> {call['name']}({arguments})")
+            name, arguments = call["name"], json.loads(call["arguments"])
+            if name == "tool_call":  # how a later Hermes keeps a call by name
+                name, arguments = arguments["name"], arguments["arguments"]
+            print(f"\n> {name}({', '.join(f'{key}={value!r}' for key, value in arguments.items())})")
             show(json.JSONDecoder().raw_decode(result)[0])
     return script.results
 

@@ -1,23 +1,31 @@
 """A throwaway home for real Hermes, which keeps it from downloading anything."""
 
+import importlib.util
 import json
 import os
 import shutil
+import sqlite3
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 from . import ROOT
 from .archive import KEY
 
-NO_DOWNLOADS = {"HERMES_DISABLE_LAZY_INSTALLS": "1", "TIRITH_ENABLED": "false"}
+HERMES = Path(os.environ.get("HERMES_VENV") or sys.prefix, "bin", "hermes")
+NO_DOWNLOADS = {
+    "HERMES_DISABLE_LAZY_INSTALLS": "1",
+    "TIRITH_ENABLED": "false",
+    "AWS_EC2_METADATA_DISABLED": "true",
+}
 CLOSED_PORT = "http://127.0.0.1:9"
 LOOPBACK_ONLY = {"HTTPS_PROXY": CLOSED_PORT, "HTTP_PROXY": CLOSED_PORT, "NO_PROXY": "127.0.0.1,localhost"}
 
 
 def is_users_own(variable):
     """Whether a variable from the user's shell would change what a test run does."""
-    ours = variable.startswith(("HERMES_", "BACKSEARCH_", "OPENREWARD_"))
+    ours = variable.startswith(("HERMES_", "BACKSEARCH_", "OPENREWARD_", "AWS_"))
     return ours or variable.upper().endswith(("_PROXY", "_API_KEY"))
 
 
@@ -65,12 +73,23 @@ class Home:
         # Hermes rereads the file only if its time or size has changed.
         os.utime(file, ns=(before + 10**9,) * 2)
 
+    def configure_plugins(self, **options):
+        self.configure(plugins=self._config.get("plugins", {}) | options)
+
     def enable(self, **settings):
-        self.configure(plugins={"enabled": ["backsearch"], "entries": {"backsearch": {"settings": settings}}})
+        self.configure_plugins(enabled=["backsearch"], entries={"backsearch": {"settings": settings}})
+
+    def latest_session(self):
+        with closing(sqlite3.connect(self.path / "state.db")) as db:
+            return db.execute("SELECT id FROM sessions ORDER BY started_at DESC").fetchone()[0]
 
     def install(self, **settings):
         copy_plugin(self.path / "plugins" / "backsearch")
         self.enable(**settings)
+
+    def installer_works(self):
+        """Later installers download a package manager, which nothing here may do."""
+        return not importlib.util.find_spec("pm")
 
     def environment(self, **variables):
         """For a child process. A variable given as None is unset."""
@@ -82,7 +101,7 @@ class Home:
         return self._run([sys.executable, *args], variables)
 
     def hermes(self, *args, **variables):
-        return self._run([Path(sys.executable).with_name("hermes"), *args], variables)
+        return self._run([HERMES, *args], variables)
 
     def _run(self, command, variables):
         return subprocess.run(

@@ -1,13 +1,49 @@
-"""A scripted model that speaks the chat completions API and keeps what it is sent."""
+"""A scripted model that keeps what it is sent.
+
+A step is a final answer, a (tool, arguments) pair, a list of such pairs, or an HTTP status to fail with.
+"""
 
 import json
-import uuid
+import zlib
 
+from .dialects import BY_PATH
 from .server import Server
 
 
+def history(request):
+    return request.get("messages") or request.get("input") or []
+
+
+def _text(content):
+    return content if isinstance(content, str) else "".join(block.get("text", "") for block in content or ())
+
+
+def results_in(request):
+    """Each tool result of a request, by its call's id, in any of the APIs."""
+    found = {}
+    for message in history(request):
+        if message.get("role") == "tool":
+            found[message["tool_call_id"]] = _text(message["content"])
+        elif message.get("type") == "function_call_output":
+            found[message["call_id"]] = _text(message["output"])
+        elif isinstance(message.get("content"), list):
+            for block in (each.get("toolResult", each) for each in message["content"]):
+                if call := block.get("tool_use_id") or block.get("toolUseId"):
+                    found[call] = _text(block["content"])
+    return found
+
+
+def said_in(request):
+    return [_text(message["content"]) for message in history(request) if message.get("role") == "user"]
+
+
+def tools_in(request):
+    tools = request.get("toolConfig", request).get("tools", ())
+    return {(tool.get("function") or tool.get("toolSpec") or tool).get("name") for tool in tools} - {None}
+
+
 class Script:
-    """Steps, one a request: a final answer, a (tool, arguments) pair, or a function of the results so far."""
+    """Steps, one a request. A function of the results so far may stand for one."""
 
     def __init__(self, steps):
         self.steps = list(steps)
@@ -16,12 +52,11 @@ class Script:
     @property
     def results(self):
         """What each tool call returned, in order."""
-        messages = [message for request in self.requests for message in request["messages"]]
-        return list({m["tool_call_id"]: m["content"] for m in messages if m["role"] == "tool"}.values())
+        return list({id: text for each in self.requests for id, text in results_in(each).items()}.values())
 
     @property
     def tools(self):
-        return {tool["function"]["name"] for request in self.requests for tool in request.get("tools", ())}
+        return set().union(*map(tools_in, self.requests))
 
     @property
     def everything_sent(self):
@@ -31,8 +66,10 @@ class Script:
 class Model(Server):
     def __init__(self):
         self.scripts = {}
-        self.unscripted = []  # side tasks, and requests in other APIs
-        self.side_answer = "A side task's answer."
+        self.unscripted = []
+        self.policy = lambda request: "A side task's answer."  # the step for a request without a script
+        self.numbers_calls = False  # as some servers do, so that ids collide
+        self.latency = 0.0
         super().__init__()
 
     def script(self, prompt, *steps):
@@ -41,41 +78,29 @@ class Model(Server):
         return self.scripts[prompt]
 
     def answer(self, handler, body):
-        is_chat = handler.path.endswith("/chat/completions")
-        said = [str(m["content"]) for m in body["messages"] if m["role"] == "user"] if is_chat else []
-        found = [script for text in said for prompt, script in list(self.scripts.items()) if prompt in text]
-        if found and body.get("tools"):
+        dialect = BY_PATH.get(handler.path.partition("?")[0].rpartition("/")[2])
+        if not dialect:
+            handler.reply(404, {"detail": "Not Found"})
+            return
+        found = [
+            script for text in said_in(body) for key, script in list(self.scripts.items()) if key in text
+        ]
+        if found and tools_in(body):
             script = found[-1]
             script.requests.append(body)
             step = script.steps.pop(0) if script.steps else "Done."
-            self._complete(handler, body, step(script.results) if callable(step) else step)
+            step = step(script.results) if callable(step) else step
+        else:
+            self.unscripted.append(body)
+            step = self.policy(body)
+        self.stopped.wait(self.latency)
+        if isinstance(step, int):
+            handler.reply(step, {"error": {"type": "refused", "message": f"Scripted status {step}."}})
             return
-        self.unscripted.append(body)
-        if is_chat:
-            self._complete(handler, body, self.side_answer)
-        else:
-            handler.reply(
-                400, {"error": {"type": "invalid_request_error", "message": "Only chat is spoken."}}
-            )
-
-    def _complete(self, handler, body, step):
-        if isinstance(step, str):
-            message, finish = {"role": "assistant", "content": step}, "stop"
-        else:
-            function = {"name": step[0], "arguments": json.dumps(step[1])}
-            call = {
-                "index": 0,
-                "id": f"call_{uuid.uuid4().hex[:8]}",
-                "type": "function",
-                "function": function,
-            }
-            message, finish = {"role": "assistant", "content": None, "tool_calls": [call]}, "tool_calls"
-        reply = {"id": "scripted", "created": 0, "model": "scripted"}
-        if body.get("stream"):
-            chunk = {**reply, "choices": [{"index": 0, "delta": message, "finish_reason": finish}]}
-            events = f"data: {json.dumps(chunk)}\n\ndata: [DONE]\n\n"
-            handler.reply(200, events.encode(), {"content-type": "text/event-stream"})
-        else:
-            handler.reply(
-                200, {**reply, "choices": [{"index": 0, "message": message, "finish_reason": finish}]}
-            )
+        pairs = [] if isinstance(step, str) else [step] if isinstance(step, tuple) else step
+        # The same conversation gets the same ids, so that two runs of it can be compared.
+        base = "" if self.numbers_calls else f"{zlib.crc32(json.dumps(history(body)[1:]).encode()):x}"
+        calls = [(f"call_{base}{n}", *pair) for n, pair in enumerate(pairs)]
+        stream = body.get("stream") or handler.path.endswith("-stream")
+        reply, kind = dialect(None if calls else step, calls, stream)
+        handler.reply(200, reply, {"content-type": kind})

@@ -1,0 +1,138 @@
+"""A model's reply in each API that Hermes speaks, whole or streamed.
+
+Each function takes the text, the calls as (id, name, arguments), and whether to stream. It returns the body
+and its content type.
+"""
+
+import json
+import struct
+import zlib
+
+JSON, EVENTS = "application/json", "text/event-stream"
+TOKENS_IN, TOKENS_OUT = 100, 10
+
+
+def _as_text(arguments):
+    """A string stands for arguments that are not JSON."""
+    return arguments if isinstance(arguments, str) else json.dumps(arguments)
+
+
+def _events(*events):
+    return "".join(
+        f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events
+    ).encode(), EVENTS
+
+
+def chat(text, calls, stream):
+    message = {"role": "assistant", "content": text}
+    if calls:
+        message["tool_calls"] = [
+            {
+                "index": n,
+                "id": id,
+                "type": "function",
+                "function": {"name": name, "arguments": _as_text(args)},
+            }
+            for n, (id, name, args) in enumerate(calls)
+        ]
+    choice = {"index": 0, "delta" if stream else "message": message}
+    choice["finish_reason"] = "tool_calls" if calls else "stop"
+    usage = {
+        "prompt_tokens": TOKENS_IN,
+        "completion_tokens": TOKENS_OUT,
+        "total_tokens": TOKENS_IN + TOKENS_OUT,
+    }
+    reply = {"id": "scripted", "created": 0, "model": "scripted", "choices": [choice], "usage": usage}
+    return (f"data: {json.dumps(reply)}\n\ndata: [DONE]\n\n".encode(), EVENTS) if stream else (reply, JSON)
+
+
+def anthropic(text, calls, stream):
+    blocks = [{"type": "tool_use", "id": id, "name": name, "input": args} for id, name, args in calls]
+    blocks = blocks or [{"type": "text", "text": text}]
+    usage = {"input_tokens": TOKENS_IN, "output_tokens": TOKENS_OUT}
+    message = {"id": "msg", "type": "message", "role": "assistant", "model": "scripted", "usage": usage}
+    stop = {"stop_reason": "tool_use" if calls else "end_turn"}
+    if not stream:
+        return {**message, **stop, "content": blocks}, JSON
+    events = [{"type": "message_start", "message": {**message, "content": []}}]
+    for index, block in enumerate(blocks):
+        if calls:
+            empty, delta = (
+                {"input": {}},
+                {"type": "input_json_delta", "partial_json": json.dumps(block["input"])},
+            )
+        else:
+            empty, delta = {"text": ""}, {"type": "text_delta", "text": text}
+        events += [
+            {"type": "content_block_start", "index": index, "content_block": block | empty},
+            {"type": "content_block_delta", "index": index, "delta": delta},
+            {"type": "content_block_stop", "index": index},
+        ]
+    return _events(
+        *events, {"type": "message_delta", "delta": stop, "usage": usage}, {"type": "message_stop"}
+    )
+
+
+def responses(text, calls, stream):
+    items = [
+        {"type": "function_call", "id": f"fc_{id}", "call_id": id, "name": name, "arguments": _as_text(args)}
+        for id, name, args in calls
+    ]
+    content = [{"type": "output_text", "text": text, "annotations": []}]
+    items = items or [{"type": "message", "id": "msg_1", "role": "assistant", "content": content}]
+    items = [item | {"status": "completed"} for item in items]
+    usage = {"input_tokens": TOKENS_IN, "output_tokens": TOKENS_OUT, "total_tokens": TOKENS_IN + TOKENS_OUT}
+    reply = {"id": "resp", "object": "response", "status": "completed", "output": items, "usage": usage}
+    if not stream:
+        return reply, JSON
+    done = [
+        {"type": "response.output_item.done", "output_index": n, "item": item} for n, item in enumerate(items)
+    ]
+    return _events(*done, {"type": "response.completed", "response": reply})
+
+
+def bedrock(text, calls, stream):
+    stop = {"stopReason": "tool_use" if calls else "end_turn"}
+    usage = {"inputTokens": TOKENS_IN, "outputTokens": TOKENS_OUT, "totalTokens": TOKENS_IN + TOKENS_OUT}
+    if not stream:
+        blocks = [{"toolUse": {"toolUseId": id, "name": name, "input": args}} for id, name, args in calls]
+        message = {"role": "assistant", "content": blocks or [{"text": text}]}
+        return {"output": {"message": message}, **stop, "usage": usage}, JSON
+    frames = [_frame("messageStart", role="assistant")]
+    for n, (id, name, args) in enumerate(calls):
+        frames += [
+            _frame(
+                "contentBlockStart", contentBlockIndex=n, start={"toolUse": {"toolUseId": id, "name": name}}
+            ),
+            _frame("contentBlockDelta", contentBlockIndex=n, delta={"toolUse": {"input": json.dumps(args)}}),
+            _frame("contentBlockStop", contentBlockIndex=n),
+        ]
+    if not calls:
+        frames += [
+            _frame("contentBlockDelta", contentBlockIndex=0, delta={"text": text}),
+            _frame("contentBlockStop", contentBlockIndex=0),
+        ]
+    frames += [_frame("messageStop", **stop), _frame("metadata", usage=usage)]
+    return b"".join(frames), "application/vnd.amazon.eventstream"
+
+
+def _frame(kind, **event):
+    """One message of AWS's binary event stream."""
+    fields = {b":event-type": kind.encode(), b":message-type": b"event", b":content-type": JSON.encode()}
+    headers = b"".join(
+        bytes([len(name)]) + name + struct.pack(">BH", 7, len(value)) + value
+        for name, value in fields.items()
+    )
+    payload = json.dumps(event).encode()
+    prelude = struct.pack(">II", 16 + len(headers) + len(payload), len(headers))
+    message = prelude + struct.pack(">I", zlib.crc32(prelude)) + headers + payload
+    return message + struct.pack(">I", zlib.crc32(message))
+
+
+BY_PATH = {
+    "completions": chat,
+    "messages": anthropic,
+    "responses": responses,
+    "converse": bedrock,
+    "converse-stream": bedrock,
+}
