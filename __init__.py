@@ -13,7 +13,7 @@ if TYPE_CHECKING:
 
 __all__ = ["audit", "pin", "register"]
 
-_HOOKS = ("pre_tool_call", "pre_llm_call", "post_llm_call", "on_session_end", "subagent_start")
+_HOOKS = ("pre_llm_call", "post_llm_call", "on_session_end", "subagent_start")
 _import_lock = threading.RLock()
 
 
@@ -22,11 +22,21 @@ def register(ctx: Any) -> None:
     for hook in _HOOKS:
         ctx.register_hook(hook, _lazy("seal.hooks", hook))
     ctx.register_middleware("llm_request", _lazy("seal.hooks", "llm_request"))
+    if _lazy("host.hermes", "is_isolated")():
+        ctx.register_hook("pre_tool_call", _lazy("seal.gate", "pre_tool_call"))
+    else:
+        ctx.register_middleware("llm_execution", _lazy("seal.hooks", "llm_execution"))
+        ctx.register_middleware("tool_execution", _lazy("seal.gate", "tool_execution"))
     offered = _lazy("host.settings", "tools_are_offered")
     for schema in json.loads(Path(__file__).with_name("schemas.json").read_bytes()):
         name = schema["name"]
         ctx.register_tool(
-            name=name, toolset="backsearch", schema=schema, handler=_lazy("tools", name), check_fn=offered
+            name=name,
+            toolset="backsearch",
+            schema=schema,
+            handler=_lazy("tools", name),
+            check_fn=offered,
+            requires_env=["OPENREWARD_API_KEY"],
         )
     ctx.register_cli_command(
         name="backsearch",
@@ -46,7 +56,7 @@ def pin(session_id: str, as_of: str | date) -> None:
     if loaded is None:
         raise RuntimeError(
             "Hermes has not loaded the backsearch plugin in this process, so nothing would enforce the pin. "
-            "Run `hermes plugins enable backsearch`, and use the Python that Hermes is installed in."
+            + _lazy("host.hermes", "why_not_loaded")()
         )
     _lazy("ledger.sessions", "pin", loaded.__name__)(session_id, as_of)
 

@@ -6,7 +6,7 @@ kind: standalone
 python_runtime: external
 provides_tools: [backsearch, backfetch]
 provides_hooks: [pre_tool_call, pre_llm_call, post_llm_call, on_session_end, subagent_start]
-provides_middleware: [llm_request]
+provides_middleware: [llm_request, llm_execution, tool_execution]
 requires_env:
   - name: OPENREWARD_API_KEY
     description: OpenReward key for BackSearch, which bills each request

@@ -168,5 +168,4 @@ class FetchArguments(Arguments, frozen=True):
     )
 
 
-def tool_schemas() -> list[dict[str, Any]]:
-    return [SearchArguments.tool_schema(), FetchArguments.tool_schema()]
+TOOL_SCHEMAS = {model.tool: model.tool_schema() for model in (SearchArguments, FetchArguments)}

@@ -37,6 +37,9 @@ def backfetch(args: object, **ids: Any) -> str:
     return _handle(FetchArguments, _fetch, args, ids)
 
 
+HANDLERS = {"backsearch": backsearch, "backfetch": backfetch}
+
+
 def _handle(model: type[A], fill: Callable[[Call, A, Result], None], given: Any, ids: dict[str, Any]) -> str:
     started = time.monotonic()
     recorder = Recorder(sessions.resolve(ids.get("session_id"), ids.get("task_id")))

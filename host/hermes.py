@@ -78,6 +78,16 @@ def secret(in_dotenv: dict[str, str], name: str) -> Variable:
     return Variable(from_file, ".env") if from_file else Variable(from_host or "", "environment")
 
 
+def is_isolated() -> bool:
+    """Whether Hermes runs this plugin in a child process, for plugins.isolation: host."""
+    return os.environ.get("HERMES_PLUGIN_HOST_PROCESS") == "1"
+
+
+def tool_names() -> list[str]:
+    tools = sys.modules.get("tools.registry")
+    return list(tools.registry.get_all_tool_names()) if tools else []
+
+
 def is_interrupted() -> bool:
     return bool(getattr(_optional("tools.interrupt"), "is_interrupted", bool)())
 
@@ -126,6 +136,19 @@ def loaded_plugin(*, discover: bool) -> ModuleType | None:
     module = sys.modules.get(entry.handler.__module__) if entry else None
     # Another plugin has tools of the same names.
     return module if hasattr(module, "pin") else None
+
+
+def why_not_loaded() -> str:
+    if not _optional("hermes_cli"):
+        return "Hermes is not installed in this Python. Use the one that Hermes is installed in."
+    if "backsearch" not in tool_names():
+        return "Run `hermes plugins enable backsearch`."
+    if str((config().get("plugins") or {}).get("isolation")).strip().lower() == "host":
+        return (
+            "plugins.isolation is host, so the plugin runs in another process. "
+            "Run `hermes config set plugins.isolation in_process`, or pin with BACKSEARCH_AS_OF."
+        )
+    return "Another plugin has registered a tool named backsearch. Disable that one."
 
 
 @cache

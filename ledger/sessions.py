@@ -46,6 +46,7 @@ class Session:
     parent: "Session | None" = None
     own_pin: date | None = None
     turn: Turn | None = None
+    has_tools: bool = False
 
     def pin(self, profile: Profile | None = None) -> date | None:
         """The earliest of this session's pin, its ancestors' and the configured one."""

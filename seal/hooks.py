@@ -1,49 +1,19 @@
 """Hermes's callbacks. Hermes skips one that raises and goes ahead, so the two gates catch their faults."""
 
-import logging
 from collections.abc import Callable
-from contextlib import suppress
-from fnmatch import fnmatchcase
 from typing import Any
 
-from ..base.errors import ToolError
 from ..host import hermes
-from ..host.settings import Profile
 from ..ledger import sessions
 from ..ledger.recorder import Recorder
 from ..ledger.sessions import Session
 from ..ledger.store import flush_all
+from . import bridge, gate, shapes, turns
 from . import request as seal
-from . import turns
-
-log = logging.getLogger(__name__)
-
-_OUR_TOOLS = ("backsearch", "backfetch")
-_BRIDGE = "tool_call"
-_ALWAYS_ALLOWED = (*_OUR_TOOLS, "todo", "clarify", "tool_search", "tool_describe", _BRIDGE)
+from .shapes import Request
 
 
-def pre_tool_call(tool_name: str = "", args: Any = None, **ids: Any) -> dict[str, str] | None:
-    try:
-        session = _session(ids)
-        if tool_name == _BRIDGE and isinstance(args, dict):
-            tool_name = str(args.get("name") or _BRIDGE).strip()
-        if tool_name in _OUR_TOOLS or not (recorder := Recorder(session)).pin:
-            return None
-        allowed = _may_use(recorder.profile)(tool_name)
-        recorder.add_row("tool", tool=tool_name[:200], allowed=allowed)
-        if allowed:
-            return None
-        why = "this conversation is sealed at its cutoff date"
-    except ToolError:
-        why = "the backsearch store failed, so it could not be recorded"
-    except Exception as error:
-        _report_fault(error, ids)
-        why = "the backsearch plugin could not check it"
-    return {"action": "block", "message": f"{tool_name} is blocked: {why}. Use backsearch and backfetch."}
-
-
-def llm_request(request: seal.Request, **ids: Any) -> dict[str, seal.Request] | None:
+def llm_request(request: Request, **ids: Any) -> dict[str, Request] | None:
     try:
         # Hermes can exit without running our last hook or atexit, but not before it has asked the model.
         flush_all(patience=0.2)
@@ -52,21 +22,27 @@ def llm_request(request: seal.Request, **ids: Any) -> dict[str, seal.Request] | 
         if not recorder.pin:
             return None
         todays = hermes.todays()
-        sealed = seal.sealed(request, recorder.pin, todays, _may_use(recorder.profile))
+        sealed = seal.sealed(request, recorder.pin, todays)
+        gate.choose_tools(sealed, recorder)
         for leak in seal.leaks(sealed, recorder.pin, todays, hermes.memory_entries()):
             recorder.spoil(f"the seal is broken: {leak} is still in the system prompt")
-        if not hermes.is_background_review():
-            if recorder.session.turn:
-                recorder.session.turn.user_texts = seal.user_texts(request)
-            if not recorder.session.parent and _lacks_our_tools(request):
-                recorder.spoil("the model was offered other tools, but not backsearch")
+        if recorder.session.turn and not hermes.is_background_review():
+            recorder.session.turn.user_texts = [text.value for text in shapes.texts(request, "user")]
     except Exception as error:
-        _report_fault(error, ids)
+        turns.report_fault(error, ids)
         sealed = seal.emptied(request, "Say only that the backsearch plugin could not seal this request.")
     # Hermes hands every plugin this same object and keeps the last answer, so later ones must see it sealed.
     request.clear()
     request.update(sealed)
     return {"request": request}
+
+
+def llm_execution(
+    request: Request, original_request: Request, next_call: Callable[[Request], Any], **ids: Any
+) -> Any:
+    reply = next_call(request)
+    bridge.forward(reply, original_request)
+    return reply
 
 
 def pre_llm_call(is_first_turn: bool = True, conversation_history: Any = (), **ids: Any) -> None:
@@ -106,24 +82,3 @@ def subagent_start(parent_session_id: Any = None, child_session_id: Any = None, 
 
 def _session(ids: dict[str, Any]) -> Session:
     return sessions.resolve(ids.get("session_id"), ids.get("task_id"), ids.get("turn_id"))
-
-
-def _may_use(profile: Profile) -> Callable[[str], bool]:
-    extra = profile.settings.allow_tools
-    return lambda name: name in _ALWAYS_ALLOWED or any(fnmatchcase(name, pattern) for pattern in extra)
-
-
-def _lacks_our_tools(request: seal.Request) -> bool:
-    """A request with no tools at all is a deliberate closed-book run."""
-    names = {(name or "").removeprefix("mcp__") for name in seal.tool_names(request)}
-    return bool(names) and names.isdisjoint((*_OUR_TOOLS, _BRIDGE))
-
-
-def _report_fault(error: Exception, ids: dict[str, Any]) -> None:
-    log.warning("The seal hit a fault, and blocked what it could not check", exc_info=error)
-    with suppress(Exception):
-        session = _session(ids)
-        try:
-            Recorder(session).spoil(f"the seal hit a fault ({type(error).__name__})")
-        except Exception:
-            session.conversation.lost_a_write = True

@@ -3,11 +3,16 @@
 A write that fails here is not raised: the conversation notes it, and its turns get no end row.
 """
 
+import logging
 from contextlib import suppress
+from typing import Any
 
 from ..base.errors import ToolError
+from ..ledger import sessions
 from ..ledger.recorder import Recorder
 from ..ledger.sessions import Session, Turn
+
+log = logging.getLogger(__name__)
 
 LOST_WRITE = "the store failed, so the record is incomplete"
 PARTLY_UNPINNED = "part of the conversation ran without a pin"
@@ -63,6 +68,16 @@ def note_pin(recorder: Recorder) -> None:
         conversation.ever_unpinned = True
     if conversation.ever_pinned and conversation.ever_unpinned:
         recorder.spoil(PARTLY_UNPINNED)
+
+
+def report_fault(error: Exception, ids: dict[str, Any]) -> None:
+    log.warning("The seal hit a fault, and blocked what it could not check", exc_info=error)
+    with suppress(Exception):
+        session = sessions.resolve(ids.get("session_id"), ids.get("task_id"), ids.get("turn_id"))
+        try:
+            Recorder(session).spoil(f"the seal hit a fault ({type(error).__name__})")
+        except Exception:
+            session.conversation.lost_a_write = True
 
 
 def _recall(recorder: Recorder, has_history: bool) -> None:

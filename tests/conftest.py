@@ -84,7 +84,7 @@ def home(tmp_path, model, archive):
 
 
 @pytest.fixture(scope="session")
-def loaded_hermes(tmp_path_factory):
+def hermes_home(tmp_path_factory):
     """Real Hermes in this process, with a folder install: a second copy beside the imported one."""
     first_home = Home(tmp_path_factory.mktemp("hermes"))
     first_home.install()
@@ -92,25 +92,79 @@ def loaded_hermes(tmp_path_factory):
         for name, value in first_home.variables.items():
             patch.setenv(name, value)
         importlib.import_module("run_agent")
+    return first_home
 
 
 @pytest.fixture
-def agent(loaded_hermes, home, model, monkeypatch):
+def loaded_hermes(hermes_home, home, monkeypatch):
+    """Later hosts load plugins once for each profile, so the test's own profile has the plugin too."""
+    from hermes_cli.plugins import discover_plugins
+
+    (home.path / "plugins").symlink_to(hermes_home.path / "plugins")
+    home.enable()
+    monkeypatch.chdir(home.workdir)
+    discover_plugins()
+
+
+@pytest.fixture
+def add_tool(loaded_hermes, monkeypatch):
+    """Registers a tool that always gives one result, in a toolset of its name unless it replaces a tool."""
+    from tools.registry import registry
+
+    added = []
+
+    def add(name, result):
+        if entry := registry.get_entry(name):
+            monkeypatch.setattr(entry, "handler", lambda args, **_: result)
+            monkeypatch.setattr(entry, "check_fn", lambda: True)
+        else:
+            schema = {
+                "name": name,
+                "description": "A stand-in.",
+                "parameters": {"type": "object", "properties": {}},
+            }
+            registry.register(name, name, schema, lambda args, **_: result)
+            added.append(name)
+
+    yield add
+    for name in added:
+        registry.deregister(name)
+
+
+@pytest.fixture
+def session(request):
+    """An id that no other test has used, since pins last as long as the process."""
+    return request.node.name
+
+
+@pytest.fixture(params=["chat_completions", "anthropic_messages", "codex_responses", "bedrock_converse"])
+def api(request, env, model):
+    """An agent's options for each API that Hermes speaks."""
+    if request.param == "bedrock_converse":
+        from agent.bedrock_adapter import reset_client_cache
+
+        reset_client_cache()
+        env(AWS_ENDPOINT_URL=model.url, AWS_ACCESS_KEY_ID="none", AWS_SECRET_ACCESS_KEY="none")
+    return {"api_mode": request.param, "model": "claude-test" if "anthropic" in request.param else "scripted"}
+
+
+@pytest.fixture
+def agent(add_tool, model):
     """Makes real Hermes agents that talk to the scripted model."""
     from run_agent import AIAgent
 
-    home.enable()
-    monkeypatch.chdir(home.workdir)
+    add_tool("web_search", "PLANTED-web")  # where Hermes would send a call to backsearch
     made = []
 
     def make(**options):
-        defaults = {
+        endpoint = {
             "provider": "custom",
             "base_url": f"{model.url}/v1",
             "api_key": "none",
             "model": "scripted",
         }
-        made.append(AIAgent(**{**defaults, "quiet_mode": True, "tool_delay": 0, **options}))
+        made.append(AIAgent(**{**endpoint, "quiet_mode": True, **options}))
+        made[-1].tool_delay = 0
         return made[-1]
 
     yield make

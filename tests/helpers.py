@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from hermes_backsearch import tools
 from hermes_backsearch.ledger import sessions, store
 from hermes_backsearch.ledger.audit import audit
-from hermes_backsearch.seal import hooks
+from hermes_backsearch.seal import gate, hooks
 
 CUTOFF = "2026-01-15"
 URL = "https://example.com/a"
@@ -76,3 +76,10 @@ def turn(session="s", first=True):
     yield
     hooks.post_llm_call(session_id=session)
     hooks.on_session_end(session_id=session)
+
+
+def is_blocked(tool, args=None, **ids):
+    return (
+        gate.tool_execution(tool, args or {}, lambda args: "It ran.", **(ids or {"session_id": "s"}))
+        != "It ran."
+    )

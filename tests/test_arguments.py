@@ -4,7 +4,7 @@ import pytest
 
 from helpers import CUTOFF, URL, fetch, page, search, sent
 from hermes_backsearch import tools
-from hermes_backsearch.schemas import tool_schemas
+from hermes_backsearch.schemas import TOOL_SCHEMAS
 from standin import ROOT
 
 
@@ -115,11 +115,11 @@ def test_arguments_that_are_no_object_are_refused():
 
 def test_the_shipped_schemas_are_the_models():
     shipped = json.loads((ROOT / "schemas.json").read_bytes())
-    assert shipped == tool_schemas(), "run scripts/schemas"
+    assert shipped == list(TOOL_SCHEMAS.values()), "run scripts/schemas"
 
 
 def test_the_schemas_are_short_and_suit_every_provider():
-    schemas = tool_schemas()
+    schemas = list(TOOL_SCHEMAS.values())
     assert len(json.dumps(schemas)) < 2600
     assert [schema["parameters"]["required"] for schema in schemas] == [["query", "as_of"], ["url", "as_of"]]
     for schema in schemas:

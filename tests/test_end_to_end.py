@@ -11,7 +11,7 @@ import pytest
 from helpers import CUTOFF
 from standin import ROOT
 from standin.articles import FUTURE_FACT, REVISED
-from standin.hermes import Home, git, plugin_repository
+from standin.hermes import HERMES, Home, git, plugin_repository
 
 hermes = pytest.mark.hermes
 
@@ -51,6 +51,8 @@ def site(tmp_path_factory, repository):
 @hermes
 @pytest.mark.parametrize("route", ["git clone", "hermes plugins install", "pip from git", "pip from a wheel"])
 def test_each_install_gives_a_chat_that_searches_and_reads(home, model, repository, site, tmp_path, route):
+    if route == "hermes plugins install" and not home.installer_works():
+        pytest.skip("this Hermes's installer needs a download")
     if route == "git clone":
         git(tmp_path, "clone", repository, "plugins/backsearch")
     elif route == "hermes plugins install":
@@ -61,7 +63,10 @@ def test_each_install_gives_a_chat_that_searches_and_reads(home, model, reposito
         pip("wheel", "--wheel-dir", tmp_path, f"git+{repository}")
         pip("install", "--target", tmp_path / "site", *tmp_path.glob("*.whl"))
         home.variables["PYTHONPATH"] = tmp_path / "site"
-    ok(home.hermes("plugins", "enable", "backsearch"))
+    if home.installer_works():
+        ok(home.hermes("plugins", "enable", "backsearch"))
+    else:
+        home.enable()
     script = model.script("Question", *STEPS, "It will hold.")
     assert "It will hold." in ok(home.hermes("chat", "-Q", "-q", "Question"))
     found, read = map(json.loads, script.results)
@@ -168,8 +173,21 @@ def test_the_demo_runs_to_a_clean_audit():
     command = [sys.executable, ROOT / "scripts/demo.py"]
     output = ok(
         subprocess.run(
-            command, env={**os.environ, "PYTHONPATH": ROOT / "tests"}, capture_output=True, text=True
+            command,
+            env={**os.environ, "PYTHONPATH": ROOT / "tests", "HERMES_VENV": HERMES.parents[1]},
+            capture_output=True,
+            text=True,
         )
     )
     for words in ("stand-ins", "as_of was set to", "terminal is blocked", "byte-identical", "CLEAN"):
         assert words in output
+
+
+@hermes
+@pytest.mark.parametrize("as_of", [CUTOFF, None])
+def test_a_chat_searches_and_reads_by_name(home, model, as_of):
+    home.install()
+    script = model.script("Question", *STEPS)
+    ok(home.hermes("chat", "-Q", "-q", "Question", BACKSEARCH_AS_OF=as_of))
+    assert [json.loads(text)["success"] for text in script.results] == [True, True]
+    assert home.hermes("backsearch", "audit").returncode == (0 if as_of else 1)

@@ -4,7 +4,7 @@ from datetime import UTC, date, datetime, timedelta
 
 import pytest
 
-from helpers import CUTOFF, chat_request, fetch, search
+from helpers import CUTOFF, chat_request, fetch, is_blocked, search
 from hermes_backsearch.host import hermes, settings
 from hermes_backsearch.seal import hooks
 from standin import ROOT
@@ -117,7 +117,7 @@ def test_a_bad_setting_is_named_and_does_not_seal(service, env, variable, value)
     result = search()
     assert result["code"] == "not_configured"
     assert variable in result["error"]
-    assert hooks.pre_tool_call(tool_name="terminal", session_id="s") is None
+    assert not is_blocked("terminal")
 
 
 def test_a_bad_setting_does_not_lift_the_pin(configure):
@@ -129,7 +129,7 @@ def test_a_bad_setting_does_not_lift_the_pin(configure):
 
 def assert_fails_closed():
     assert search()["code"] == fetch()["code"] == "not_configured"
-    assert hooks.pre_tool_call(tool_name="terminal", session_id="s")["action"] == "block"
+    assert is_blocked("terminal")
     request = chat_request("Conversation started: Monday, June 01, 2026")
     assert "2026" not in str(hooks.llm_request(request=request, session_id="s")["request"])
 

@@ -3,7 +3,7 @@ import hashlib
 import httpx
 import pytest
 
-from helpers import CUTOFF, URL, chat_request, fetch, hit, ledger, restart, search, turn
+from helpers import CUTOFF, URL, chat_request, fetch, hit, is_blocked, ledger, restart, search, turn
 from hermes_backsearch.ledger import sessions
 from hermes_backsearch.ledger.audit import audit
 from hermes_backsearch.seal import hooks
@@ -58,7 +58,7 @@ def test_the_models_own_mistakes_are_reported_and_do_not_spoil(archive, env):
         search(as_of="2026-06-01")
         search()
         for name in ("terminal", "calculator", "backsearch"):
-            hooks.pre_tool_call(tool_name=name, session_id="s")
+            is_blocked(name)
     result = audit("s")
     assert (result.clean, result.reasons, result.cutoffs) == (True, [], [CUTOFF])
     assert (result.calls, result.billed_requests, result.clamped_dates) == (5, 1, 1)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from helpers import CUTOFF, URL, chat_request, fetch, ledger, restart, search, turn, urls
+from helpers import CUTOFF, URL, chat_request, fetch, is_blocked, ledger, restart, search, turn, urls
 from hermes_backsearch.ledger import store
 from hermes_backsearch.ledger.audit import audit
 from hermes_backsearch.seal import hooks
@@ -34,7 +34,7 @@ def sql(path, statement):
 
 def test_the_store_is_made_on_first_use_for_its_owner_alone(archive, path):
     with turn():
-        hooks.pre_tool_call(tool_name="terminal", session_id="s")
+        is_blocked("terminal")
     assert not audit(None).rows
     assert not path.parent.exists()
     search()
@@ -152,7 +152,7 @@ def test_an_unusable_store_is_left_untouched(archive, env, path, caplog, damage)
     assert search()["code"] == "store_failed"
     env(BACKSEARCH_CACHE=None, BACKSEARCH_AS_OF=CUTOFF, BACKSEARCH_ALLOW_TOOLS="terminal")
     assert search()["code"] == fetch()["code"] == "store_failed"
-    assert hooks.pre_tool_call(tool_name="terminal", session_id="s")["action"] == "block"
+    assert is_blocked("terminal")
     assert archive.billed == 3
     restart()
     assert path.read_bytes() == before

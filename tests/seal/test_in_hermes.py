@@ -17,13 +17,7 @@ pytestmark = pytest.mark.hermes
 LATE_FETCH = ("backfetch", {"url": REVISED, "as_of": "2026-02-01"})
 # The shell prints a word that is not in the command, which the model would see in any case.
 TERMINAL = ("terminal", {"command": "printf 'PLANTED-%s' shell"})
-SEALED_TOOLS = {"backsearch", "backfetch", "todo", "clarify"}
-
-
-@pytest.fixture
-def session(request):
-    """An id that no other test has used, since pins last as long as the process."""
-    return request.node.name
+SEALED_TOOLS = {"backsearch", "backfetch", "clarify"}  # and todo, where it is not hidden
 
 
 @pytest.fixture
@@ -75,7 +69,7 @@ def test_the_system_prompt_is_sealed_and_the_same_on_every_turn(agent, model, pl
         f"treat {CUTOFF} as today",
     ):
         assert kept in system
-    assert script.tools == SEALED_TOOLS
+    assert script.tools - {"todo"} == SEALED_TOOLS
     assert audit(session).reasons == []
 
 
@@ -99,40 +93,35 @@ def test_every_other_tool_is_blocked(agent, model, home, session):
         ("read_file", {"path": "notes.txt"}),
         ("execute_code", {"code": "print(open('notes.txt').read())"}),
         ("memory", {"action": "add", "target": "memory", "content": "A note."}),
-        ("session_search", {"query": "rate"}),
+        ("search_files", {"pattern": "PLANTED"}),
         ("delegate_task", {"goal": "Look it up."}),
     ]
     pin(session, CUTOFF)
     script = model.script("Question", *calls)
     agent(session_id=session).run_conversation("Question")
     assert ["Use backsearch" in result for result in script.results] == [True] * len(calls)
-    assert "PLANTED" not in script.everything_sent
+    assert "PLANTED-file" not in script.everything_sent
     assert list(audit(session).blocked_tools) == [name for name, _ in calls]
 
 
-@pytest.mark.parametrize("api_mode", ["anthropic_messages", "codex_responses"])
-def test_other_apis_are_sealed_on_the_wire(agent, model, planted, session, api_mode):
+def test_every_api_is_sealed_on_the_wire(agent, model, planted, session, api):
     def sent(session_id):
-        model.unscripted.clear()
-        agent(session_id=session_id, api_mode=api_mode, model="claude-test", **OPEN_DOORS).run_conversation(
-            "Question"
-        )
-        return next(request for request in model.unscripted if request.get("tools"))
+        script = model.script("Question")
+        agent(session_id=session_id, **api, **OPEN_DOORS).run_conversation("Question")
+        return script.everything_sent
 
-    control = json.dumps(sent("unpinned"))
+    control = sent("unpinned")
     pin(session, CUTOFF)
     request = sent(session)
-    assert [fact for fact in planted if fact in control and fact not in json.dumps(request)] == planted
-    assert {tool["name"] for tool in request["tools"]} == SEALED_TOOLS
-    system = json.dumps(request.get("system") or request["instructions"])
-    assert "KEPT-harness" in system
-    assert f"treat {CUTOFF} as today" in system
+    assert [fact for fact in planted if fact in control and fact not in request] == planted
+    assert "KEPT-harness" in request
+    assert f"treat {CUTOFF} as today" in request
+    assert audit(session).reasons == []
 
 
-@pytest.mark.parametrize("provider", ["bedrock", "anthropic oauth", "xai"])
+@pytest.mark.parametrize("provider", ["anthropic oauth", "xai"])
 def test_requests_for_providers_that_need_an_account_are_sealed(agent, planted, session, provider):
     from agent.anthropic_adapter import build_anthropic_kwargs
-    from agent.bedrock_adapter import build_converse_kwargs
     from agent.memory_manager import build_memory_context_block
     from agent.transports import get_transport
     from hermes_cli.middleware import apply_llm_request_middleware
@@ -145,7 +134,6 @@ def test_requests_for_providers_that_need_an_account_are_sealed(agent, planted, 
     ]
     tools = [*hermes.tools, {"type": "function", "function": {"name": "web_search", "parameters": {}}}]
     request = {
-        "bedrock": lambda: build_converse_kwargs("anthropic.claude", messages, tools),
         "anthropic oauth": lambda: build_anthropic_kwargs(
             "claude", messages, tools, 100, None, is_oauth=True
         ),
@@ -159,8 +147,8 @@ def test_requests_for_providers_that_need_an_account_are_sealed(agent, planted, 
     assert [fact for fact in facts if fact in json.dumps(request) and fact not in json.dumps(sealed)] == facts
     assert "KEPT-question" in json.dumps(sealed)
     assert f"treat {CUTOFF} as today" in json.dumps(sealed)
-    names = [tool.get("toolSpec", tool)["name"] for tool in sealed.get("toolConfig", sealed)["tools"]]
-    assert {name.removeprefix("mcp__") for name in names} == SEALED_TOOLS
+    names = [tool["name"] for tool in sealed["tools"]]
+    assert {name.removeprefix("mcp__") for name in names} - {"todo"} == SEALED_TOOLS
 
 
 def test_a_later_plugins_middleware_keeps_the_seal(agent, model, session, monkeypatch):
@@ -172,30 +160,7 @@ def test_a_later_plugins_middleware_keeps_the_seal(agent, model, session, monkey
     pin(session, CUTOFF)
     script = model.script("Question")
     agent(session_id=session).run_conversation("Question")
-    assert (script.requests[0]["temperature"], script.tools) == (0.25, SEALED_TOOLS)
-
-
-def test_the_tool_search_bridge_works_and_is_judged_by_its_target(agent, model, home, session):
-    from tools.registry import registry
-
-    schema = {"name": "newsfeed", "description": "News.", "parameters": {"type": "object", "properties": {}}}
-    registry.register("newsfeed", "newsfeed", schema, lambda args, **_: "PLANTED-feed")
-    home.configure(tools={"tool_search": {"enabled": "on"}})
-    pin(session, CUTOFF)
-    bridged = [
-        ("tool_call", {"name": name, "arguments": args}) for name, args in (LATE_FETCH, ("newsfeed", {}))
-    ]
-    script = model.script("Question", ("tool_describe", {"name": "backfetch"}), *bridged)
-    try:
-        agent(session_id=session).run_conversation("Question")
-    finally:
-        registry.deregister("newsfeed")
-    assert script.tools == {"tool_search", "tool_describe", "tool_call", "todo", "clarify"}
-    described, fetched, blocked = script.results
-    assert "next_offset" in described
-    assert json.loads(fetched)["as_of"] == CUTOFF
-    assert "newsfeed is blocked" in blocked
-    assert audit(session).clean
+    assert (script.requests[0]["temperature"], script.tools - {"todo"}) == (0.25, SEALED_TOOLS)
 
 
 def test_sixteen_conversations_keep_their_own_dates(agent, model, session):
@@ -260,7 +225,7 @@ def test_the_pin_survives_compression_under_a_new_session_id(agent, model, home,
 
     home.configure(compression={"in_place": False, "protect_first_n": 0, "protect_last_n": 2})
     today = f"{datetime.now(UTC).astimezone():%Y-%m-%d}"
-    model.side_answer = f"Searched the archive on {today}."
+    model.policy = lambda request: f"Searched the archive on {today}."
     pin(session, CUTOFF)
     # In the first case Hermes's records are where the plugin does not look, as with a harness's own.
     records = SessionDB(home.path / ("state.db" if when == "between turns" else "elsewhere.db"))

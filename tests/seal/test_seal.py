@@ -4,10 +4,10 @@ from datetime import date
 
 import pytest
 
-from helpers import CUTOFF, chat_request, search, turn
+from helpers import CUTOFF, chat_request, is_blocked, search, turn
 from hermes_backsearch.ledger import sessions
 from hermes_backsearch.ledger.audit import audit
-from hermes_backsearch.seal import hooks
+from hermes_backsearch.seal import gate, hooks
 from hermes_backsearch.seal import request as seal
 
 PIN = date(2026, 1, 15)
@@ -15,11 +15,7 @@ TODAY = date(2026, 6, 3)
 
 
 def sealed(request):
-    return seal.sealed(request, PIN, {TODAY}, lambda name: name == "backsearch")
-
-
-def is_blocked(tool, args=None, **ids):
-    return hooks.pre_tool_call(tool_name=tool, args=args or {}, **ids) is not None
+    return seal.sealed(request, PIN, {TODAY})
 
 
 @pytest.mark.parametrize(
@@ -27,11 +23,13 @@ def is_blocked(tool, args=None, **ids):
     [
         *(
             (name, {}, False)
-            for name in ("backsearch", "backfetch", "todo", "clarify", "tool_search", "calc_sum")
+            for name in ("backsearch", "backfetch", "todo", "todo_list", "clarify", "tool_search", "calc_sum")
         ),
         *((name, {}, True) for name in ("terminal", "invented_next_year", "Backsearch", "mcp__todo")),
         ("tool_call", {"name": "backfetch"}, False),
         ("tool_call", {"name": "web_search"}, True),
+        ("tool_call", {"name": "backfetch", "calls": [{"name": "calc_sum"}, {"name": "web_search"}]}, True),
+        ("tool_call", {"calls": '{"name": "web_search"}'}, True),
     ],
 )
 def test_only_listed_tools_run_under_a_pin(env, tool, args, blocked):
@@ -68,13 +66,13 @@ def test_conversations_that_share_a_task_id_stay_apart():
 def test_a_fault_in_the_seal_blocks_and_spoils(monkeypatch):
     sessions.pin("s", CUTOFF)
     with turn():
-        monkeypatch.setattr(hooks, "_may_use", lambda profile: 1 / 0)
+        monkeypatch.setattr(gate, "_allows", lambda *_: 1 / 0)
         assert is_blocked("todo", session_id="s")
-        request = {**chat_request("A secret."), "tools": [{"type": "web_search"}]}
+        request = {**chat_request("A secret."), "tools": [{"name": "terminal"}]}
         sent = hooks.llm_request(request=request, session_id="s")["request"]
     assert set(sent) == {"model", "messages"}
     assert "secret" not in str(sent)
-    assert audit("s").reasons == ["the seal hit a fault (ZeroDivisionError)"]
+    assert "the seal hit a fault (ZeroDivisionError)" in audit("s").reasons
 
 
 def test_a_memory_that_imitates_the_date_line_does_not_end_the_block():
@@ -92,7 +90,7 @@ def test_a_summary_loses_the_days_of_the_conversation_and_keeps_other_dates():
     request = chat_request("Conversation started: Monday, June 01, 2026")
     summary = "[CONTEXT COMPACTION] On {} and {}; due 2026-03-31. --- END OF CONTEXT SUMMARY 2026-06-03"
     request["messages"][1]["content"] = summary.format("2026-06-02", "June 3, 2026")
-    assert seal.user_texts(sealed(request)) == [summary.format(CUTOFF, CUTOFF)]
+    assert sealed(request)["messages"][1]["content"] == summary.format(CUTOFF, CUTOFF)
 
 
 def test_a_providers_tool_is_dropped_whatever_its_name():
@@ -101,4 +99,5 @@ def test_a_providers_tool_is_dropped_whatever_its_name():
         "tools": [{"type": "web_search_20250305", "name": "backsearch"}],
         "tool_choice": "auto",
     }
-    assert set(sealed(request)) == {"model", "messages"}
+    sessions.pin("s", CUTOFF)
+    assert set(hooks.llm_request(request, session_id="s")["request"]) == {"model", "messages"}

@@ -1,0 +1,177 @@
+"""Where things are in a request to the model, and in its reply, in each API that Hermes speaks.
+
+API        System prompt                  Messages  A call                 Its result
+chat       a system or developer message  messages  tool_calls[].function  a tool message
+Anthropic  system                         messages  a tool_use block       a tool_result block
+Responses  instructions                   input     a function_call item   a function_call_output item
+Bedrock    system                         messages  a toolUse block        a toolResult block
+"""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+Request = dict[str, Any]
+
+OAUTH_PREFIX = "mcp__"
+"""Starts the name of every tool that is sent with an Anthropic subscription."""
+
+
+@dataclass
+class Text:
+    """One text of a request, which can be edited in place."""
+
+    role: str
+    """system, user, assistant or tool."""
+    holder: dict[str, Any]
+    field: str
+    call_id: str = ""
+
+    @property
+    def value(self) -> str:
+        return str(self.holder[self.field])
+
+    @value.setter
+    def value(self, text: str) -> None:
+        self.holder[self.field] = text
+
+
+@dataclass
+class ToolCall:
+    """One call, in a request's history (dicts) or in a reply (objects)."""
+
+    id: str
+    holder: Any
+    field: str
+
+    @property
+    def name(self) -> str:
+        return str(_get(self.holder, "name") or "").removeprefix(OAUTH_PREFIX)
+
+    @property
+    def arguments(self) -> dict[str, Any] | None:
+        """None if they are not a JSON object."""
+        given = parsed(_get(self.holder, self.field) or {})
+        return given if isinstance(given, dict) else None
+
+    def rewrite(self, name: str, arguments: dict[str, Any] | None = None) -> None:
+        put = dict.__setitem__ if isinstance(self.holder, dict) else setattr
+        put(self.holder, "name", name)
+        if arguments is not None:
+            as_text = json.dumps(arguments, ensure_ascii=False, separators=(",", ":"))
+            put(self.holder, self.field, as_text if self.field == "arguments" else arguments)
+
+
+def parsed(value: object) -> object:
+    """A value that may have been sent as JSON text; None if that text is broken."""
+    try:
+        return json.loads(value.strip() or "{}") if isinstance(value, str) else value
+    except (ValueError, RecursionError):
+        return None
+
+
+def messages_field(request: Request) -> str:
+    return "input" if "input" in request else "messages"
+
+
+def messages(request: Request) -> list[dict[str, Any]]:
+    found: list[dict[str, Any]] = request[messages_field(request)]
+    return found
+
+
+def user_message(request: Request, text: str) -> dict[str, Any]:
+    return {"role": "user", "content": [{"text": text}] if "modelId" in request else text}
+
+
+def texts(request: Request, *roles: str) -> list[Text]:
+    """In the order in which the model reads them. Images and signed reasoning are not texts."""
+    found = [text for field in ("system", "instructions") for text in _texts("system", request, field)]
+    found += [text for message in messages(request) for text in message_texts(message)]
+    return [text for text in found if not roles or text.role in roles]
+
+
+def message_texts(message: dict[str, Any]) -> Iterator[Text]:
+    if message.get("type") == "function_call_output":
+        return _texts("tool", message, "output", message.get("call_id", ""))
+    role = message.get("role", "assistant").replace("developer", "system")
+    return _texts(role, message, "content", message.get("tool_call_id", ""))
+
+
+def calls(message: Any) -> Iterator[ToolCall]:
+    if _get(message, "type") == "function_call":
+        yield ToolCall(_get(message, "call_id"), message, "arguments")
+    for call in _list(message, "tool_calls"):
+        yield ToolCall(_get(call, "id"), _get(call, "function"), "arguments")
+    for block in (*_list(message, "content"), *_list(message, "bedrock_content_blocks")):
+        if _get(block, "type") == "tool_use":
+            yield ToolCall(_get(block, "id"), block, "input")
+        elif use := _get(block, "toolUse"):
+            yield ToolCall(_get(use, "toolUseId"), use, "input")
+
+
+def reply_calls(reply: Any) -> list[ToolCall]:
+    return [call for message in _reply_messages(reply) for call in calls(message)]
+
+
+def tools(request: Request) -> list[dict[str, Any]]:
+    return list((request.get("toolConfig") or request).get("tools") or ())
+
+
+def set_tools(request: Request, offered: list[dict[str, Any]]) -> None:
+    if any(map(tool_name, offered)):
+        (request.get("toolConfig") or request)["tools"] = offered
+    else:  # providers refuse an empty list
+        for field in ("tools", "toolConfig", "tool_choice", "parallel_tool_calls"):
+            request.pop(field, None)
+
+
+def definition(tool: dict[str, Any]) -> dict[str, Any]:
+    """The part of a tool that has its name and description."""
+    found: dict[str, Any] = tool.get("function") or tool.get("toolSpec") or tool
+    return found
+
+
+def tool_name(tool: dict[str, Any]) -> str | None:
+    """As it is sent. None for a tool that the provider runs itself."""
+    if tool.get("type", "function") not in ("function", "custom"):
+        return None
+    name: str | None = definition(tool).get("name")
+    return name
+
+
+def tool_like(example: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any]:
+    """A tool with this name, description and parameters, written as the example is."""
+    prefix = OAUTH_PREFIX if str(tool_name(example)).startswith(OAUTH_PREFIX) else ""
+    named = {"name": prefix + schema["name"], "description": schema["description"]}
+    if "toolSpec" in example:
+        return {"toolSpec": named | {"inputSchema": {"json": schema["parameters"]}}}
+    if "input_schema" in example:
+        return named | {"input_schema": schema["parameters"]}
+    named["parameters"] = schema["parameters"]
+    return {"type": "function", "function": named} if "function" in example else example | named
+
+
+def _texts(role: str, holder: dict[str, Any], field: str, call_id: str = "") -> Iterator[Text]:
+    if isinstance(holder.get(field), str):
+        yield Text(role, holder, field, call_id)
+    for block in _list(holder, field):
+        if block.get("type") == "tool_result":
+            yield from _texts("tool", block, "content", block.get("tool_use_id", ""))
+        elif result := block.get("toolResult"):
+            yield from _texts("tool", result, "content", result.get("toolUseId", ""))
+        else:
+            yield from _texts(role, block, "text", call_id)
+
+
+def _reply_messages(reply: Any) -> list[Any]:
+    return [reply, *_list(reply, "output"), *(_get(choice, "message") for choice in _list(reply, "choices"))]
+
+
+def _get(holder: Any, field: str) -> Any:
+    return holder.get(field) if isinstance(holder, dict) else getattr(holder, field, None)
+
+
+def _list(holder: Any, field: str) -> list[Any]:
+    value = _get(holder, field)
+    return value if isinstance(value, list) else []
