@@ -1,23 +1,21 @@
-"""BackSearch over HTTP: retries, limits and typed replies. Knows nothing of Hermes."""
+"""BackSearch over HTTP: POST, retry, and status to error. Knows nothing of Hermes."""
 
 import json
-import os
 import random
 import re
 import threading
-import unicodedata
 import zlib
 from collections.abc import Callable
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
-from functools import lru_cache
+from http.cookiejar import CookieJar, DefaultCookiePolicy
 from typing import Any, TypeVar
 
 import httpx
 
+from .base import process
 from .base.deadline import Deadline
 from .base.errors import ToolError
-from .base.replies import Page, SearchReply, page_from_wire
 from .base.text import clip, encodable, redact
 
 T = TypeVar("T")
@@ -32,57 +30,26 @@ MAX_CONNECTIONS = 256
 MAX_REPLY_BYTES = 20_000_000
 MAX_MESSAGE_CHARS = 300
 
+_HEADERS = {"accept": "application/json", "accept-encoding": "gzip", "user-agent": "hermes-plugin-backsearch"}
 _RETRIED_STATUSES = frozenset({429, 500, 502, 503, 504})
+
+transport: httpx.BaseTransport | None = None
+"""Stands in for the network, in tests."""
 
 _pool: httpx.Client | None = None
 _pool_lock = threading.Lock()
-_parsed_url = lru_cache(maxsize=16)(httpx.URL)
 
 
 class Client:
-    """One tool call's requests. Cheap to make: the connections belong to a pool that all calls share."""
+    """One lookup's requests. Cheap to make: the connections belong to a pool that all calls share."""
 
     def __init__(self, base_url: str, key: str, deadline: Deadline) -> None:
         self._base_url = base_url
         self._key = key
         self._deadline = deadline
-        self._count_lock = threading.Lock()
         self.billed = 0
 
-    def search(self, request: dict[str, Any]) -> SearchReply:
-        try:
-            return self._search_twice_if_degraded(request)
-        except ToolError as error:
-            query = _without_punctuation(request["query"])
-            refused = error.status == 400 and "invalid query" in error.cause.lower()
-            if not refused or query == request["query"] or len(query) < 2:
-                raise
-        reply = self._search_twice_if_degraded({**request, "query": query})
-        reply.simplified_query = query
-        return reply
-
-    def fetch(self, request: dict[str, Any]) -> Page | None:
-        """The capture of exactly this URL, or None."""
-        try:
-            return self._post("/fetch", request, lambda body: page_from_wire(body, request["url"]))
-        except ToolError as error:
-            if error.status == 404:
-                return None
-            raise
-
-    def _search_twice_if_degraded(self, request: dict[str, Any]) -> SearchReply:
-        first = self._post("/search", request, SearchReply.from_wire)
-        if not first.degraded:
-            return first
-        try:
-            second = self._post("/search", request, SearchReply.from_wire)
-        except ToolError:
-            if first.hits:
-                return first
-            raise
-        return first if second.degraded and len(first.hits) > len(second.hits) else second
-
-    def _post(self, path: str, request: dict[str, Any], parse: Callable[[dict[str, Any]], T]) -> T:
+    def post(self, path: str, request: dict[str, Any], parse: Callable[[dict[str, Any]], T]) -> T:
         attempt = 0
         while True:
             attempt += 1
@@ -109,30 +76,16 @@ class Client:
     def _send(self, path: str, body: dict[str, Any]) -> tuple[httpx.Response, str]:
         left = self._deadline.remaining()
         timeout = httpx.Timeout(min(left, READ_SECONDS), connect=min(left, CONNECT_SECONDS))
-        request = httpx.Request(
-            "POST",
-            _parsed_url(self._base_url + path),
-            json=body,
-            headers={
-                "x-api-key": self._key,
-                "accept": "application/json",
-                "accept-encoding": "gzip",
-                "user-agent": "hermes-plugin-backsearch",
-            },
-            extensions={"timeout": timeout.as_dict()},
-        )
-        response = _shared_pool().send(request, stream=True, follow_redirects=False)
-        try:
-            if response.status_code == 200:
-                with self._count_lock:
-                    self.billed += 1
-            return response, redact(self._read(response), self._key)
-        except ToolError:
-            if response.status_code == 200:
-                raise
-            return response, ""  # the status says enough
-        finally:
-            response.close()
+        headers = {**_HEADERS, "x-api-key": self._key}
+        url = self._base_url + path
+        with _shared_pool().stream("POST", url, json=body, headers=headers, timeout=timeout) as response:
+            self.billed += response.status_code == 200
+            try:
+                return response, redact(self._read(response), self._key)
+            except ToolError:
+                if response.status_code == 200:
+                    raise
+                return response, ""  # the status says enough
 
     def _read(self, response: httpx.Response) -> str:
         # Inflated here because httpx would inflate each chunk whole, however large it turned out.
@@ -152,16 +105,6 @@ class Client:
         return body.decode("utf-8-sig", "replace")
 
 
-class _NoCookies(httpx.Cookies):
-    def extract_cookies(self, response: httpx.Response) -> None:
-        pass
-
-
-class _Pool(httpx.Client):
-    # The pool serves every profile, so it must remember nothing about any of them.
-    cookies = _NoCookies()  # type: ignore[override]
-
-
 def _shared_pool() -> httpx.Client:
     global _pool
     with _pool_lock:
@@ -171,22 +114,23 @@ def _shared_pool() -> httpx.Client:
                 max_keepalive_connections=MAX_CONNECTIONS,
                 keepalive_expiry=KEEP_ALIVE_SECONDS,
             )
+            # The pool serves every profile, so it must remember nothing about any of them.
+            no_cookies = CookieJar(DefaultCookiePolicy(allowed_domains=[]))
             try:
-                _pool = _Pool(limits=limits)
+                _pool = httpx.Client(limits=limits, cookies=no_cookies, transport=transport)
             except (ValueError, OSError, ImportError, httpx.InvalidURL) as error:
                 cause = f"HTTPS_PROXY, NO_PROXY or SSL_CERT_FILE cannot be used ({type(error).__name__})."
                 raise ToolError("unavailable", cause) from None
         return _pool
 
 
-def _forget_pool() -> None:
-    global _pool
-    _pool = None
-
-
-# Two processes reading one socket would get each other's answers, for other dates.
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_forget_pool)
+@process.forgets
+def _forget_pool(forked: bool) -> None:
+    # Two processes reading one socket would get each other's answers, for other dates.
+    global _pool, _pool_lock
+    if _pool and not forked:
+        _pool.close()
+    _pool, _pool_lock = None, threading.Lock()
 
 
 def _parse(text: str, parse: Callable[[dict[str, Any]], T]) -> T:
@@ -251,11 +195,3 @@ def _retry_after(response: httpx.Response) -> float:
         return (moment.replace(tzinfo=moment.tzinfo or UTC) - datetime.now(UTC)).total_seconds()
     except (ValueError, OverflowError):
         return 0.0
-
-
-def _without_punctuation(query: str) -> str:
-    def replace(match: re.Match[str]) -> str:
-        return match[0] if unicodedata.category(match[0]).startswith("M") else " "
-
-    # Decimal points and the vowel signs of Indic scripts are part of their words.
-    return " ".join(re.sub(r"(?!(?<=\d)\.\d)[\W_]", replace, query).split())

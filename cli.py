@@ -11,9 +11,11 @@ from .base.errors import ToolError
 from .base.text import encodable
 from .host import settings
 from .ledger import store
-from .ledger.audit import Audit, audit, audit_all
+from .ledger.audit import Audit, audit_all, audit_session
 from .lookup.results import Result
 from .schemas import Arguments, FetchArguments, SearchArguments
+
+HELP = "Search the web archive, check the setup, or audit a backtest"
 
 # Control characters other than tab and newline, and the marks that reorder text.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
@@ -52,7 +54,7 @@ def _add_tool(parser: ArgumentParser, model: type[Arguments]) -> None:
 
 def _call(model: type[Arguments], options: Namespace) -> bool:
     given = {name: value for name in model.model_fields if (value := getattr(options, name)) is not None}
-    text = getattr(tools, model.tool)(given)
+    text = tools.HANDLERS[model.tool](given)
     result = json.loads(text)
     _show(text if options.json else _readable(result))
     return bool(result["success"])
@@ -121,7 +123,8 @@ def _store_state(path: str) -> tuple[str, str | None]:
 
 
 def _audit(options: Namespace) -> bool:
-    audits = audit_all() if options.all else [audit(options.session)]
+    path = settings.load().store_path
+    audits = audit_all(path) if options.all else [audit_session(path, options.session)]
     if options.json:
         _show(json.dumps([asdict(each) for each in audits] if options.all else asdict(audits[0]), indent=2))
     elif options.all:

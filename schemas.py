@@ -1,7 +1,4 @@
-"""What the model may send, and the tool schemas made from it.
-
-Hermes is given the schemas from schemas.json, which scripts/schemas writes from these models.
-"""
+"""What the model may send, and the tool schemas made from it."""
 
 from collections.abc import Callable
 from contextlib import suppress

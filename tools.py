@@ -8,16 +8,17 @@ from datetime import date
 from typing import Any, TypeVar
 
 from .base.deadline import Deadline
-from .base.errors import ToolError
+from .base.errors import ToolError, or_raise
 from .base.replies import Page
 from .base.text import clip, is_blank, redact
 from .host import hermes
-from .ledger import sessions
 from .ledger.recorder import Recorder
+from .ledger.rows import CallRow
 from .lookup import results
-from .lookup.call import Call, Entry
-from .lookup.lookups import BLOCKED, Fetch, Search
+from .lookup.call import Call, failure_of
+from .lookup.fetch import read_pages
 from .lookup.results import Result, add_note
+from .lookup.search import search
 from .schemas import FetchArguments, SearchArguments
 
 log = logging.getLogger(__name__)
@@ -42,55 +43,43 @@ HANDLERS = {"backsearch": backsearch, "backfetch": backfetch}
 
 def _handle(model: type[A], fill: Callable[[Call, A, Result], None], given: Any, ids: dict[str, Any]) -> str:
     started = time.monotonic()
-    recorder = Recorder(sessions.resolve(ids.get("session_id"), ids.get("task_id")))
-    entry, pin, key = Entry(model.tool), recorder.pin, ""
+    recorder = Recorder(ids)
+    row, pin, key = CallRow(tool=model.tool), recorder.pin, ""
     try:
         key = recorder.profile.usable_key()
         args = model.parse(given, pin)
         as_of = min(args.as_of, pin or date.max)
-        entry.as_of = as_of.isoformat()
-        entry.requested_as_of = None if is_blank(given.get("as_of")) else args.as_of.isoformat()
-        result: Result = {"success": True, "as_of": entry.as_of}
-        if entry.requested_as_of != entry.as_of:
+        row.as_of = as_of.isoformat()
+        row.requested_as_of = None if is_blank(given.get("as_of")) else args.as_of.isoformat()
+        result: Result = {"success": True, "as_of": row.as_of}
+        if row.requested_as_of != row.as_of:
             add_note(result, f"as_of was set to {as_of}, the cutoff that this conversation is pinned to.")
         recorder.check()
-        fill(Call(recorder, entry, as_of, key), args, result)
+        fill(Call(recorder, row, as_of, key), args, result)
     except Exception as error:
         failure = _as_tool_error(error)
-        entry.outcome = failure.code
-        entry.add_failure(failure)
+        row.outcome = failure.code
+        row.failures.append(failure_of(failure))
         result = results.failure(failure, pin)
 
-    entry.arguments, entry.seconds = _recordable(given, key), round(time.monotonic() - started, 4)
+    row.arguments, row.seconds = _recordable(given, key), round(time.monotonic() - started, 4)
     try:
-        recorder.add_row("call", **vars(entry))
+        recorder.add(row)
     except Exception as error:  # under a pin, what cannot be recorded is not shown
         result = results.failure(_as_tool_error(error), pin)
     return results.serialise(result)
 
 
 def _search(call: Call, args: SearchArguments, result: Result) -> None:
-    screen = call.screen
-    request: dict[str, Any] = {"query": args.query, "as_of": result["as_of"], "k": args.k}
-    # The service is told of the user's blocked domains too, so that they do not use up the k places.
-    if args.allowed_domains:
-        request["allowed_domains"] = [name for name in args.allowed_domains if not screen.blocks(name)]
-        if not request["allowed_domains"]:
-            raise ToolError("blocked", BLOCKED)
-    elif unwanted := [*args.blocked_domains, *screen.blocked_domains]:
-        request["blocked_domains"] = list(dict.fromkeys(unwanted))
-    if screen.corpus:
-        request["corpus"] = list(screen.corpus)
-
-    reply = call.look_up(Search(request))
+    reply = search(call, args.query, args.k, args.allowed_domains, args.blocked_domains)
     if reply.simplified_query:
         add_note(result, "The archive refused the query's punctuation, so it was searched without it.")
     if reply.degraded:
-        result["partial"] = call.entry.partial = True
+        result["partial"] = call.row.partial = True
         add_note(result, "Part of the archive did not answer, so hits may be missing. Trying again may help.")
     if not reply.hits:
         add_note(result, "The archive answered, and has no hits for this query as of this date.")
-        if screen.as_of < NEWS_ARCHIVE_START:
+        if call.as_of < NEWS_ARCHIVE_START:
             add_note(result, "The news archive starts in December 2025, so this does not mean no news.")
     result["hits"] = results.merged_hits(reply.hits)[: args.k]
     pages = _read(call, result["hits"][: args.read_top], args.query) if args.read_top else {}
@@ -100,19 +89,18 @@ def _search(call: Call, args: SearchArguments, result: Result) -> None:
     crawl_dates = {hit.url: hit.crawl_date for hit in reversed(reply.hits)}
     for hit in result["hits"]:
         for url in (hit["url"], *hit.get("also_at", ())):
-            call.entry.add_delivery(url, crawl_dates[url], hit["snippet"])
+            call.note_delivery(url, crawl_dates[url], hit["snippet"])
         if page := pages.get(hit["url"]):
-            call.entry.add_delivery(page.url, page.crawl_date, hit["text"])
+            call.note_delivery(page.url, page.crawl_date, hit["text"])
 
 
 def _read(call: Call, hits: list[Result], query: str) -> dict[str, Page]:
     """Add `text` or `unread` to each hit. Returns the pages that were read, by their hit's URL."""
-    fetches = [Fetch({"url": hit["url"], "as_of": call.entry.as_of}) for hit in hits]
     read = []
-    for hit, page in zip(hits, call.look_up_all(fetches), strict=True):
+    for hit, page in zip(hits, read_pages(call, [hit["url"] for hit in hits]), strict=True):
         if isinstance(page, ToolError):
             hit["unread"] = page.code
-            call.entry.add_failure(page)
+            call.row.failures.append(failure_of(page))
         else:
             read.append((hit, page))
     _interruptibly(lambda: results.add_texts(read, query))
@@ -120,25 +108,20 @@ def _read(call: Call, hits: list[Result], query: str) -> dict[str, Page]:
 
 
 def _fetch(call: Call, args: FetchArguments, result: Result) -> None:
-    if call.screen.blocks(args.url):
-        raise ToolError("blocked", BLOCKED)
     question = "" if args.offset else args.prompt
     # The service's summary is written by a model, which may know what came after a pin.
-    summarise = bool(question) and not call.screen.pinned
-    request: dict[str, Any] = {"url": args.url, "as_of": result["as_of"]}
-    if summarise:
-        request |= {"summarize": True, "prompt": question}
-    page = call.look_up(Fetch(request))
+    summarise = bool(question) and not call.pinned
+    page = or_raise(read_pages(call, [args.url], question if summarise else "")[0])
     fields = _interruptibly(lambda: results.page_fields(page, question, args.offset, summarise=summarise))
     if note := fields.pop("note", None):
         add_note(result, note)
     result |= fields
-    call.entry.add_delivery(page.url, page.crawl_date, result["text"])
+    call.note_delivery(page.url, page.crawl_date, result["text"])
 
 
 def _interruptibly(job: Callable[[], T]) -> T:
     """Passages from a huge page take seconds. They get time of their own, since the page is paid for."""
-    return Deadline(hermes.is_interrupted).run(job)
+    return or_raise(Deadline(hermes.is_interrupted).run_all([job])[0])
 
 
 def _as_tool_error(error: Exception) -> ToolError:

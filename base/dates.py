@@ -4,7 +4,6 @@ import re
 import unicodedata
 from collections.abc import Callable
 from datetime import UTC, date, datetime
-from functools import lru_cache
 
 # Spelled out here because strptime and strftime follow the process's locale.
 _MONTHS = "January February March April May June July August September October November December".split()  # noqa: SIM905
@@ -56,7 +55,6 @@ def parse_day(value: object) -> date:
     raise ValueError("must be one full date, with year, month and day")
 
 
-@lru_cache(maxsize=1_024)
 def utc_day(timestamp: str | None) -> date | None:
     """The UTC day of an ISO 8601 timestamp, or None if it cannot be read for certain."""
     text = (timestamp or "").strip().upper()

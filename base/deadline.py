@@ -1,11 +1,9 @@
-"""The time limit of one tool call, and the worker threads that let it be kept."""
+"""The time limit of one tool call, and the threads that let it be kept."""
 
-import os
-import queue
 import threading
 import time
 from collections.abc import Callable, Sequence
-from functools import partial
+from concurrent.futures import Future, wait
 from typing import TypeVar
 
 from .errors import ToolError
@@ -14,7 +12,6 @@ T = TypeVar("T")
 
 CALL_SECONDS = 90.0
 POLL_SECONDS = 0.05
-MAX_IDLE_WORKERS = 32
 # A worker that times out by itself may still have a partial answer to hand over.
 _GRACE_SECONDS = 0.2
 
@@ -41,69 +38,36 @@ class Deadline:
         if self._interrupted():
             raise ToolError("interrupted", "The user interrupted this call.")
 
-    def run(self, job: Callable[[], T]) -> T:
-        (outcome,) = self.run_all([job])
-        if isinstance(outcome, ToolError):
-            raise outcome
-        return outcome
-
     def run_all(self, jobs: Sequence[Callable[[], T]]) -> list[T | ToolError]:
         """Run the jobs at once and return their outcomes in order; an unfinished one has timed out.
 
         httpx blocks in reads, so the caller waits here instead, where it can see an interrupt.
         """
-        finished: queue.SimpleQueue[tuple[int, T | Exception]] = queue.SimpleQueue()
-
-        def work(index: int) -> None:
-            try:
-                finished.put((index, jobs[index]()))
-            except Exception as error:
-                finished.put((index, error))
-
-        outcomes: dict[int, T | ToolError] = {}
+        self.check_interrupt()
+        futures = [_started(job) for job in jobs]
         try:
-            self.check_interrupt()
-            for index in range(len(jobs)):
-                _start(partial(work, index))
-            while len(outcomes) < len(jobs):
-                try:
-                    index, outcome = finished.get(timeout=POLL_SECONDS)
-                except queue.Empty:
-                    self.check_interrupt()
-                    if time.monotonic() > self._end + _GRACE_SECONDS:
-                        break
-                    continue
-                if isinstance(outcome, Exception) and not isinstance(outcome, ToolError):
-                    raise outcome
-                outcomes[index] = outcome
+            while wait(futures, POLL_SECONDS).not_done and time.monotonic() < self._end + _GRACE_SECONDS:
+                self.check_interrupt()
+            return [future.result() if future.done() else _timed_out() for future in futures]
         finally:
-            if len(outcomes) < len(jobs):
+            if not all(future.done() for future in futures):
                 self._abandoned.set()
-        return [outcomes[index] if index in outcomes else _timed_out() for index in range(len(jobs))]
 
 
-# Not a ThreadPoolExecutor: Python would wait for its blocked threads at exit, and they would fill it.
-_Inbox = queue.SimpleQueue[Callable[[], None]]
-_idle_workers: list[_Inbox] = []
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_idle_workers.clear)
+def _started(job: Callable[[], T]) -> Future[T | ToolError]:
+    future: Future[T | ToolError] = Future()
 
+    def work() -> None:
+        try:
+            future.set_result(job())
+        except ToolError as error:
+            future.set_result(error)
+        except Exception as error:
+            future.set_exception(error)
 
-def _start(job: Callable[[], None]) -> None:
-    try:
-        inbox = _idle_workers.pop()
-    except IndexError:
-        inbox = _Inbox()
-        threading.Thread(target=_serve, args=(inbox,), name="backsearch", daemon=True).start()
-    inbox.put(job)
-
-
-def _serve(inbox: _Inbox) -> None:
-    while True:
-        inbox.get()()
-        if len(_idle_workers) >= MAX_IDLE_WORKERS:
-            return
-        _idle_workers.append(inbox)
+    # A daemon, since Python would wait at exit for a pool's thread that is blocked in a read.
+    threading.Thread(target=work, name="backsearch", daemon=True).start()
+    return future
 
 
 def _timed_out() -> ToolError:

@@ -1,6 +1,8 @@
 """The one exception that becomes a tool's error result."""
 
-from typing import Literal
+from typing import Literal, TypeVar
+
+T = TypeVar("T")
 
 Code = Literal[
     "invalid_arguments",
@@ -52,3 +54,9 @@ class ToolError(Exception):
         self.code: Code = code
         self.cause = cause
         self.status = status
+
+
+def or_raise(outcome: T | ToolError) -> T:
+    if isinstance(outcome, ToolError):
+        raise outcome
+    return outcome

@@ -63,9 +63,11 @@ class SearchReply(BaseModel):
 
 
 class Capture(BaseModel):
-    """A fetch's outcome: each redirect on the way, then the page. Empty if the URL is not archived."""
+    """What is archived at a URL: one page, or none. Stores of format 1 hold a whole chain of redirects."""
 
     pages: list[Page]
+    leads_on: bool = False
+    """Whether the page is a redirect that is still to be followed."""
 
 
 def page_from_wire(body: dict[str, Any], asked: str) -> Page:

@@ -10,7 +10,7 @@ _MIN_SECRET_CHARS = 6
 
 def encodable(text: str) -> str:
     """Replace lone surrogates, which JSON allows and UTF-8 does not. The length is kept."""
-    return text if text.isascii() else _SURROGATE.sub("\ufffd", text)
+    return _SURROGATE.sub("\ufffd", text)
 
 
 def is_blank(value: object) -> bool:

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Iterable
-from functools import lru_cache
 from itertools import product
 from urllib.parse import quote, unquote
 
@@ -87,7 +86,6 @@ def _split(url: str) -> tuple[str, ...]:
     return match.groups()
 
 
-@lru_cache(maxsize=1_024)
 def _canonical(authority: str) -> str:
     try:
         host = unquote(re.sub(r":\d*$", "", authority)).rstrip(".").encode("idna").decode()

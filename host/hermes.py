@@ -13,6 +13,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from dotenv import dotenv_values
+
 log = logging.getLogger(__name__)
 
 _OUR_LINE = re.compile(r"^[ \t]*(?:export[ \t]+)?((?:BACKSEARCH|OPENREWARD)_\w+)[ \t]*=?(.*)", re.MULTILINE)
@@ -40,12 +42,9 @@ def config() -> Mapping[str, Any]:
 
 
 def dotenv(profile: Path | str) -> dict[str, str]:
-    path = os.path.join(profile, ".env")
-    if not os.path.isfile(path):
-        return {}
-    # Compared by content: a new key is as long as the old one, and may be written in the same clock tick.
-    with open(path, "rb", buffering=0) as file:
-        return _parse_dotenv(file.read())
+    path = Path(profile, ".env")
+    # Cached by content: a new key is as long as the old one, and may be written in the same clock tick.
+    return _parse_dotenv(path.read_bytes()) if path.is_file() else {}
 
 
 def variables(profile: Path, in_dotenv: dict[str, str], prefixes: tuple[str, ...]) -> dict[str, Variable]:
@@ -127,18 +126,27 @@ def parent_session(session_id: str) -> str | None:
     return parent
 
 
-def loaded_plugin(*, discover: bool) -> ModuleType | None:
+def loaded_plugin() -> ModuleType | None:
     """The copy of this package that Hermes loaded, which for a folder install is not the imported one."""
-    if discover and (plugins := _optional("hermes_cli.plugins")):
-        plugins.discover_plugins()
     tools = sys.modules.get("tools.registry")
     entry = tools.registry.get_entry("backsearch") if tools else None
-    module = sys.modules.get(entry.handler.__module__) if entry else None
+    package = sys.modules.get(entry.handler.__module__.removesuffix(".tools")) if entry else None
     # Another plugin has tools of the same names.
-    return module if hasattr(module, "pin") else None
+    return package if hasattr(package, "pin") else None
 
 
-def why_not_loaded() -> str:
+def require_plugin() -> ModuleType:
+    if plugins := _optional("hermes_cli.plugins"):
+        plugins.discover_plugins()
+    if loaded := loaded_plugin():
+        return loaded
+    raise RuntimeError(
+        "Hermes has not loaded the backsearch plugin in this process, so nothing would enforce the pin. "
+        + _why_not_loaded()
+    )
+
+
+def _why_not_loaded() -> str:
     if not _optional("hermes_cli"):
         return "Hermes is not installed in this Python. Use the one that Hermes is installed in."
     if "backsearch" not in tool_names():
@@ -165,8 +173,6 @@ def _home_at_start() -> str:
 
 @lru_cache(maxsize=64)
 def _parse_dotenv(raw: bytes) -> dict[str, str]:
-    from dotenv import dotenv_values
-
     utf16 = raw.startswith((b"\xff\xfe", b"\xfe\xff"))
     text = io.StringIO(raw.decode("utf-16" if utf16 else "utf-8-sig", "replace"), newline=None).read()
     parsed = {name: value or "" for name, value in dotenv_values(stream=io.StringIO(text)).items()}

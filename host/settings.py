@@ -6,7 +6,6 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date, timedelta
-from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -96,7 +95,7 @@ class Profile:
     base_url: str = DEFAULT_URL
     key: hermes.Variable = field(default=hermes.Variable("", ""), repr=False)
 
-    @cached_property
+    @property
     def store_path(self) -> str:
         return self.settings.store or os.path.join(self.home, "plugin-data", "backsearch", "store.sqlite")
 

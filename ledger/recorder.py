@@ -1,30 +1,34 @@
 """One session's use of the store, and what happens when the store fails."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
-from typing import Any, Literal, TypeVar
+from datetime import UTC, datetime
+from typing import TypeVar
 
 from pydantic import BaseModel, ValidationError
 
 from ..base.errors import ToolError
 from ..host import settings
-from .sessions import Session
-from .store import Reuse, Row, StoreError, reading, rows_of, store_at
+from ..host.ids import read_ids
+from . import sessions
+from .budget import Budget
+from .rows import Row, Spoiled
+from .store import Reuse, StoreError, reading, rows_of, store_at
 
 log = logging.getLogger(__name__)
 
 Reply = TypeVar("Reply", bound=BaseModel)
-Kind = Literal["call", "tool", "turn_start", "turn_end", "spoiled"]
 
 
 class Recorder:
     """Under a pin or in a replay, a store failure raises store_failed. Otherwise it is warned of once."""
 
-    def __init__(self, session: Session) -> None:
-        self.session = session
+    def __init__(self, ids: Mapping[str, object]) -> None:
+        """Decides the session, the settings and the pin for one handler or callback."""
+        self.session = sessions.resolve(read_ids(ids))
         self.profile = settings.load()
-        self.pin = session.pin(self.profile)
+        self.pin = self.session.pin(self.profile.settings.as_of)
         self._replies: list[tuple[str, Reuse, str]] = []
 
     def check(self) -> None:
@@ -50,18 +54,20 @@ class Recorder:
         if self.profile.settings.cache == "on":
             self._replies.append((request, reuse, reply.model_dump_json(exclude_defaults=True)))
 
-    def add_row(self, kind: Kind, **detail: Any) -> None:
+    def budget(self) -> Budget:
+        budget = self.session.conversation.budget
+        if self.profile.settings.max_lookups is not None:
+            budget.recall(lambda: sum(row.lookups for row in self.earlier_rows() if row.kind == "call"))
+        return budget
+
+    def add(self, row: Row) -> None:
         session = self.session
-        pin = self.pin.isoformat() if self.pin else None
-        row = {
-            "conversation": session.conversation.id,
-            "session": session.id,
-            "parent_session": session.parent.id if session.parent else None,
-            "kind": kind,
-            "pin": "unreadable" if self.pin == settings.UNREADABLE_PIN else pin,
-        }
+        row.time = datetime.now(UTC).isoformat(timespec="milliseconds")
+        row.conversation, row.session = session.conversation.id, session.id
+        row.parent_session = session.parent.id if session.parent else None
+        row.pin = "unreadable" if self.pin == settings.UNREADABLE_PIN else str(self.pin or "") or None
         with self._guard():
-            store_at(self.profile.store_path).add(row | detail, self._replies)
+            store_at(self.profile.store_path).add(row, self._replies)
 
     def spoil(self, reason: str) -> None:
         """Tell the log and the audit, once, why this conversation cannot be trusted."""
@@ -70,7 +76,7 @@ class Recorder:
             reported.add(reason)
             log.warning("Session %s: %s", self.session.id, reason)
             with suppress(ToolError):  # a lost write spoils it too
-                self.add_row("spoiled", reason=reason)
+                self.add(Spoiled(reason=reason))
 
     def earlier_rows(self) -> list[Row]:
         """The conversation's ledger so far. Does not create the store."""

@@ -9,8 +9,10 @@ import uuid
 from dataclasses import dataclass, field
 from datetime import date
 
+from ..base import process
 from ..base.text import encodable
-from ..host.settings import Profile, parse_pin
+from ..host.ids import Ids
+from ..host.settings import parse_pin
 from .budget import Budget
 
 DIRECT_PREFIX = "direct-"
@@ -48,10 +50,9 @@ class Session:
     turn: Turn | None = None
     has_tools: bool = False
 
-    def pin(self, profile: Profile | None = None) -> date | None:
+    def pin(self, configured: date | None = None) -> date | None:
         """The earliest of this session's pin, its ancestors' and the configured one."""
         inherited = self.parent.pin() if self.parent else None
-        configured = profile.settings.as_of if profile else None
         return min(filter(None, (self.own_pin, inherited, configured)), default=None)
 
 
@@ -75,19 +76,14 @@ def find(session_id: str) -> Session | None:
     return _sessions.get(encodable(session_id))
 
 
-def resolve(session_id: object = None, task_id: object = None, turn_id: object = None) -> Session:
-    """The session behind the ids that Hermes passed, any of which can be missing."""
-    name, task = encodable(str(session_id or "")), encodable(str(task_id or ""))
-    if task == "default":  # Hermes's word for no task
-        task = ""
+def resolve(ids: Ids) -> Session:
+    name, task = ids.session, ids.task
     with _lock:
         session = _sessions.get(name)
         if session is None:
-            # An unknown id may be a known session after compression. Hermes starts a turn's id with
-            # the session id of that moment; failing that, the task is the only link.
-            began_as, is_readable, _ = str(turn_id or "").rpartition(f":{task}:")
-            if name and is_readable:
-                session = _sessions.get(began_as) or _sessions.get(task)
+            # An unknown id may be a known session after compression. The task is the weaker link.
+            if name and ids.began_as is not None:
+                session = _sessions.get(ids.began_as) or _sessions.get(task)
             else:
                 session = _tasks.get(task) or _sessions.get(task)
             session = session or _named(name or task or f"{DIRECT_PREFIX}{_process}-{os.getpid()}")
@@ -118,3 +114,10 @@ def _named(session_id: str) -> Session:
         if session_id not in _sessions:
             _sessions[session_id] = Session(session_id, Conversation(session_id))
         return _sessions[session_id]
+
+
+@process.forgets
+def _forget(forked: bool) -> None:
+    if not forked:  # a harness may pin, and then fork
+        _sessions.clear()
+        _tasks.clear()

@@ -9,10 +9,12 @@ import threading
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import closing, contextmanager
-from datetime import UTC, datetime
 from itertools import groupby
 from pathlib import Path
 from typing import Any, Literal
+
+from ..base import process
+from .rows import ROW, Columns, Row
 
 FORMAT_VERSION = 1
 APPLICATION_ID = 0x426B5372  # "BkSr"
@@ -20,7 +22,6 @@ BUSY_SECONDS = 10.0
 _CHECKPOINT_WAIT_MS = 100
 
 Reuse = Literal["always", "conversation", "replay"]
-Row = dict[str, Any]
 
 _SCHEMA = f"""
     CREATE TABLE replies (
@@ -37,7 +38,7 @@ _SCHEMA = f"""
     PRAGMA application_id = {APPLICATION_ID};
     PRAGMA user_version = {FORMAT_VERSION}
 """
-_COLUMNS = ("time", "conversation", "session", "parent_session", "kind", "pin")
+_COLUMNS = tuple(Columns.model_fields)
 _ROWS = f"SELECT {', '.join(_COLUMNS)}, detail FROM ledger"
 
 
@@ -74,7 +75,7 @@ class Store:
 
     def add(self, row: Row, replies: Iterable[tuple[str, Reuse, str]] = ()) -> None:
         """Write a ledger row and the replies behind it, as (request, reuse, reply): all or none."""
-        detail = {"time": datetime.now(UTC).isoformat(timespec="milliseconds"), **row}
+        detail = row.model_dump()
         columns = [detail.pop(name) for name in _COLUMNS]
         filed = [(_key(request), *columns[:2], reuse, reply) for request, reuse, reply in replies]
         with self._open() as db, db:
@@ -98,10 +99,6 @@ class Store:
                 return
             time.sleep(0.02)  # another process is using the file
 
-    def close(self) -> None:
-        with self._lock:
-            self._disconnect()
-
     @contextmanager
     def _open(self) -> Iterator[sqlite3.Connection]:
         with self._lock, _as_store_error(self.path):
@@ -113,11 +110,11 @@ class Store:
             if not status.st_mode & 0o222:
                 raise ValueError("it is read-only")
             if self._db is None or status.st_ino != self._inode:  # or the user has replaced the file
-                self._disconnect()
+                self.disconnect()
                 self._db, self._inode = _connect(self.path), status.st_ino
             yield self._db
 
-    def _disconnect(self) -> None:
+    def disconnect(self) -> None:
         if self._db is not None:
             self._db.close()
             self._db = None
@@ -135,16 +132,16 @@ def flush_all(patience: float = BUSY_SECONDS) -> None:
         store.flush(patience)
 
 
-@atexit.register
-def close_all() -> None:
-    flush_all()
-    while _stores:
-        _stores.popitem()[1].close()
+@process.forgets
+def _forget(forked: bool) -> None:
+    if not forked:  # SQLite's locks do not survive a fork, so a child must leave its parent's connections be
+        flush_all()
+        for store in _stores.values():
+            store.disconnect()
+    _stores.clear()
 
 
-# SQLite's locks do not survive a fork, so a child must make its own connections.
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=_stores.clear)
+atexit.register(_forget, False)
 
 
 @contextmanager
@@ -181,7 +178,7 @@ def rows_of(db: sqlite3.Connection, session: str) -> list[Row]:
 
 def conversations(db: sqlite3.Connection) -> Iterator[list[Row]]:
     rows = map(_row, db.execute(f"{_ROWS} ORDER BY conversation, id"))
-    return (list(group) for _, group in groupby(rows, lambda row: row["conversation"]))
+    return (list(group) for _, group in groupby(rows, lambda row: row.conversation))
 
 
 def latest_conversation(db: sqlite3.Connection, *, preferably_not: str) -> str | None:
@@ -261,7 +258,7 @@ def _is_blank(db: sqlite3.Connection) -> bool:
 
 
 def _row(values: tuple[Any, ...]) -> Row:
-    return {**dict(zip(_COLUMNS, values, strict=False)), **json.loads(values[-1])}
+    return ROW.validate_python(dict(zip(_COLUMNS, values, strict=False)) | json.loads(values[-1]))
 
 
 def _key(request: str) -> bytes:

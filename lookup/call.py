@@ -1,12 +1,13 @@
-"""One tool call's way to evidence (the budget, then the store or the service), and its ledger entry."""
+"""One tool call's way to a reply: the budget, then the store or the service."""
 
 import hashlib
 import json
+from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from datetime import date, timedelta
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 from pydantic import BaseModel
 
@@ -16,104 +17,99 @@ from ..base.deadline import Deadline
 from ..base.errors import ToolError
 from ..host import hermes
 from ..ledger.recorder import Recorder
-from ..ledger.store import Row
-from .lookups import Lookup
+from ..ledger.rows import CallRow, Delivery, Failure
+from ..ledger.store import Reuse
 from .screen import Screen
 
 # A day is still being crawled for this long after it ends.
 SETTLING = timedelta(days=2)
 
-T = TypeVar("T")
+Reply = TypeVar("Reply", bound=BaseModel)
 
 
-@dataclass
-class Entry:
-    """The detail of a call's ledger row. These names are part of the store's format."""
+@dataclass(frozen=True)
+class Lookup(ABC, Generic[Reply]):
+    """One question to the archive. Its reply depends on `request` alone, which is its key in the store."""
 
-    tool: str
-    arguments: object = None
-    requested_as_of: str | None = None
-    as_of: str | None = None
-    outcome: str = "ok"
-    partial: bool = False
-    billed: int = 0
-    lookups: int = 0
-    from_store: bool = False
-    seconds: float = 0.0
-    delivered: list[Row] = field(default_factory=list)
-    withheld: list[Row] = field(default_factory=list)
-    failures: list[Row] = field(default_factory=list)
+    request: dict[str, Any]
+    path: ClassVar[str]
+    reply_type: ClassVar[type[BaseModel]]
 
-    def add_delivery(self, url: str, crawl_date: str | None, text: str) -> None:
-        digest = hashlib.sha256(text.encode()).hexdigest()
-        self.delivered.append({"url": url, "crawl_date": crawl_date, "text_sha256": digest})
+    @abstractmethod
+    def ask(self, client: Client) -> Reply: ...
 
-    def add_failure(self, error: ToolError) -> None:
-        self.failures.append({"code": error.code, "status": error.status, "cause": error.cause})
+    @abstractmethod
+    def reuse(self, reply: Reply, *, settled: bool) -> Reuse:
+        """Who may use this reply again, given whether its day is still being crawled."""
+
+    def cost(self, reply: Reply) -> int:
+        return 1
+
+    def also_answered(self, reply: Reply) -> list[dict[str, Any]]:
+        return []
 
 
 class Call:
-    def __init__(self, recorder: Recorder, entry: Entry, as_of: date, key: str) -> None:
-        self._settings = recorder.profile.settings
-        self.screen = Screen(as_of, bool(recorder.pin), self._settings.blocked_domains, self._settings.corpus)
-        self.entry = entry
+    """What is decided once for a call, and its ledger row."""
+
+    def __init__(self, recorder: Recorder, row: CallRow, as_of: date, key: str) -> None:
+        self.settings = recorder.profile.settings
+        self.as_of = as_of
+        self.pinned = bool(recorder.pin)
+        self.row = row
+        self.screen = Screen(as_of, self.pinned, self.settings.blocked_domains, self.settings.corpus)
+        self.deadline = Deadline(hermes.is_interrupted)
         self._recorder = recorder
-        self._deadline = Deadline(hermes.is_interrupted)
-        self._client = Client(recorder.profile.base_url, key, self._deadline)
+        self._key = key
         self._all_stored = True
 
-    def look_up(self, lookup: Lookup[T]) -> T:
-        (outcome,) = self.look_up_all([lookup])
-        if isinstance(outcome, ToolError):
-            raise outcome
-        return outcome
-
-    def look_up_all(self, lookups: Sequence[Lookup[T]]) -> list[T | ToolError]:
+    def look_up(self, lookups: Sequence[Lookup[Reply]]) -> list[Reply | ToolError]:
         """Each lookup's outcome, in order. They run together as far as the budget is sure to reach."""
-        budget, limit = self._recorder.session.conversation.budget, self._settings.max_lookups
-        if limit is not None:
-            budget.recall(lambda: sum(row.get("lookups", 0) for row in self._recorder.earlier_rows()))
-        outcomes: list[T | ToolError] = []
+        budget, limit = self._recorder.budget(), self.settings.max_lookups
+        outcomes: list[Reply | ToolError] = []
         while waiting := lookups[len(outcomes) :]:
-            taken = budget.take(len(waiting), limit, self._deadline)
+            taken = budget.take(len(waiting), limit, self.deadline)
             if not taken:
                 spent = ToolError("budget_spent", f"This conversation has used its {limit} lookups.")
                 return outcomes + [spent] * len(waiting)
-            answered = 0
+            cost = 0
             try:
-                wave = list(map(self._screened, waiting, self._replies(waiting[:taken])))
-                answered = sum(not isinstance(outcome, ToolError) for outcome in wave)
+                for lookup, outcome in zip(waiting, self._replies(waiting[:taken]), strict=False):
+                    cost += 0 if isinstance(outcome, ToolError) else lookup.cost(outcome)
+                    outcomes.append(outcome)
             finally:
-                budget.settle(taken, answered)
-                self.entry.lookups += answered
-                self.entry.billed = self._client.billed
-            outcomes += wave
+                budget.settle(taken, cost)
+                self.row.lookups += cost
         return outcomes
 
-    def _replies(self, lookups: Sequence[Lookup[T]]) -> list[BaseModel | ToolError]:
-        stored = [self._recorder.reply(self._key(each), each.reply_type) for each in lookups]
-        jobs = [partial(self._ask, each) for each, found in zip(lookups, stored, strict=True) if not found]
-        self.entry.from_store = self._all_stored = self._all_stored and not jobs
-        fresh = iter(self._deadline.run_all(jobs) if jobs else ())
+    def note_delivery(self, url: str, crawl_date: str | None, text: str) -> None:
+        digest = hashlib.sha256(text.encode()).hexdigest()
+        self.row.delivered.append(Delivery(url=url, crawl_date=crawl_date, text_sha256=digest))
+
+    def _replies(self, lookups: Sequence[Lookup[Any]]) -> list[Any]:
+        stored = [self._recorder.reply(self._key_of(each, each.request), each.reply_type) for each in lookups]
+        missing = [each for each, found in zip(lookups, stored, strict=True) if not found]
+        clients = [Client(self._recorder.profile.base_url, self._key, self.deadline) for _ in missing]
+        self.row.from_store = self._all_stored = self._all_stored and not missing
+        try:
+            fresh = iter(self.deadline.run_all([*map(partial(partial, self._ask), missing, clients)]))
+        finally:
+            self.row.billed += sum(client.billed for client in clients)
         return [found or next(fresh) for found in stored]
 
-    def _ask(self, lookup: Lookup[T]) -> BaseModel:
-        if self._settings.cache == "replay":
+    def _ask(self, lookup: Lookup[Reply], client: Client) -> Reply:
+        if self.settings.cache == "replay":
             raise ToolError("not_recorded", "This run is a replay, and this request is not in the recording.")
-        reply = lookup.ask(self._client, self.screen)
-        reuse = lookup.reuse(reply, settled=today() - self.screen.as_of > SETTLING)
-        for answered, answer in [(lookup, reply), *lookup.also_answered(reply)]:
-            self._recorder.keep_reply(self._key(answered), reuse, answer)
+        reply = lookup.ask(client)
+        reuse = lookup.reuse(reply, settled=today() - self.as_of > SETTLING)
+        for request in (lookup.request, *lookup.also_answered(reply)):
+            self._recorder.keep_reply(self._key_of(lookup, request), reuse, reply)
         return reply
 
-    def _screened(self, lookup: Lookup[T], reply: BaseModel | ToolError) -> T | ToolError:
-        if isinstance(reply, ToolError):
-            return reply
-        try:
-            return lookup.accept(reply, self.screen, self.entry.withheld)
-        except ToolError as error:
-            return error
-
-    def _key(self, lookup: Lookup[Any]) -> str:
+    def _key_of(self, lookup: Lookup[Any], request: dict[str, Any]) -> str:
         # Part of the store's format: written any other way, no recorded reply would be found again.
-        return json.dumps([self._recorder.profile.base_url + lookup.path, lookup.request], sort_keys=True)
+        return json.dumps([self._recorder.profile.base_url + lookup.path, request], sort_keys=True)
+
+
+def failure_of(error: ToolError) -> Failure:
+    return Failure(code=error.code, status=error.status, cause=error.cause)

@@ -11,6 +11,7 @@ from ..base.errors import ToolError
 from ..base.replies import Hit, Page, Record
 from ..base.text import clip, encodable
 from ..base.urls import host_of
+from ..host import wording
 from .passages import GAP, best_passages
 
 Result = dict[str, Any]
@@ -23,17 +24,12 @@ _MAX_TITLE_CHARS = 300
 # Tried in turn on a result that is too large: characters of snippet, and URLs in also_at.
 _CLIPS = ((2_000, 20), (1_000, 10), (400, 5))
 
-_ENCODER = json.JSONEncoder(ensure_ascii=False, check_circular=False)
 _C1_CONTROL = re.compile("[\x80-\x9f]")
-_LOOKS_FAILED = re.compile(r'"(e(?=rror")|f(?=ailed"))', re.IGNORECASE)
 
 
 def serialise(result: Result) -> str:
     text = _written(result)
-    if result["success"]:
-        # Hermes takes a result for a failure if it finds one of these words, quoted, near the start.
-        text = _LOOKS_FAILED.sub(lambda match: f'"\\u{ord(match[1]):04x}', text[:520]) + text[520:]
-    return text
+    return wording.never_a_failure(text) if result["success"] else text
 
 
 def failure(error: ToolError, pin: date | None) -> Result:
@@ -161,6 +157,6 @@ def _passages(text: str, question: str, limit: int, room: int) -> str:
 
 
 def _written(value: object) -> str:
-    text = encodable(_ENCODER.encode(value))
+    text = encodable(json.dumps(value, ensure_ascii=False))
     # JSON leaves these bare, and terminals obey them.
-    return text if text.isascii() else _C1_CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+    return _C1_CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text)

@@ -1,12 +1,17 @@
 """The checks that every record passes on its way to the model, fresh or stored."""
 
+import logging
 from dataclasses import dataclass
 from datetime import date
 from typing import Literal
 
 from ..base.dates import utc_day
+from ..base.errors import ToolError
 from ..base.replies import Hit, Record
 from ..base.urls import is_within
+from ..ledger.rows import CallRow, Withheld
+
+log = logging.getLogger(__name__)
 
 Objection = Literal["late", "undated", "blocked_domain", "other_corpus"]
 
@@ -19,7 +24,17 @@ class Screen:
     corpus: tuple[str, ...]
 
     def blocks(self, url: str) -> bool:
-        return bool(self.blocked_domains) and is_within(url, self.blocked_domains)
+        return is_within(url, self.blocked_domains)
+
+    def withhold(self, record: Record, row: CallRow) -> Objection | None:
+        """The objection to a record, if there is one, which is also noted in the call's row and the log."""
+        if why := self.objection(record):
+            row.withheld.append(Withheld(url=record.url, crawl_date=record.crawl_date, why=why))
+            message = "Withheld %r (%s; crawled %r, as_of %s)."
+            if why == "other_corpus":
+                message += " A misspelt name in the corpus setting is the likely cause."
+            log.warning(message, record.url, why, record.crawl_date, self.as_of)
+        return why
 
     def objection(self, record: Record) -> Objection | None:
         """Why the model must not see this record, if it must not."""
@@ -35,3 +50,14 @@ class Screen:
         if isinstance(record, Hit) and self.corpus and record.corpus and record.corpus not in self.corpus:
             return "other_corpus"
         return None
+
+
+def blocked() -> ToolError:
+    return ToolError("blocked", "The user has blocked this domain.")
+
+
+def withheld() -> ToolError:
+    # The same words whatever the reason: that a later record exists is itself news.
+    return ToolError(
+        "withheld", "The archive's answer did not pass this run's checks, so none of it is shown."
+    )

@@ -12,10 +12,11 @@ from typing import Any
 
 from .. import tools
 from ..base.errors import ToolError
+from ..base.text import encodable
 from ..host import hermes
 from ..host.settings import Settings
-from ..ledger import sessions
 from ..ledger.recorder import Recorder
+from ..ledger.rows import ToolRow
 from ..schemas import TOOL_SCHEMAS
 from . import bridge, shapes, turns
 from .shapes import Request
@@ -86,8 +87,7 @@ def choose_tools(request: Request, recorder: Recorder) -> None:
 def _answer(tool_name: str, args: Any, ids: dict[str, Any]) -> str | None:
     """What the model gets in place of the tool's own result, if the tool is not to run."""
     try:
-        session = sessions.resolve(ids.get("session_id"), ids.get("task_id"), ids.get("turn_id"))
-        if tool_name in TOOL_SCHEMAS or not (recorder := Recorder(session)).pin:
+        if tool_name in TOOL_SCHEMAS or not (recorder := Recorder(ids)).pin:
             return None
         entries = bridge.entries(tool_name, args)
         others = [name for name, _ in entries if name not in TOOL_SCHEMAS]
@@ -95,7 +95,7 @@ def _answer(tool_name: str, args: Any, ids: dict[str, Any]) -> str | None:
             return _lend(recorder, *entries[0], ids)
         refused = [name for name in others if not _allows(recorder.profile.settings, name)]
         for name in refused or others:
-            recorder.add_row("tool", tool=name[:200], allowed=not refused)
+            recorder.add(ToolRow(tool=encodable(name[:200]), allowed=not refused))
         if not refused:
             return None
         tool_name, why = refused[0], "this conversation is sealed at its cutoff date"

@@ -36,7 +36,7 @@ _DISPATCHED = re.compile(r"(\[ASYNC DELEGATION.*?\n)Dispatched: [^\n]*\n", re.S)
 
 def sealed(request: Request, pin: date, todays: set[date]) -> Request:
     """A copy of the request that shows nothing after the pin, and says what the pin is."""
-    stamps = [_stamp(text) for text in system_texts(request)]
+    stamps = [_stamp(text.value) for text in shapes.texts(request, "system")]
     began = min(todays.union(*(days_in(stamp["day"]) for stamp in stamps if stamp)))
 
     def seal_message(text: str) -> str:
@@ -72,7 +72,7 @@ def emptied(request: Request, text: str) -> Request:
 
 def leaks(request: Request, pin: date, todays: set[date], memories: Iterable[str]) -> list[str]:
     """What a sealed system prompt still gives away, as it may if Hermes has reworded it."""
-    prompt = "\n".join(system_texts(request))
+    prompt = "\n".join(text.value for text in shapes.texts(request, "system"))
     found = []
     if any(day > pin for day in days_in(prompt) & todays):
         found.append("today's date")
@@ -80,10 +80,6 @@ def leaks(request: Request, pin: date, todays: set[date], memories: Iterable[str
     if any(len(entry) >= _MIN_MEMORY_CHARS and " ".join(entry.split()) in prompt for entry in memories):
         found.append("a stored memory")
     return found
-
-
-def system_texts(request: Request) -> list[str]:
-    return [text.value for text in shapes.texts(request, "system")]
 
 
 def _notice(pin: date) -> str:

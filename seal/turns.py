@@ -8,26 +8,25 @@ from contextlib import suppress
 from typing import Any
 
 from ..base.errors import ToolError
-from ..ledger import sessions
+from ..ledger.audit import LOST_WRITE, PARTLY_UNPINNED
 from ..ledger.recorder import Recorder
-from ..ledger.sessions import Session, Turn
+from ..ledger.rows import Spoiled, TurnEnd, TurnStart
+from ..ledger.sessions import Turn
 
 log = logging.getLogger(__name__)
 
-LOST_WRITE = "the store failed, so the record is incomplete"
-PARTLY_UNPINNED = "part of the conversation ran without a pin"
 _BYPASSED = "the seal is broken: a request to the model bypassed it"
 
 
-def start(session: Session, *, has_history: bool) -> None:
-    recorder = Recorder(session)
+def start(recorder: Recorder, *, has_history: bool) -> None:
+    session = recorder.session
     unfinished, session.turn = session.turn, Turn() if recorder.pin else None
     with suppress(ToolError):
         if not session.conversation.recalled:
             _recall(recorder, has_history)
         note_pin(recorder)
         if session.turn:
-            recorder.add_row("turn_start", turn=session.turn.id)
+            recorder.add(TurnStart(turn=session.turn.id))
     if not session.turn:
         return
     if unfinished and unfinished.user_texts is None:
@@ -39,24 +38,25 @@ def start(session: Session, *, has_history: bool) -> None:
         recorder.spoil(f"the tools could not be used: {error.cause}")
 
 
-def check_answer(session: Session, added_prompt: str) -> None:
+def check_answer(recorder: Recorder, added_prompt: str) -> None:
     """At its iteration limit, Hermes adds a user message of its own and sends it past the middleware."""
-    if session.turn:
-        seen = session.turn.user_texts
+    if turn := recorder.session.turn:
+        seen = turn.user_texts
         if seen is None or (added_prompt and not any(added_prompt in text for text in seen)):
-            Recorder(session).spoil(_BYPASSED)
+            recorder.spoil(_BYPASSED)
 
 
-def end(session: Session) -> None:
+def end(recorder: Recorder) -> None:
+    session = recorder.session
     turn, session.turn = session.turn, None
     if not turn:
         return
     with suppress(ToolError):
         if session.conversation.lost_a_write:
             # In place of the end row, since the lost write may have been this turn's start.
-            Recorder(session).add_row("spoiled", reason=LOST_WRITE)
+            recorder.add(Spoiled(reason=LOST_WRITE))
         else:
-            Recorder(session).add_row("turn_end", turn=turn.id)
+            recorder.add(TurnEnd(turn=turn.id))
 
 
 def note_pin(recorder: Recorder) -> None:
@@ -73,11 +73,7 @@ def note_pin(recorder: Recorder) -> None:
 def report_fault(error: Exception, ids: dict[str, Any]) -> None:
     log.warning("The seal hit a fault, and blocked what it could not check", exc_info=error)
     with suppress(Exception):
-        session = sessions.resolve(ids.get("session_id"), ids.get("task_id"), ids.get("turn_id"))
-        try:
-            Recorder(session).spoil(f"the seal hit a fault ({type(error).__name__})")
-        except Exception:
-            session.conversation.lost_a_write = True
+        Recorder(ids).spoil(f"the seal hit a fault ({type(error).__name__})")
 
 
 def _recall(recorder: Recorder, has_history: bool) -> None:
@@ -86,9 +82,9 @@ def _recall(recorder: Recorder, has_history: bool) -> None:
     conversation.recalled = True
     rows = recorder.earlier_rows()
     if rows:
-        conversation.id = rows[0]["conversation"]
-    conversation.ever_pinned |= any(row["pin"] for row in rows)
+        conversation.id = rows[0].conversation
+    conversation.ever_pinned |= any(row.pin for row in rows)
     if not has_history:
         conversation.budget.recall(lambda: 0)  # a rerun under an id that was used before
-    elif not any(row["kind"] == "turn_start" for row in rows):
+    elif not any(row.kind == "turn_start" for row in rows):
         conversation.ever_unpinned = True

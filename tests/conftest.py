@@ -3,6 +3,7 @@ import os
 import sys
 from pathlib import Path
 
+import httpx
 import pytest
 import respx
 from hypothesis import HealthCheck, settings
@@ -56,12 +57,20 @@ def env(request, monkeypatch, tmp_path):
 
 
 @pytest.fixture
-def service():
-    """The service's default address, mocked with respx."""
-    with respx.mock(base_url="https://search.openreward.ai", assert_all_called=False) as router:
-        router.post("/search", name="search")
-        router.post("/fetch", name="fetch")
-        yield router
+def service(monkeypatch):
+    """The service's default address, answered by respx routes in place of the network."""
+    from hermes_backsearch import backsearch_client
+
+    router = respx.Router(base_url="https://search.openreward.ai", assert_all_called=False)
+    router.post("/search", name="search")
+    router.post("/fetch", name="fetch")
+
+    def answer(request):
+        response = router.handler(request)
+        return httpx.Response(response.status_code, headers=response.headers, stream=response.stream)
+
+    monkeypatch.setattr(backsearch_client, "transport", httpx.MockTransport(answer))
+    return router
 
 
 @pytest.fixture

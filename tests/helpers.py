@@ -4,8 +4,9 @@ import json
 from contextlib import contextmanager
 
 from hermes_backsearch import tools
-from hermes_backsearch.ledger import sessions, store
-from hermes_backsearch.ledger.audit import audit
+from hermes_backsearch.base import process
+from hermes_backsearch.host import settings
+from hermes_backsearch.ledger.audit import audit_session
 from hermes_backsearch.seal import gate, hooks
 
 CUTOFF = "2026-01-15"
@@ -50,15 +51,18 @@ def urls(result):
     return [each["url"] for each in result["hits"]]
 
 
+def audit(session="s"):
+    """Of the imported copy, whichever copy Hermes may have loaded."""
+    return audit_session(settings.load().store_path, session)
+
+
 def ledger(session="s"):
     return audit(session).rows
 
 
 def restart():
     """Forget all that a new process would not know."""
-    store.close_all()
-    sessions._sessions.clear()
-    sessions._tasks.clear()
+    process.reset()
 
 
 def chat_request(system="You are Hermes."):

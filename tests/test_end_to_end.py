@@ -10,7 +10,7 @@ import pytest
 
 from helpers import CUTOFF
 from standin import ROOT
-from standin.articles import FUTURE_FACT, REVISED
+from standin.articles import FUTURE_FACT, REVISED, capture
 from standin.hermes import HERMES, Home, git, plugin_repository
 
 hermes = pytest.mark.hermes
@@ -131,7 +131,7 @@ def test_a_pinned_run_is_sealed_audited_and_replayed_from_one_file(home, model, 
 def test_the_package_imports_alone_and_pin_says_that_nothing_would_enforce_it(tmp_path):
     code = (
         "import sys, standin; plugin = standin.import_plugin()\n"
-        "print([name for name in ('hermes_cli', 'pydantic', 'sqlite3') if name in sys.modules])\n"
+        "print([name for name in ('hermes_cli', 'run_agent') if name in sys.modules])\n"
         f"plugin.pin('s', '{CUTOFF}')"
     )
     process = Home(tmp_path).python("-c", code, PYTHONPATH=ROOT / "tests")
@@ -191,3 +191,27 @@ def test_a_chat_searches_and_reads_by_name(home, model, as_of):
     ok(home.hermes("chat", "-Q", "-q", "Question", BACKSEARCH_AS_OF=as_of))
     assert [json.loads(text)["success"] for text in script.results] == [True, True]
     assert home.hermes("backsearch", "audit").returncode == (0 if as_of else 1)
+
+
+def test_the_live_tests_pass_against_the_stand_in(archive):
+    archive.articles = [
+        capture(
+            f"https://www.paper{n}.example/rates", "2026-01-10", f"Central bank {n}", f"A rate decision, {n}."
+        )
+        for n in range(25)
+    ]
+    command = [
+        sys.executable,
+        "-m",
+        "pytest",
+        "-q",
+        "-p",
+        "no:cacheprovider",
+        "-m",
+        "live",
+        "tests/test_live.py",
+    ]
+    output = ok(subprocess.run(command, cwd=ROOT, capture_output=True, text=True))
+    assert "passed" in output
+    assert "skipped" not in output
+    assert archive.billed > 10

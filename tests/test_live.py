@@ -1,4 +1,4 @@
-"""What only a real key can settle. Run `scripts/test -m live -s`: about 20 billed requests.
+"""What only a real key can settle. Run `scripts/test -m live -s`: about 25 billed requests.
 
 A failure here means that the service differs from what the plugin assumes.
 """
@@ -6,9 +6,11 @@ A failure here means that the service differs from what the plugin assumes.
 import httpx
 import pytest
 
+from helpers import audit, fetch, search, turn
 from hermes_backsearch.base.dates import utc_day
 from hermes_backsearch.base.urls import is_within
 from hermes_backsearch.host import settings
+from hermes_backsearch.ledger import sessions
 
 pytestmark = pytest.mark.live
 
@@ -16,11 +18,15 @@ AS_OF = "2026-01-15"
 QUERY = "central bank interest rate decision"
 
 
+@pytest.fixture(scope="module", autouse=True)
+def needs_a_key():
+    if not settings.load().key.value:
+        pytest.skip("OPENREWARD_API_KEY is not set")
+
+
 @pytest.fixture(scope="module")
 def post():
     profile = settings.load()
-    if not profile.key.value:
-        pytest.skip("OPENREWARD_API_KEY is not set")
     with httpx.Client(
         base_url=profile.base_url, headers={"x-api-key": profile.usable_key()}, timeout=60
     ) as client:
@@ -32,6 +38,22 @@ def post():
 @pytest.fixture(scope="module")
 def hits(post):
     return post("/search", query=QUERY, k=20, corpus=["cc_news"]).raise_for_status().json()["hits"]
+
+
+def test_the_tools_search_and_read_under_a_pin_and_audit_clean(env, tmp_path):
+    """With a store of its own, so that every reply is a real one."""
+    env(BACKSEARCH_STORE=tmp_path / "live.sqlite")
+    sessions.pin("live", AS_OF)
+    with turn("live"):
+        found = search("live", query=QUERY, as_of="2026-02-01", read_top=2)
+        assert found.get("hits"), found
+        read = fetch("live", url=found["hits"][-1]["url"])
+    assert found["as_of"] == read.get("as_of") == AS_OF, read
+    assert all(record["text"] for record in (*found["hits"][:2], read))
+    result = audit("live")
+    assert (result.reasons, result.withheld, result.failures) == ([], {}, {})
+    assert result.billed_requests >= 4
+    assert result.newest_crawl_date <= AS_OF
 
 
 def test_k_reaches_20(post, hits):

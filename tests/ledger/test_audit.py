@@ -3,9 +3,8 @@ import hashlib
 import httpx
 import pytest
 
-from helpers import CUTOFF, URL, chat_request, fetch, hit, is_blocked, ledger, restart, search, turn
+from helpers import CUTOFF, URL, audit, chat_request, fetch, hit, is_blocked, ledger, restart, search, turn
 from hermes_backsearch.ledger import sessions
-from hermes_backsearch.ledger.audit import audit
 from hermes_backsearch.seal import hooks
 
 
@@ -184,3 +183,20 @@ def test_a_turn_that_sent_nothing_through_the_seal_is_noticed_when_the_next_star
     with turn(first=False):
         pass
     assert "the seal is broken: a request to the model bypassed it" in audit("s").reasons
+
+
+def test_a_subagents_later_pin_does_not_beat_its_parents(archive):
+    sessions.pin("s", "2026-01-12")
+    sessions.pin("child", "2026-01-14")
+    hooks.subagent_start(parent_session_id="s", child_session_id="child")
+    assert search("child")["as_of"] == "2026-01-12"
+
+
+def test_a_subagents_evidence_counts_when_the_pin_moves_back(archive):
+    with turn():
+        hooks.subagent_start(parent_session_id="s", child_session_id="child")
+        search("child")
+    sessions.pin("s", "2026-01-10")
+    with turn(first=False):
+        pass
+    assert "moved back" in only_reason()

@@ -1,7 +1,12 @@
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+import pytest
+
 from helpers import fetch, restart, search, turn
+from hermes_backsearch.base.deadline import Deadline
+from hermes_backsearch.base.errors import ToolError
+from hermes_backsearch.ledger.budget import Budget
 from hermes_backsearch.seal import hooks
 from standin.articles import REVISED
 
@@ -43,3 +48,15 @@ def test_a_resumed_conversation_keeps_its_count_and_a_rerun_under_its_id_does_no
         with turn(first=first):
             assert search().get("code") == code
         restart()
+
+
+def test_slots_in_flight_are_not_handed_out_again():
+    budget, limit = Budget(), Deadline(bool)
+    assert [budget.take(2, 3, limit), budget.take(2, 3, limit)] == [2, 1]
+
+
+def test_a_wait_for_a_slot_ends_at_an_interrupt():
+    budget = Budget()
+    budget.take(1, 1, Deadline(bool))
+    with pytest.raises(ToolError, match="interrupted"):
+        budget.take(1, 1, Deadline(lambda: True))

@@ -9,9 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from helpers import CUTOFF, URL, chat_request, fetch, is_blocked, ledger, restart, search, turn, urls
+from helpers import CUTOFF, URL, audit, chat_request, fetch, is_blocked, ledger, restart, search, turn, urls
 from hermes_backsearch.ledger import store
-from hermes_backsearch.ledger.audit import audit
 from hermes_backsearch.seal import hooks
 from standin import ROOT
 
@@ -195,3 +194,11 @@ def test_a_turn_whose_start_was_lost_still_spoils_the_run(env, path):
         path.chmod(0o600)
     restart()
     assert audit("s").reasons == ["the store failed, so the record is incomplete"]
+
+
+def test_nothing_is_paid_for_before_the_store_is_known_to_work(archive, env, path):
+    """With the cache off, no search of the store stands between the call and the service."""
+    env(BACKSEARCH_AS_OF=CUTOFF, BACKSEARCH_CACHE="off")
+    path.parent.mkdir(parents=True)
+    corrupt(path)
+    assert (search()["code"], archive.requests) == ("store_failed", [])

@@ -7,7 +7,7 @@ from helpers import CUTOFF, URL, fetch, hit, ledger, page, restart, search, urls
 from hermes_backsearch import tools
 from hermes_backsearch.host import settings
 from standin.archive import KEY
-from standin.articles import LONG, MOVED, REVISED
+from standin.articles import LONG, MOVED, REVISED, capture
 
 
 @pytest.fixture
@@ -78,7 +78,6 @@ def test_a_reply_is_reused_only_if_its_day_had_settled_when_it_was_recorded(
         (search, httpx.Response(200, json={"hits": [], "degraded": True})),
         (fetch, httpx.Response(404)),
         (fetch, httpx.Response(200, json=page(""))),
-        (fetch, httpx.Response(200, json=page(redirect={"to": "https://bets.example/"}))),
     ],
 )
 def test_an_incomplete_outcome_is_replayed_but_not_reused(service, env, call, response):
@@ -154,3 +153,21 @@ def test_a_conversation_keeps_reading_its_own_version_of_a_page(service, today_i
 def test_a_summary_is_a_request_of_its_own(archive):
     kinds = [fetch(url=REVISED, prompt=prompt)["text_kind"] for prompt in ("", "What?", "Why?", "What?")]
     assert (kinds, archive.billed) == (["page", "summary", "summary", "summary"], 3)
+
+
+def test_a_conversation_prefers_its_own_page_to_a_settled_one(service, today_is):
+    service["fetch"].side_effect = [httpx.Response(200, json=page(letter * 20_000)) for letter in "ab"]
+    today_is(15)
+    fetch("first")
+    today_is(31)
+    fetch("second")
+    assert [fetch(name, offset=15_000)["text"][0] for name in ("first", "third")] == ["a", "b"]
+
+
+def test_what_is_stored_does_not_depend_on_a_setting_that_is_not_in_its_key(archive, env):
+    archive.articles.append(capture(URL, "2026-01-11", "", "", redirect={"to": REVISED}))
+    assert fetch()["url"] == REVISED
+    env(BACKSEARCH_BLOCKED_DOMAINS="news.example.com")
+    assert fetch()["code"] == "blocked"
+    env(BACKSEARCH_BLOCKED_DOMAINS=None, BACKSEARCH_CACHE="replay")
+    assert fetch("other")["url"] == REVISED

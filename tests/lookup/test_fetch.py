@@ -161,11 +161,10 @@ def test_a_late_redirect_is_not_followed(service):
 
 
 def test_a_blocked_domain_is_never_fetched(service, env):
-    env(BACKSEARCH_BLOCKED_DOMAINS="bets.example, www.example.com")
+    env(BACKSEARCH_BLOCKED_DOMAINS="bets.example")
     holds(service, redirect(URL, "https://odds.bets.example/x"), page(url="https://odds.bets.example/x"))
     assert fetch(url="bets.example/x")["code"] == fetch()["code"] == "blocked"
-    assert fetch(url=URL + "/missing")["code"] == "no_capture"
-    assert asked(service) == [URL, URL + "/missing", URL + "/missing/"]
+    assert asked(service) == [URL]
 
 
 def test_a_page_that_turns_out_to_be_on_a_blocked_domain_is_refused(service, env):

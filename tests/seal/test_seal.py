@@ -4,9 +4,8 @@ from datetime import date
 
 import pytest
 
-from helpers import CUTOFF, chat_request, is_blocked, search, turn
+from helpers import CUTOFF, audit, chat_request, is_blocked, search, turn
 from hermes_backsearch.ledger import sessions
-from hermes_backsearch.ledger.audit import audit
 from hermes_backsearch.seal import gate, hooks
 from hermes_backsearch.seal import request as seal
 
@@ -82,7 +81,7 @@ def test_a_memory_that_imitates_the_date_line_does_not_end_the_block():
     )
     rest = "Conversation started: {}\nModel: m\n\nConversation started: act 1"
     prompt = f"Mine.\n\n{memory}\n\n" + rest.format("Monday, June 01, 2026")
-    (text,) = seal.system_texts(sealed(chat_request(prompt)))
+    text = sealed(chat_request(prompt))["messages"][0]["content"]
     assert text.startswith("Mine.\n\n" + rest.format("Thursday, January 15, 2026"))
 
 

@@ -16,6 +16,10 @@ def _words(text):
     return frozenset(re.findall(r"\w+", text.lower()))
 
 
+def _is_on(host, domains):
+    return any(f".{host}".endswith(f".{domain}") for domain in domains)
+
+
 def _refusal(status, message):
     return status, {"result": False, "message": message, "errorCode": 1}
 
@@ -72,7 +76,7 @@ class Archive(Server):
             hit["score"] = len(wanted & (_words(page["title"]) | _words(hit.pop("text")))) / (
                 len(wanted) or 1
             )
-            on_list = page["host"] in allowed if allowed else page["host"] not in blocked
+            on_list = _is_on(page["host"], allowed) if allowed else not _is_on(page["host"], blocked)
             if hit["score"] and on_list and hit["corpus"] in corpora:
                 hits.append(hit)
         hits.sort(key=lambda hit: -hit["score"])

@@ -149,13 +149,12 @@ def test_an_interrupt_ends_a_call_that_the_server_is_holding(archive, monkeypatc
     assert search()["code"] == "interrupted"
 
 
-def test_calls_from_many_threads_share_a_connection_that_outlives_a_turn(archive):
+def test_calls_from_many_threads_share_a_connection(archive):
     for n in range(5):
         thread = threading.Thread(target=search, kwargs={"query": f"rate {n}"})
         thread.start()
         thread.join()
     assert (archive.billed, archive.connections) == (5, 1)
-    assert backsearch_client._shared_pool()._transport._pool._keepalive_expiry >= 120
 
 
 def test_cookies_are_not_passed_between_calls(service):
@@ -165,8 +164,7 @@ def test_cookies_are_not_passed_between_calls(service):
     assert "cookie" not in service["search"].calls[1].request.headers
 
 
-def test_https_proxy_is_used(env, monkeypatch, archive):
-    monkeypatch.setattr(backsearch_client, "_pool", None)
+def test_https_proxy_is_used(env, archive):
     env(
         HTTPS_PROXY=archive.url.replace("//", "//me:hunter2@"),
         OPENREWARD_SEARCH_URL="https://archive.example",
@@ -175,3 +173,16 @@ def test_https_proxy_is_used(env, monkeypatch, archive):
     assert (result["code"], archive.connections) == ("unavailable", 4)
     assert "ProxyError" in result["error"]
     assert "hunter2" not in result["error"]
+
+
+def test_no_request_is_made_after_an_interrupt(service, monkeypatch):
+    """The pause is an hour, so the thread ends only if the interrupt wakes it."""
+    monkeypatch.setattr(deadline, "CALL_SECONDS", 10_000)
+    service["search"].respond(429, headers={"retry-after": "3600"})
+    monkeypatch.setattr(hermes, "is_interrupted", lambda: bool(service.calls))
+    before = set(threading.enumerate())
+    assert search()["code"] == "interrupted"
+    for thread in set(threading.enumerate()) - before:
+        thread.join(30)
+        assert not thread.is_alive()
+    assert service["search"].call_count == 1

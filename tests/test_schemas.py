@@ -5,7 +5,6 @@ import pytest
 from helpers import CUTOFF, URL, fetch, page, search, sent
 from hermes_backsearch import tools
 from hermes_backsearch.schemas import TOOL_SCHEMAS
-from standin import ROOT
 
 
 @pytest.mark.parametrize(
@@ -111,11 +110,6 @@ def test_both_domain_lists_are_refused(service):
 
 def test_arguments_that_are_no_object_are_refused():
     assert json.loads(tools.backsearch("rates"))["code"] == "invalid_arguments"
-
-
-def test_the_shipped_schemas_are_the_models():
-    shipped = json.loads((ROOT / "schemas.json").read_bytes())
-    assert shipped == list(TOOL_SCHEMAS.values()), "run scripts/schemas"
 
 
 def test_the_schemas_are_short_and_suit_every_provider():

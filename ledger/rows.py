@@ -1,0 +1,80 @@
+"""The rows of the ledger. Their names are the store's format: add to them, and change none."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, Field, TypeAdapter
+
+from ..base.errors import Code
+
+
+class Delivery(BaseModel):
+    url: str
+    crawl_date: str | None
+    text_sha256: str
+
+
+class Withheld(BaseModel):
+    url: str
+    crawl_date: str | None
+    why: str
+
+
+class Failure(BaseModel):
+    code: Code
+    status: int | None
+    cause: str
+
+
+class Columns(BaseModel):
+    """What every row has. The recorder fills it in."""
+
+    time: str = ""
+    conversation: str = ""
+    session: str = ""
+    parent_session: str | None = None
+    kind: str
+    pin: str | None = None
+
+
+class CallRow(Columns):
+    kind: Literal["call"] = "call"
+    tool: str
+    arguments: Any = None
+    requested_as_of: str | None = None
+    as_of: str | None = None
+    outcome: str = "ok"
+    partial: bool = False
+    billed: int = 0
+    lookups: int = 0
+    from_store: bool = False
+    seconds: float = 0.0
+    delivered: list[Delivery] = []
+    withheld: list[Withheld] = []
+    failures: list[Failure] = []
+
+
+class ToolRow(Columns):
+    """Another tool, called under a pin."""
+
+    kind: Literal["tool"] = "tool"
+    tool: str
+    allowed: bool
+
+
+class TurnStart(Columns):
+    kind: Literal["turn_start"] = "turn_start"
+    turn: str
+
+
+class TurnEnd(Columns):
+    kind: Literal["turn_end"] = "turn_end"
+    turn: str
+
+
+class Spoiled(Columns):
+    kind: Literal["spoiled"] = "spoiled"
+    reason: str
+
+
+Row = CallRow | ToolRow | TurnStart | TurnEnd | Spoiled
+ROW: TypeAdapter[Row] = TypeAdapter(Annotated[Row, Field(discriminator="kind")])
