@@ -22,6 +22,7 @@ T = TypeVar("T")
 
 ATTEMPTS = 4
 FIRST_BACKOFF_SECONDS = 0.5
+MAX_DOUBLINGS = 4
 CONNECT_SECONDS = 10.0
 READ_SECONDS = 60.0
 # Longer than a model's turn, and shorter than the four minutes after which some NATs drop a connection.
@@ -31,6 +32,7 @@ MAX_REPLY_BYTES = 20_000_000
 MAX_MESSAGE_CHARS = 300
 
 _HEADERS = {"accept": "application/json", "accept-encoding": "gzip", "user-agent": "hermes-plugin-backsearch"}
+_OVERLOAD = frozenset({429, 503})
 _RETRIED_STATUSES = frozenset({429, 500, 502, 503, 504})
 
 transport: httpx.BaseTransport | None = None
@@ -43,7 +45,9 @@ _pool_lock = threading.Lock()
 class Client:
     """One lookup's requests. Cheap to make: the connections belong to a pool that all calls share."""
 
-    def __init__(self, base_url: str, key: str, deadline: Deadline) -> None:
+    def __init__(self, base_url: str, key: str, deadline: Deadline, *, patient: bool) -> None:
+        """A patient client waits out overload until the deadline."""
+        self._patient = patient
         self._base_url = base_url
         self._key = key
         self._deadline = deadline
@@ -53,7 +57,8 @@ class Client:
         attempt = 0
         while True:
             attempt += 1
-            pause = FIRST_BACKOFF_SECONDS * 2 ** (attempt - 1) * random.uniform(0.75, 1.25)
+            is_overload = False
+            pause = FIRST_BACKOFF_SECONDS * 2 ** min(attempt - 1, MAX_DOUBLINGS) * random.uniform(0.75, 1.25)
             try:
                 response, body = self._send(path, request)
             except httpx.TransportError as error:
@@ -61,6 +66,7 @@ class Client:
                 failure = ToolError(
                     "unavailable",
                     f"The archive could not be reached: network or proxy {type(error).__name__}.",
+                    isolated=isinstance(error, httpx.ReadTimeout),
                 )
             else:
                 if response.status_code == 200:
@@ -69,7 +75,9 @@ class Client:
                 if response.status_code not in _RETRIED_STATUSES:
                     raise failure
                 pause = max(pause, _retry_after(response))
-            if attempt == ATTEMPTS or pause >= self._deadline.remaining():
+                is_overload = response.status_code in _OVERLOAD
+            is_last = attempt >= ATTEMPTS and not (is_overload and self._patient)
+            if is_last or pause >= self._deadline.remaining():
                 raise failure
             self._deadline.sleep(pause)
 
@@ -101,7 +109,8 @@ class Client:
             except zlib.error:
                 raise ToolError("bad_response", "The archive's reply could not be decompressed.") from None
             if max(len(body), received) > MAX_REPLY_BYTES:
-                raise ToolError("bad_response", f"The archive's reply is over {MAX_REPLY_BYTES // 10**6} MB.")
+                cause = f"The archive's reply is over {MAX_REPLY_BYTES // 10**6} MB."
+                raise ToolError("bad_response", cause, isolated=True)
         return body.decode("utf-8-sig", "replace")
 
 
@@ -177,7 +186,9 @@ def _failure(response: httpx.Response, message: str) -> ToolError:
     if status == 429:
         return ToolError("rate_limited", "The archive is limiting requests (HTTP 429).")
     if status >= 500:
-        return ToolError("unavailable", f"The archive is not answering (HTTP {status}).")
+        return ToolError(
+            "unavailable", f"The archive is not answering (HTTP {status}).", isolated=status not in _OVERLOAD
+        )
     if status >= 400:
         said = f": {clip(message, MAX_MESSAGE_CHARS)}" if message else ""
         return ToolError(

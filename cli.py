@@ -130,8 +130,11 @@ def _audit(options: Namespace) -> bool:
     elif options.all:
         for each in audits:
             cutoff = ", ".join(each.cutoffs) or "none"
+            warnings = [f"warning: {warning}" for warning in each.warnings]
             facts = f"cutoff {cutoff}, calls {each.calls}, billed {each.billed_requests}"
-            _show(f"{_verdict(each):7}  {each.session or '-'}  {'; '.join([facts, *each.reasons])}")
+            _show(
+                f"{_verdict(each):7}  {each.session or '-'}  {'; '.join([facts, *each.reasons, *warnings])}"
+            )
     else:
         _show(_report(audits[0]))
     return all(each.clean for each in audits)
@@ -142,8 +145,14 @@ def _report(result: Audit) -> str:
         return ", ".join(f"{name} ({count})" for name, count in counts.items()) or "none"
 
     lines = [f"{_verdict(result)}  {result.session or ''}".strip(), *(f"- {why}" for why in result.reasons)]
+    lines += [f"warning: {warning}" for warning in result.warnings]
+    models = (
+        f"{use['model']} ({use['provider']}; training cutoff {use['cutoff'] or 'unknown'})"
+        for use in result.models
+    )
     facts = {
         "cutoff": ", ".join(result.cutoffs) or "none",
+        "models": ", ".join(models) or "none",
         "newest crawl date": result.newest_crawl_date or "none",
         "calls": str(result.calls),
         "billed requests": str(result.billed_requests),

@@ -5,7 +5,7 @@ kind: standalone
 # Hermes already ships our three dependencies, so there is nothing to install into its environment.
 python_runtime: external
 provides_tools: [backsearch, backfetch]
-provides_hooks: [pre_tool_call, pre_llm_call, post_llm_call, on_session_end, subagent_start]
+provides_hooks: [pre_llm_call, post_llm_call, on_session_end, subagent_start, transform_tool_result]
 provides_middleware: [llm_request, llm_execution, tool_execution]
 requires_env:
   - name: OPENREWARD_API_KEY
@@ -40,3 +40,7 @@ config_schema:
   max_lookups:
     type: integer
     description: Most answered searches and fetches in one conversation. Unset means no limit.
+  model_cutoff:
+    type: string
+    default: ""
+    description: When the model's training ended (YYYY-MM or a day), or ignore. Empty asks Hermes's catalogue.

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from datetime import date
 from typing import Any, TypeVar
 
+from .base.dates import NEWS_ARCHIVE_START
 from .base.deadline import Deadline
 from .base.errors import ToolError, or_raise
 from .base.replies import Page
@@ -23,7 +24,6 @@ from .schemas import FetchArguments, SearchArguments
 
 log = logging.getLogger(__name__)
 
-NEWS_ARCHIVE_START = date(2025, 12, 1)
 _MAX_RECORDED_ARGUMENTS_CHARS = 40_000
 
 T = TypeVar("T")
@@ -62,12 +62,18 @@ def _handle(model: type[A], fill: Callable[[Call, A, Result], None], given: Any,
         row.failures.append(failure_of(failure))
         result = results.failure(failure, pin)
 
+    if turn := recorder.session.turn:
+        row.turn = turn.id
+        turn.calls.append(model.tool)
     row.arguments, row.seconds = _recordable(given, key), round(time.monotonic() - started, 4)
     try:
         recorder.add(row)
     except Exception as error:  # under a pin, what cannot be recorded is not shown
         result = results.failure(_as_tool_error(error), pin)
-    return results.serialise(result)
+    text = results.serialise(result)
+    if turn:
+        turn.receipts.add("tool", text)
+    return text
 
 
 def _search(call: Call, args: SearchArguments, result: Result) -> None:

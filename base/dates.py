@@ -1,9 +1,12 @@
 """Days: reading a cutoff, reading a crawl time, and finding a day in prose."""
 
+import calendar
 import re
 import unicodedata
 from collections.abc import Callable
 from datetime import UTC, date, datetime
+
+NEWS_ARCHIVE_START = date(2025, 12, 1)
 
 # Spelled out here because strptime and strftime follow the process's locale.
 _MONTHS = "January February March April May June July August September October November December".split()  # noqa: SIM905
@@ -31,6 +34,7 @@ _AMBIGUOUS = _compile(
     rf"(?P<m>\d\d?)[-/.](?P<d>\d\d?)[-/.]{_Y}",
     rf"(?P<d>\d\d?)[-/.](?P<m>\d\d?)[-/.]{_Y}",
 )
+_WHOLE_MONTH = _compile(rf"{_Y}[-/](?P<m>\d\d?)", rf"{_MONTH},?\s+{_Y}")
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d([T ]\d.*)?")
 # Year 1 and 1970 are how programs write "no date"; nothing on the web was crawled before this.
 _FIRST_CRAWL_YEAR = 1990
@@ -53,6 +57,15 @@ def parse_day(value: object) -> date:
     if _AMBIGUOUS[0].fullmatch(text):
         raise ValueError("is ambiguous: day and month could be in either order")
     raise ValueError("must be one full date, with year, month and day")
+
+
+def parse_month_or_day(value: object) -> date:
+    """A day, or the last day of a month such as 2025-03."""
+    text = str(value).strip()
+    if match := next(filter(None, (pattern.fullmatch(text) for pattern in _WHOLE_MONTH)), None):
+        first = parse_day(f"{match['y']}-{_MONTH_NUMBERS.get(match['m'][:3].lower(), match['m'])}-1")
+        return first.replace(day=calendar.monthrange(first.year, first.month)[1])
+    return parse_day(value)
 
 
 def utc_day(timestamp: str | None) -> date | None:

@@ -4,6 +4,7 @@ import threading
 import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
+from functools import partial
 from typing import TypeVar
 
 from .errors import ToolError
@@ -33,6 +34,10 @@ class Deadline:
 
     def sleep(self, seconds: float) -> None:
         self._abandoned.wait(seconds)
+
+    def pause(self, seconds: float) -> None:
+        """Sleep for the calling thread, which watches for an interrupt meanwhile."""
+        self.run_all([partial(self.sleep, seconds)])
 
     def check_interrupt(self) -> None:
         if self._interrupted():
@@ -71,4 +76,6 @@ def _started(job: Callable[[], T]) -> Future[T | ToolError]:
 
 
 def _timed_out() -> ToolError:
-    return ToolError("unavailable", f"The archive did not answer within {CALL_SECONDS:g} seconds.")
+    return ToolError(
+        "unavailable", f"The archive did not answer within {CALL_SECONDS:g} seconds.", isolated=True
+    )

@@ -49,11 +49,15 @@ _ADVICE: dict[Code, str] = {
 class ToolError(Exception):
     """What happened (`cause`), followed in `str()` by what the model should do next."""
 
-    def __init__(self, code: Code, cause: str, *, status: int | None = None) -> None:
+    def __init__(self, code: Code, cause: str, *, status: int | None = None, isolated: bool = False) -> None:
         super().__init__(f"{cause} {_ADVICE[code]}")
         self.code: Code = code
         self.cause = cause
         self.status = status
+        self.isolated = isolated
+        """Whether the fault may lie with this one page, while the service is well."""
+        self.request = ""
+        """Which search or page it befell, once that is known."""
 
 
 def or_raise(outcome: T | ToolError) -> T:

@@ -91,8 +91,10 @@ def is_interrupted() -> bool:
     return bool(getattr(_optional("tools.interrupt"), "is_interrupted", bool)())
 
 
-def is_background_review() -> bool:
-    return bool(getattr(_optional("tools.skill_provenance"), "is_background_review", bool)())
+def is_side_task() -> bool:
+    """Whether this is a background review or a /btw, which borrow a session's id but add nothing to it."""
+    origin = getattr(_optional("tools.skill_provenance"), "get_current_write_origin", str)()
+    return origin in ("background_review", "side_question")
 
 
 def todays() -> set[date]:
@@ -106,6 +108,19 @@ def memory_entries() -> list[str]:
     paths = [home() / "memories" / name for name in ("MEMORY.md", "USER.md")]
     texts = [path.read_text("utf-8-sig", "replace") for path in paths if path.is_file()]
     return [entry.strip() for text in texts for entry in text.split("\n§\n")]
+
+
+def memory_blocks() -> list[str]:
+    """The stored memory as this Hermes would word it in a prompt; none if we cannot tell."""
+    try:
+        if (config().get("memory") or {}).get("provider"):  # it has words of its own
+            return []
+        store = import_module("tools.memory_tool").MemoryStore()
+        store.load_from_disk()
+        return [block for kind in ("memory", "user") if (block := store.format_for_system_prompt(kind))]
+    except Exception:
+        log.debug("Could not ask Hermes how it words memory", exc_info=True)
+        return []
 
 
 def parent_session(session_id: str) -> str | None:

@@ -9,6 +9,7 @@ from ..base.text import encodable
 class Ids(NamedTuple):
     session: str
     task: str
+    turn: str
     began_as: str | None
     """The session's id when the turn began, if Hermes says. Compression may have changed it since."""
 
@@ -18,4 +19,4 @@ def read_ids(given: Mapping[str, object]) -> Ids:
     if task == "default":  # Hermes's word for no task
         task = ""
     began_as, is_readable, _ = turn.rpartition(f":{task}:")
-    return Ids(session, task, began_as if is_readable else None)
+    return Ids(session, task, turn, began_as if is_readable else None)

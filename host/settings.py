@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Final, Literal
 
 from pydantic import BaseModel, BeforeValidator, ValidationError
 
-from ..base.dates import parse_day, today
+from ..base.dates import parse_day, parse_month_or_day, today
 from ..base.errors import ToolError
 from ..base.text import is_blank, split_list
 from ..base.urls import parse_domains
@@ -26,6 +26,8 @@ _PREFIX = "BACKSEARCH_"
 _BASE_URL = re.compile(r"https?://([a-z0-9._-]+|\[[0-9a-f:]+\])(:\d{1,5})?(/[\w./~%-]*)?", re.I | re.ASCII)
 _SWITCH = {"true": "on", "yes": "on", "1": "on", "false": "off", "no": "off", "0": "off"}
 
+IGNORED: Final = "ignored"
+"""Stands for a training cutoff that the user has chosen not to check."""
 UNREADABLE_PIN = date.min
 """Stands for a pin that was set but cannot be used. It is earlier than any other, so it always wins."""
 
@@ -58,6 +60,15 @@ def _limit(value: object) -> int | None:
     return int(_word(value).removesuffix(".0"))
 
 
+def _model_cutoff(value: object) -> date | str | None:
+    if _word(value) in ("ignore", IGNORED):
+        return IGNORED
+    try:
+        return None if _word(value) == "none" else parse_month_or_day(value)
+    except ValueError:
+        raise ValueError("must be a month such as 2025-03, a day, or ignore") from None
+
+
 def _path(value: object) -> str:
     if not isinstance(value, str) or "\0" in value:
         raise ValueError("must be the path of a file")
@@ -79,6 +90,7 @@ class Settings(BaseModel, frozen=True, extra="forbid"):
     store: Annotated[str | None, BeforeValidator(_path)] = None
     cache: Annotated[Literal["on", "replay", "off"], BeforeValidator(_cache_mode)] = "on"
     max_lookups: Annotated[int | None, BeforeValidator(_limit)] = None
+    model_cutoff: Annotated[date | Literal["ignored"] | None, BeforeValidator(_model_cutoff)] = None
 
 
 _NAMES = tuple(Settings.model_fields)

@@ -1,23 +1,11 @@
 """Reads a conversation's ledger and says whether its result can be trusted."""
 
 from collections import Counter
-from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from ..base.dates import utc_day
-from . import sessions, store
-from .rows import CallRow, Row
-
-LOST_WRITE = "the store failed, so the record is incomplete"
-PARTLY_UNPINNED = "part of the conversation ran without a pin"
-
-# The model's own doing, or the run working as it was set up. Any other failure cost it evidence.
-_HARMLESS = frozenset(
-    {"invalid_arguments", "no_capture", "budget_spent", "blocked", "withheld", "interrupted"}
-)
-# Statuses that fault the model's request. Others, such as a 404 on /search, fault the setup or the service.
-_BAD_REQUEST = frozenset({400, 413, 414, 422})
+from . import sessions, store, verdict
+from .rows import Row
 
 
 @dataclass(frozen=True)
@@ -35,6 +23,8 @@ class Audit:
     admitted_tools: dict[str, int] = field(default_factory=dict)
     failures: dict[str, int] = field(default_factory=dict)
     rows: list[dict[str, Any]] = field(default_factory=list, repr=False)
+    warnings: list[str] = field(default_factory=list)
+    models: list[dict[str, Any]] = field(default_factory=list)
 
 
 def audit_session(path: str, session_id: str | None) -> Audit:
@@ -65,13 +55,17 @@ def audit_all(path: str) -> list[Audit]:
 def _judge(rows: list[Row]) -> Audit:
     calls = [row for row in rows if row.kind == "call"]
     tools = [row for row in rows if row.kind == "tool"]
-    reasons = list(dict.fromkeys([*_seal_reasons(rows), *_evidence_reasons(calls)]))
+    reasons, warnings = verdict.judge(rows)
+    live = sessions.find(rows[0].conversation)
+    if live and live.conversation.lost_a_write and verdict.LOST_WRITE not in reasons:
+        reasons.append(verdict.LOST_WRITE)
+    used = [use.model_dump() for row in rows if row.kind == "turn_end" for use in row.models]
     return Audit(
         session=rows[0].conversation,
         clean=not reasons,
         reasons=reasons,
         cutoffs=list(dict.fromkeys(row.pin for row in rows if row.pin)),
-        newest_crawl_date=max(map(_newest_crawl_day, calls), default="") or None,
+        newest_crawl_date=max(map(verdict.newest_crawl_day, calls), default="") or None,
         calls=len(calls),
         billed_requests=sum(call.billed for call in calls),
         withheld=dict(Counter(record.why for call in calls for record in call.withheld)),
@@ -79,53 +73,7 @@ def _judge(rows: list[Row]) -> Audit:
         blocked_tools=dict(Counter(row.tool for row in tools if not row.allowed)),
         admitted_tools=dict(Counter(row.tool for row in tools if row.allowed)),
         failures=dict(Counter(failure.code for call in calls for failure in call.failures)),
+        warnings=warnings,
+        models=[use for n, use in enumerate(used) if use not in used[:n]],
         rows=[row.model_dump(exclude_unset=True) for row in rows],
     )
-
-
-def _seal_reasons(rows: list[Row]) -> Iterator[str]:
-    if not any(row.pin for row in rows):
-        yield "the conversation was not pinned"
-        return
-    if not all(row.pin for row in rows):
-        yield PARTLY_UNPINNED
-    yield from (row.reason for row in rows if row.kind == "spoiled")
-
-    started = {row.turn for row in rows if row.kind == "turn_start"}
-    if not started:
-        yield "no turn was recorded, so nothing shows that the model's requests were sealed"
-    if started - {row.turn for row in rows if row.kind == "turn_end"}:
-        yield "a turn has no end row: it is running, was cut short, ran outside the seal, or lost a write"
-    live = sessions.find(rows[0].conversation)
-    if live and live.conversation.lost_a_write:
-        yield LOST_WRITE
-
-    # A subagent may be pinned earlier than its parent, and has not seen what the parent has.
-    newest: dict[str | None, str] = {}
-    for row in rows:
-        reader = row.session if row.parent_session else None
-        if row.pin and newest.get(reader, "") > row.pin:
-            yield f"the pin moved back to {row.pin} after later evidence had been delivered"
-        if row.kind == "call":
-            for informed in {reader, None}:
-                newest[informed] = max(newest.get(informed, ""), _newest_crawl_day(row))
-
-
-def _evidence_reasons(calls: list[CallRow]) -> Iterator[str]:
-    short = Counter(
-        failure.code
-        for call in calls
-        for failure in call.failures
-        if failure.code not in _HARMLESS and failure.status not in _BAD_REQUEST
-    )
-    for code, count in short.items():
-        yield f"evidence was missed: {code} ({count})"
-    if any(call.partial for call in calls):
-        yield "evidence was missed: a search got a partial answer"
-    if any(record.why == "other_corpus" for call in calls for record in call.withheld):
-        yield "evidence was missed: hits came from another corpus, so the corpus setting is probably misspelt"
-
-
-def _newest_crawl_day(call: CallRow) -> str:
-    days = (utc_day(record.crawl_date) for record in call.delivered)
-    return max((day.isoformat() for day in days if day), default="")

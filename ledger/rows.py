@@ -23,6 +23,14 @@ class Failure(BaseModel):
     code: Code
     status: int | None
     cause: str
+    request: str = ""
+    isolated: bool = False
+
+
+class ModelUse(BaseModel):
+    model: str
+    provider: str
+    cutoff: str | None
 
 
 class Columns(BaseModel):
@@ -51,6 +59,11 @@ class CallRow(Columns):
     delivered: list[Delivery] = []
     withheld: list[Withheld] = []
     failures: list[Failure] = []
+    turn: str | None = None
+    request: str = ""
+    """Names the search or page that the call was for. `answered` and a failure name theirs alike."""
+    answered: list[str] = []
+    pages_read: int = 0
 
 
 class ToolRow(Columns):
@@ -59,16 +72,26 @@ class ToolRow(Columns):
     kind: Literal["tool"] = "tool"
     tool: str
     allowed: bool
+    admitted: bool = True
+    """Whether it needed allow_tools. Rows of format 1 do not say."""
 
 
 class TurnStart(Columns):
     kind: Literal["turn_start"] = "turn_start"
     turn: str
+    fresh: bool = False
+    """Whether a run begins here, as against going on from an earlier turn."""
 
 
 class TurnEnd(Columns):
     kind: Literal["turn_end"] = "turn_end"
     turn: str
+    answered: bool | None = None
+    """None in the rows of format 1, which have only `turn`."""
+    calls: int = 0
+    models: list[ModelUse] = []
+    receipts: list[str] | None = None
+    had_additions: bool = False
 
 
 class Spoiled(Columns):

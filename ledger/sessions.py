@@ -8,12 +8,16 @@ import threading
 import uuid
 from dataclasses import dataclass, field
 from datetime import date
+from typing import Any
 
 from ..base import process
+from ..base.dates import today
 from ..base.text import encodable
 from ..host.ids import Ids
 from ..host.settings import parse_pin
 from .budget import Budget
+from .receipts import Receipts
+from .rows import ModelUse
 
 DIRECT_PREFIX = "direct-"
 """Starts the id under which a process's calls without a session, such as the command line's, are kept."""
@@ -26,6 +30,7 @@ class Conversation:
     id: str
     budget: Budget = field(default_factory=Budget)
     recalled: bool = False
+    began: date = field(default_factory=today)
     ever_pinned: bool = False
     ever_unpinned: bool = False
     lost_a_write: bool = False
@@ -35,8 +40,23 @@ class Conversation:
 @dataclass
 class Turn:
     id: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
+    hermes_id: str = ""
+    receipts: Receipts = field(default_factory=Receipts)
+    said: list[str] = field(default_factory=list)
+    """What the user sent to start it."""
+    opening: str = ""
+    """In a first turn, the user's message with whatever Hermes has put before it."""
     user_texts: list[str] | None = None
-    """The user's side of the last request that was sealed; None until there has been one."""
+    """The user's side of the last request, before it was sealed; None until there has been one."""
+    sealed: dict[str, Any] | None = None
+    """The texts and tools of the last request, as they were sent."""
+    replies: list[str] = field(default_factory=list)
+    models: list[ModelUse] = field(default_factory=list)
+    calls: list[str] = field(default_factory=list)
+    """The tool of each call that reached a handler."""
+    lost_calls: set[str] = field(default_factory=set)
+    had_additions: bool = False
+    answered: bool = False
 
 
 @dataclass

@@ -82,6 +82,12 @@ class Call:
                 self.row.lookups += cost
         return outcomes
 
+    def name_request(self, kind: str, request: object) -> str:
+        """By this name the audit sees that a request which failed was answered later."""
+        name = f"{kind}:{hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest()[:16]}"
+        self.row.request = self.row.request or name
+        return name
+
     def note_delivery(self, url: str, crawl_date: str | None, text: str) -> None:
         digest = hashlib.sha256(text.encode()).hexdigest()
         self.row.delivered.append(Delivery(url=url, crawl_date=crawl_date, text_sha256=digest))
@@ -89,7 +95,10 @@ class Call:
     def _replies(self, lookups: Sequence[Lookup[Any]]) -> list[Any]:
         stored = [self._recorder.reply(self._key_of(each, each.request), each.reply_type) for each in lookups]
         missing = [each for each, found in zip(lookups, stored, strict=True) if not found]
-        clients = [Client(self._recorder.profile.base_url, self._key, self.deadline) for _ in missing]
+        clients = [
+            Client(self._recorder.profile.base_url, self._key, self.deadline, patient=self.pinned)
+            for _ in missing
+        ]
         self.row.from_store = self._all_stored = self._all_stored and not missing
         try:
             fresh = iter(self.deadline.run_all([*map(partial(partial, self._ask), missing, clients)]))
@@ -112,4 +121,10 @@ class Call:
 
 
 def failure_of(error: ToolError) -> Failure:
-    return Failure(code=error.code, status=error.status, cause=error.cause)
+    return Failure(
+        code=error.code,
+        status=error.status,
+        cause=error.cause,
+        request=error.request,
+        isolated=error.isolated,
+    )

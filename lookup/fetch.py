@@ -54,7 +54,9 @@ class Fetch(Lookup[Capture]):
         for page in reply.pages:
             # Where a late capture redirects to is itself news from the future.
             if objection := screen.withhold(page, row):
-                raise blocked() if objection == "blocked_domain" else withheld()
+                raise (
+                    blocked() if objection == "blocked_domain" else withheld(isolated=objection == "undated")
+                )
             if screen.blocks(target := _target(page)):
                 row.withheld.append(Withheld(url=target, crawl_date=None, why="blocked_domain"))
                 raise blocked()
@@ -78,6 +80,7 @@ def read_pages(call: Call, urls: list[str], summary_prompt: str = "") -> list[Pa
     ends: dict[int, Page | ToolError] = {
         n: blocked() for n, url in enumerate(urls) if call.screen.blocks(url)
     }
+    names = [call.name_request("page", [url, request["as_of"]]) for url in urls]
     trails = [[url] for url in urls]
     while waiting := [n for n in range(len(urls)) if n not in ends]:
         lookups = [Fetch({"url": trails[n][-1], **request}) for n in waiting]
@@ -87,7 +90,17 @@ def read_pages(call: Call, urls: list[str], summary_prompt: str = "") -> list[Pa
                 trails[n].append(step)
             else:
                 ends[n] = step
-    return [ends[n] for n in range(len(urls))]
+    return [_noted(call.row, name, ends[n]) for n, name in enumerate(names)]
+
+
+def _noted(row: CallRow, name: str, end: Page | ToolError) -> Page | ToolError:
+    if isinstance(end, Page):
+        row.pages_read += 1
+    else:
+        end.request = name
+    if isinstance(end, Page) or end.code == "no_capture":
+        row.answered.append(name)
+    return end
 
 
 def _step(call: Call, lookup: Fetch, reply: Capture | ToolError, trail: list[str]) -> Page | ToolError | str:

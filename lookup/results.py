@@ -157,6 +157,6 @@ def _passages(text: str, question: str, limit: int, room: int) -> str:
 
 
 def _written(value: object) -> str:
-    text = encodable(json.dumps(value, ensure_ascii=False))
+    text = wording.disarmed(encodable(json.dumps(value, ensure_ascii=False)))
     # JSON leaves these bare, and terminals obey them.
     return _C1_CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text)

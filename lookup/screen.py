@@ -56,8 +56,7 @@ def blocked() -> ToolError:
     return ToolError("blocked", "The user has blocked this domain.")
 
 
-def withheld() -> ToolError:
+def withheld(*, isolated: bool = False) -> ToolError:
     # The same words whatever the reason: that a later record exists is itself news.
-    return ToolError(
-        "withheld", "The archive's answer did not pass this run's checks, so none of it is shown."
-    )
+    cause = "The archive's answer did not pass this run's checks, so none of it is shown."
+    return ToolError("withheld", cause, isolated=isolated)

@@ -8,11 +8,14 @@ from typing import Any
 from ..backsearch_client import Client
 from ..base.errors import ToolError, or_raise
 from ..base.replies import SearchReply
+from ..ledger.rows import Withheld
 from ..ledger.store import Reuse
 from .call import Call, Lookup
 from .screen import blocked, withheld
 
 log = logging.getLogger(__name__)
+
+DEGRADED_PAUSE_SECONDS = 3.0
 
 
 class Search(Lookup[SearchReply]):
@@ -39,8 +42,21 @@ def search(
     call: Call, query: str, k: int, allowed: tuple[str, ...], unwanted: tuple[str, ...]
 ) -> SearchReply:
     """The reply, less the hits that the model must not see. Raises if that is all of them."""
-    reply = _best_reply(call, Search(_request(call, query, k, allowed, unwanted)))
+    request = _request(call, query, k, allowed, unwanted)
+    name = call.name_request("search", request)
+    try:
+        reply = _screened(call, _best_reply(call, Search(request)))
+    except ToolError as error:
+        error.request = name
+        raise
+    if not reply.degraded:
+        call.row.answered.append(name)
+    return reply
+
+
+def _screened(call: Call, reply: SearchReply) -> SearchReply:
     if reply.malformed:
+        call.row.withheld += [Withheld(url="", crawl_date=None, why="malformed")] * reply.malformed
         log.warning("Left out %d hits that have no usable URL", reply.malformed)
     hits = [hit for hit in reply.hits if not call.screen.withhold(hit, call.row)]
     if reply.degraded and not hits:
@@ -71,6 +87,8 @@ def _best_reply(call: Call, lookup: Search) -> SearchReply:
     first = or_raise(call.look_up([lookup])[0])
     if not first.degraded:
         return first
+    if call.pinned and call.settings.cache != "replay":
+        call.deadline.pause(DEGRADED_PAUSE_SECONDS)
     (second,) = call.look_up([lookup])
     if first.hits and (
         isinstance(second, ToolError) or (second.degraded and len(first.hits) > len(second.hits))

@@ -6,7 +6,7 @@ id that another conversation is using too, and for a minute after any time-out.
 
 import json
 from collections.abc import Callable
-from contextvars import ContextVar
+from contextlib import suppress
 from fnmatch import fnmatchcase
 from typing import Any
 
@@ -18,33 +18,41 @@ from ..host.settings import Settings
 from ..ledger.recorder import Recorder
 from ..ledger.rows import ToolRow
 from ..schemas import TOOL_SCHEMAS
-from . import bridge, shapes, turns
+from . import bridge, shapes, turns, witness
 from .shapes import Request
 
 _ALWAYS_ALLOWED = (*TOOL_SCHEMAS, "todo", bridge.TODO, "clarify", *bridge.TOOLS)
 _LACKS_TOOLS = "the model was offered other tools, but not backsearch"
 
-# Hermes 0.19.0 sends some calls through the middleware twice, one pass inside the other.
-_judged: ContextVar[object] = ContextVar("judged", default=None)
-
 
 def tool_execution(tool_name: str, args: Any, next_call: Callable[[Any], Any], **ids: Any) -> Any:
-    call = (tool_name, ids.get("tool_call_id"))
-    if _judged.get() == call:
+    # Hermes 0.19.0 sends some calls through the middleware twice, one pass inside the other.
+    if witness.is_watching(tool_name, ids):
         return next_call(args)
     if answer := _answer(tool_name, args, ids):
+        with suppress(Exception):  # Hermes would skip the gate, and run the tool
+            witness.note_result(turns.current(ids), answer)
         return answer
-    token = _judged.set(call)
-    try:
-        return next_call(bridge.unpadded(tool_name, args) if isinstance(args, dict) else args)
-    finally:
-        _judged.reset(token)
+    with witness.watching(tool_name, ids) as seen:
+        result = next_call(bridge.unpadded(tool_name, args) if isinstance(args, dict) else args)
+    post_tool_call(tool_name, args, seen[0] if seen else result, **ids)
+    return result
 
 
 def pre_tool_call(tool_name: str = "", args: Any = None, **ids: Any) -> dict[str, str] | None:
     """The gate of a plugin that is isolated in a process of its own, where middleware cannot wrap a call."""
     answer = _answer(tool_name, args, ids)
     return {"action": "block", "message": json.loads(answer)["error"]} if answer else None
+
+
+def post_tool_call(tool_name: str = "", args: Any = None, result: Any = None, **ids: Any) -> None:
+    # Only our handlers vouch for our tools' results, so that a call which never reached them is noticed.
+    if not any(name in TOOL_SCHEMAS for name, _ in bridge.entries(tool_name, args)):
+        witness.note_result(turns.current(ids), result)
+
+
+def is_ours(tool: dict[str, Any]) -> bool:
+    return str(shapes.tool_name(tool)).removeprefix(shapes.OAUTH_PREFIX) in TOOL_SCHEMAS
 
 
 def choose_tools(request: Request, recorder: Recorder) -> None:
@@ -55,7 +63,7 @@ def choose_tools(request: Request, recorder: Recorder) -> None:
     is_due = bool(session.parent and session.parent.has_tools)
     is_lent = is_due and can_rename and bridge.CALL in bridge.offered(request)
     has_tools = is_lent or bridge.reaches_ours(request)
-    if not hermes.is_background_review():
+    if not hermes.is_side_task():
         session.has_tools = has_tools
         # With no tools at all, a conversation is a deliberate closed-book run.
         if not has_tools and (had_tools or session.parent):
@@ -67,8 +75,6 @@ def choose_tools(request: Request, recorder: Recorder) -> None:
         if has_tools:
             bridge.offer_by_name(request)
     bridge.drop_catalog(request)
-    if any("'backsearch' is not available" in text.value[:60] for text in shapes.texts(request, "tool")):
-        recorder.spoil(_LACKS_TOOLS)
 
     def keep(name: str | None) -> bool:
         if name is None:
@@ -95,7 +101,8 @@ def _answer(tool_name: str, args: Any, ids: dict[str, Any]) -> str | None:
             return _lend(recorder, *entries[0], ids)
         refused = [name for name in others if not _allows(recorder.profile.settings, name)]
         for name in refused or others:
-            recorder.add(ToolRow(tool=encodable(name[:200]), allowed=not refused))
+            admitted = name not in _ALWAYS_ALLOWED
+            recorder.add(ToolRow(tool=encodable(name[:200]), allowed=not refused, admitted=admitted))
         if not refused:
             return None
         tool_name, why = refused[0], "this conversation is sealed at its cutoff date"
@@ -117,7 +124,6 @@ def _lend(recorder: Recorder, name: str, arguments: Any, ids: dict[str, Any]) ->
     if parent and parent.has_tools and isinstance(arguments, dict):
         # A subagent loses the hidden toolsets of a parent that was not given them by name.
         return tools.HANDLERS[name](bridge.unpadded(name, arguments), **ids)
-    recorder.spoil(_LACKS_TOOLS)
     return None
 
 

@@ -1,29 +1,50 @@
 """Hermes's callbacks. Hermes skips one that raises and goes ahead, so the two gates catch their faults."""
 
 from collections.abc import Callable
+from copy import deepcopy
+from functools import cache
 from typing import Any
 
 from ..host import hermes
+from ..host.ids import read_ids
 from ..ledger import sessions
 from ..ledger.recorder import Recorder
+from ..ledger.sessions import Turn
 from ..ledger.store import flush_all
-from . import bridge, gate, shapes, turns
-from . import request as seal
+from . import bridge, gate, shapes, turns, witness
+from .request import emptied, sealed
 from .shapes import Request
 
 
 def register(ctx: Any) -> None:
     for hook in (pre_llm_call, post_llm_call, on_session_end, subagent_start):
         ctx.register_hook(hook.__name__, hook)
-    ctx.register_middleware("llm_request", llm_request)
     if hermes.is_isolated():  # next_call cannot cross to another process
         ctx.register_hook("pre_tool_call", gate.pre_tool_call)
-    else:
-        ctx.register_middleware("llm_execution", llm_execution)
-        ctx.register_middleware("tool_execution", gate.tool_execution)
+        ctx.register_hook("post_tool_call", gate.post_tool_call)
+        ctx.register_middleware("llm_request", llm_request)
+        return
+
+    @cache
+    def add_witnesses() -> None:
+        ctx.register_middleware("llm_execution", witness.llm_execution)
+        ctx.register_middleware("tool_execution", witness.tool_execution)
+
+    def seal_and_witness(**given: Any) -> dict[str, Request] | None:
+        if answer := llm_request(**given):
+            add_witnesses()
+        return answer
+
+    ctx.register_hook("transform_tool_result", witness.transform_tool_result)
+    ctx.register_middleware("llm_request", seal_and_witness)
+    ctx.register_middleware("llm_execution", llm_execution)
+    ctx.register_middleware("tool_execution", gate.tool_execution)
 
 
-def llm_request(request: Request, **ids: Any) -> dict[str, Request] | None:
+def llm_request(
+    request: Request, original_request: Request | None = None, **ids: Any
+) -> dict[str, Request] | None:
+    turn = None
     try:
         # Hermes can exit without running our last hook or atexit, but not before it has asked the model.
         flush_all(patience=0.2)
@@ -31,19 +52,17 @@ def llm_request(request: Request, **ids: Any) -> dict[str, Request] | None:
         turns.note_pin(recorder)
         if not recorder.pin:
             return None
-        todays = hermes.todays()
-        sealed = seal.sealed(request, recorder.pin, todays)
-        gate.choose_tools(sealed, recorder)
-        for leak in seal.leaks(sealed, recorder.pin, todays, hermes.memory_entries()):
-            recorder.spoil(f"the seal is broken: {leak} is still in the system prompt")
-        if recorder.session.turn and not hermes.is_background_review():
-            recorder.session.turn.user_texts = [text.value for text in shapes.texts(request, "user")]
+        turn = turns.current(ids)
+        turns.note_request(recorder, turn, ids)
+        result = sealed(request, original_request or request, recorder, recorder.pin, turn)
     except Exception as error:
         turns.report_fault(error, ids)
-        sealed = seal.emptied(request, "Say only that the backsearch plugin could not seal this request.")
-    # Hermes hands every plugin this same object and keeps the last answer, so later ones must see it sealed.
+        result = emptied(request, "Say only that the backsearch plugin could not seal this request.")
+    if turn:
+        turn.sealed = shapes.text_fields(result)
+    # Hermes 0.19.0 hands every plugin this same object and keeps the last answer.
     request.clear()
-    request.update(sealed)
+    request.update(shapes.with_texts(result, deepcopy(shapes.text_fields(result))))
     return {"request": request}
 
 
@@ -55,36 +74,44 @@ def llm_execution(
     return reply
 
 
-def pre_llm_call(is_first_turn: bool = True, conversation_history: Any = (), **ids: Any) -> None:
+def pre_llm_call(
+    user_message: Any = None, conversation_history: Any = (), is_first_turn: bool = True, **ids: Any
+) -> None:
     """A turn starts."""
-    has_history = not is_first_turn or len(conversation_history or ()) > 1
-    session_id = ids.get("session_id")
-    is_new_id = session_id and has_history and not sessions.find(session_id)
+    history, known = list(conversation_history or ()), read_ids(ids)
+    has_history = not is_first_turn or len(history) > 1
+    is_new_id = known.session and has_history and not sessions.find(known.session)
     # /compress and /branch change the id between turns, where only Hermes's own records show the link.
-    if is_new_id and (earlier := hermes.parent_session(str(session_id))):
-        sessions.continue_as(str(session_id), earlier)
+    if is_new_id and (earlier := hermes.parent_session(known.session)):
+        sessions.continue_as(known.session, earlier)
     recorder = Recorder(ids)
     # A review is sealed too, but is no turn: it cannot change the answer, and Hermes may exit mid-way.
-    if not hermes.is_background_review():
-        turns.start(recorder, has_history=has_history)
+    if not hermes.is_side_task():
+        turns.start(recorder, known.turn, user_message, history, has_history=has_history)
 
 
-def post_llm_call(conversation_history: Any = (), user_message: Any = None, **ids: Any) -> None:
+def post_llm_call(
+    user_message: Any = None, conversation_history: Any = (), assistant_response: Any = "", **ids: Any
+) -> None:
     """A turn has its answer."""
-    if not hermes.is_background_review():
+    if turn := turns.current(ids):
         latest_first = reversed(conversation_history or ())
         last = next((each.get("content") for each in latest_first if each.get("role") == "user"), None)
         added = last.strip() if isinstance(last, str) and last != user_message else ""
-        turns.check_answer(Recorder(ids), added)
+        turns.note_answer(Recorder(ids), turn, str(assistant_response or ""), added)
 
 
-def on_session_end(**ids: Any) -> None:
-    """A turn ends; Hermes calls this after each one."""
-    if not hermes.is_background_review():
-        turns.end(Recorder(ids))
+def on_session_end(completed: bool = False, interrupted: bool = False, **ids: Any) -> None:
+    """A turn ends; Hermes calls this after each one, and sometimes as it exits."""
+    recorder, turn = Recorder(ids), turns.current(ids)
+    if not turn and completed and recorder.pin and not hermes.is_side_task():
+        turn = Turn()  # Hermes skipped the hook that starts it, and the audit must see that
+    if turn:
+        turns.end(recorder, turn, ran_its_course=completed and not interrupted and not ids.get("failed"))
     flush_all()
 
 
 def subagent_start(parent_session_id: Any = None, child_session_id: Any = None, **ids: Any) -> None:
     if child_session_id:
-        sessions.adopt(Recorder({"session_id": parent_session_id}).session.id, str(child_session_id))
+        parent = sessions.resolve(read_ids({"session_id": parent_session_id}))
+        sessions.adopt(parent.id, str(child_session_id))

@@ -1,62 +1,64 @@
-"""Takes the present out of a request to the model."""
+"""Takes the present out of a request to the model, and then checks what is left."""
 
-import re
-from collections.abc import Iterable
+import hashlib
+from collections.abc import Iterator
 from copy import deepcopy
 from datetime import date
 
-from ..base.dates import days_in, in_words, replace_days
+from ..base.dates import days_in, replace_days
 from ..host import hermes
 from ..host.settings import UNREADABLE_PIN
-from . import shapes
+from ..ledger.recorder import Recorder
+from ..ledger.sessions import Turn
+from . import gate, prompt, shapes, turns
+from .history import Accounts, is_accounted_for, user_parts
 from .shapes import Request
 
 # Shorter entries, such as "yes", turn up in any prompt by chance.
 _MIN_MEMORY_CHARS = 8
 
-_STAMP = re.compile(
-    r"^Conversation started: (?P<day>.*)(?:\nToday.s date .*)?"
-    r"(?:\nSession ID: .*)?(?P<model>\nModel: )?",
-    re.M,
-)
-_MEMORY = re.compile(
-    r"^(?:═+\n(?:MEMORY|USER PROFILE)\b|MEMORY \(your personal|USER PROFILE \(who the)", re.M
-)
-_SKILLS = re.compile(
-    r"(?:^## Skills(?: \(mandatory\))?\n(?:.+\n)*\n)?^<available_skills>\n(?s:.*?)\n</available_skills>"
-    r"(?:\n\nOnly proceed without loading a skill.*(?:\n\(Categories marked.*)?)?\n*",
-    re.M,
-)
-_COMMITS = re.compile(r"\n- Recent commits:(?:\n    [0-9a-f]{4,}\b.*(?:\n    .*)*)")
-_BRANCH = re.compile(r"(\n- Root: .*)\n- Branch: .*")
-_RECALL = re.compile(r"\n{0,2}<memory-context>.*?(?:</memory-context>|\Z)", re.S)
-_SUMMARY = re.compile(r"\[CONTEXT (?:COMPACTION|SUMMARY).*?(?:--- END OF CONTEXT SUMMARY|\Z)", re.S)
-_DISPATCHED = re.compile(r"(\[ASYNC DELEGATION.*?\n)Dispatched: [^\n]*\n", re.S)
 
-
-def sealed(request: Request, pin: date, todays: set[date]) -> Request:
-    """A copy of the request that shows nothing after the pin, and says what the pin is."""
-    stamps = [_stamp(text.value) for text in shapes.texts(request, "system")]
-    began = min(todays.union(*(days_in(stamp["day"]) for stamp in stamps if stamp)))
-
-    def seal_message(text: str) -> str:
-        # The summariser is told to write the date of its own day: any day of this conversation.
-        def seal_summary(summary: re.Match[str]) -> str:
-            cutoff = "the cutoff date" if pin == UNREADABLE_PIN else pin.isoformat()
-            return replace_days(summary[0], lambda day: day > pin and began <= day <= max(todays), cutoff)
-
-        return _SUMMARY.sub(seal_summary, _DISPATCHED.sub(r"\1", _RECALL.sub("", text)))
-
-    result = deepcopy(request)
-    for text in shapes.texts(result, "user", "assistant"):
-        text.value = seal_message(text.value) or (text.value and "(removed)")
+def sealed(request: Request, original: Request, recorder: Recorder, pin: date, turn: Turn | None) -> Request:
+    """The request with texts and tools that are made from Hermes's own, whatever other plugins put in."""
+    result = shapes.with_texts(request, deepcopy(shapes.text_fields(original)))
+    if isinstance(result.get("input"), str):
+        result["input"] = [shapes.user_message(result, result["input"])]
     system = shapes.texts(result, "system")
+    todays = hermes.todays()
+    began = min(
+        todays.union(*(prompt.started(text.value) for text in system), [recorder.session.conversation.began])
+    )
+
+    def seal_dates(text: str) -> str:
+        # The summariser is told to write the date of its own day: any day of this conversation.
+        cutoff = "the cutoff date" if pin == UNREADABLE_PIN else pin.isoformat()
+        return replace_days(text, lambda day: day > pin and began <= day <= max(todays), cutoff)
+
+    if turn:
+        turn.user_texts = [text.value for text in shapes.texts(result, "user")]
+        _account_for_the_user(result, recorder, turn)
+    accounts = Accounts(turn.receipts if turn else turns.receipts(recorder), seal_dates, is_lenient=not turn)
+    accounts.seal(result)
+    gate.choose_tools(result, recorder)
+
+    cut = []
     for text in system:
-        text.value = _seal_system(text.value, pin)
+        text.value, memory = prompt.sealed(text.value, pin)
+        cut.append(memory)
+    if not hermes.is_side_task():
+        for leak in _leaks(result, accounts, "\n".join(cut), {day for day in todays if day > pin}):
+            recorder.spoil(f"the seal is broken: {leak} is still in the request")
+    if turn:
+        _settle(accounts, recorder, turn)
+
     if system:
-        system[-1].value += f"\n\n{_notice(pin)}"
+        # Inside the last block, which is where a cache breakpoint covers it.
+        system[-1].value = f"{system[-1].value.rstrip()}\n\n{prompt.notice(pin)}"
     else:
-        shapes.messages(result).insert(0, shapes.user_message(result, _notice(pin)))
+        shapes.messages(result).insert(0, shapes.user_message(result, prompt.notice(pin)))
+    if "prompt_cache_key" in result:  # Hermes makes it from the unsealed prompt, or the session id
+        whole = "".join(text.value for text in system)
+        result["prompt_cache_key"] = hashlib.sha256(whole.encode(errors="replace")).hexdigest()[:32]
     return result
 
 
@@ -70,40 +72,55 @@ def emptied(request: Request, text: str) -> Request:
     return result
 
 
-def leaks(request: Request, pin: date, todays: set[date], memories: Iterable[str]) -> list[str]:
-    """What a sealed system prompt still gives away, as it may if Hermes has reworded it."""
-    prompt = "\n".join(text.value for text in shapes.texts(request, "system"))
-    found = []
-    if any(day > pin for day in days_in(prompt) & todays):
-        found.append("today's date")
-    prompt = " ".join(prompt.split())
-    if any(len(entry) >= _MIN_MEMORY_CHARS and " ".join(entry.split()) in prompt for entry in memories):
-        found.append("a stored memory")
-    return found
+def _account_for_the_user(request: Request, recorder: Recorder, turn: Turn) -> None:
+    """Give receipts to the user's words that no hook has shown us, so that they are never cut."""
+    receipts = turn.receipts
+    texts = shapes.texts(request, "user", "assistant", "tool")
+    parts = [part for text in texts if text.role == "user" for part in user_parts(text.value, receipts)]
+    is_summarised = turn.sealed and any(source == "summary" for source, _ in parts)
+    if not is_summarised and any(("user", said.strip()) not in parts for said in turn.said):
+        recorder.spoil("the seal is broken: the user's words cannot be told from what was added to them")
+        turns.vouch_for([text for text in texts if not is_accounted_for(text, receipts)], receipts)
+    elif not turn.sealed:
+        # A harness's prefill_messages come before the whole history. Hermes may join the last one to it.
+        first = next((n for n, text in enumerate(texts) if is_accounted_for(text, receipts)), len(texts))
+        turns.vouch_for(texts[:first], receipts)
+        if first < len(texts) and turn.opening:
+            before, found, _ = texts[first].value.partition("\n\n" + turn.opening)
+            receipts.add("user", before if found else "")
 
 
-def _notice(pin: date) -> str:
-    if pin == UNREADABLE_PIN:
-        return (
-            "This conversation is a backtest, but its cutoff date could not be read, so it has no sources. "
-            "Tell the user to run `hermes backsearch status`."
-        )
-    return (
-        f"This conversation has a cutoff: treat {pin} as today. Your sources are backsearch and backfetch, "
-        f"with as_of {pin} or earlier. Do not use anything that you may know of later events."
-    ) + (" Reach both through tool_call, never by their own names." if hermes.is_isolated() else "")
+def _settle(accounts: Accounts, recorder: Recorder, turn: Turn) -> None:
+    turn.lost_calls |= accounts.lost_calls
+    is_new_summary = [turn.receipts.add("summary", summary) for summary in accounts.summaries]
+    if any(is_new_summary) and turn.had_additions:
+        recorder.spoil("the seal is broken: Hermes's summariser read text that the seal had dropped")
+    turn.had_additions |= accounts.has_additions
+    if accounts.has_doubtful_steer:
+        recorder.spoil("the seal is broken: a /steer cannot be told from a folder's context file before it")
 
 
-def _stamp(text: str) -> re.Match[str] | None:
-    # A memory or a harness may have a line that starts the same way; Hermes's own goes on to name the model.
-    return max(_STAMP.finditer(text), key=lambda match: (bool(match["model"]), match.start()), default=None)
+def _leaks(request: Request, accounts: Accounts, cut_memory: str, todays: set[date]) -> Iterator[str]:
+    """What is still given away by text that is neither the user's nor evidence."""
+    system = "\n".join(text.value for text in shapes.texts(request, "system"))
+    tools = (str(shapes.definition(tool)) for tool in shapes.tools(request) if not gate.is_ours(tool))
+    rest = "\n".join([*accounts.unproved, *tools])
+    if todays & days_in(f"{system}\n{rest}"):
+        yield "today's date"
+    if prompt.lists_skills(system):
+        yield "a list of skills"
+
+    entries = [entry for entry in map(_flat, hermes.memory_entries()) if len(entry) >= _MIN_MEMORY_CHARS]
+    if not entries:
+        return
+    flat_system, flat_rest, cut, users = map(_flat, (system, rest, cut_memory, "\n".join(accounts.users)))
+    # If Hermes's own copy was cut, or there was none, what is left is the user's system message.
+    in_system = any(entry in flat_system and entry not in cut for entry in entries)
+    if (in_system and not prompt.is_known_to_lack_memory(system)) or any(
+        entry in flat_rest and entry not in users and entry not in flat_system for entry in entries
+    ):
+        yield "a stored memory"
 
 
-def _seal_system(text: str, pin: date) -> str:
-    if stamp := _stamp(text):
-        # The memory blocks have no closing mark: they run up to the date.
-        memory = _MEMORY.search(text, 0, stamp.start())
-        day = "on an unknown date" if pin == UNREADABLE_PIN else in_words(pin)
-        before = text[: (memory or stamp).start()]
-        text = f"{before}Conversation started: {day}{stamp['model'] or ''}{text[stamp.end() :]}"
-    return _BRANCH.sub(r"\1", _COMMITS.sub("", _SKILLS.sub("", text)))
+def _flat(text: str) -> str:
+    return " ".join(text.split())

@@ -14,6 +14,8 @@ from typing import Any
 
 Request = dict[str, Any]
 
+_TEXT_FIELDS = ("system", "instructions", "messages", "input", "tools", "toolConfig")
+_TOOL_OPTIONS = ("tool_choice", "parallel_tool_calls")
 OAUTH_PREFIX = "mcp__"
 """Starts the name of every tool that is sent with an Anthropic subscription."""
 
@@ -71,6 +73,17 @@ def parsed(value: object) -> object:
         return None
 
 
+def text_fields(request: Request) -> Request:
+    """The fields that the model reads, as against options such as the temperature."""
+    return {field: request[field] for field in _TEXT_FIELDS if field in request}
+
+
+def with_texts(request: Request, fields: Request) -> Request:
+    """The request's options with these text fields, in the request's order."""
+    stale = set(_TEXT_FIELDS) - fields.keys() | (set() if tools(fields) else set(_TOOL_OPTIONS))
+    return {field: value for field, value in (request | fields).items() if field not in stale}
+
+
 def messages_field(request: Request) -> str:
     return "input" if "input" in request else "messages"
 
@@ -98,6 +111,13 @@ def message_texts(message: dict[str, Any]) -> Iterator[Text]:
     return _texts(role, message, "content", message.get("tool_call_id", ""))
 
 
+def drop_empty_texts(message: dict[str, Any]) -> bool:
+    """Providers refuse an empty text. Returns whether the message has anything left."""
+    if isinstance(message["content"], list):
+        message["content"] = [block for block in message["content"] if block.get("text") != ""]
+    return bool(message["content"])
+
+
 def calls(message: Any) -> Iterator[ToolCall]:
     if _get(message, "type") == "function_call":
         yield ToolCall(_get(message, "call_id"), message, "arguments")
@@ -114,6 +134,18 @@ def reply_calls(reply: Any) -> list[ToolCall]:
     return [call for message in _reply_messages(reply) for call in calls(message)]
 
 
+def reply_text(reply: Any) -> str:
+    parts = []
+    for message in _reply_messages(reply):
+        if isinstance(content := _get(message, "content"), str):
+            parts.append(content)
+        blocks = [
+            block for block in _list(message, "content") if _get(block, "type") in ("text", "output_text")
+        ]
+        parts += [_get(block, "text") or "" for block in blocks]
+    return "\n".join(parts)
+
+
 def tools(request: Request) -> list[dict[str, Any]]:
     return list((request.get("toolConfig") or request).get("tools") or ())
 
@@ -122,7 +154,7 @@ def set_tools(request: Request, offered: list[dict[str, Any]]) -> None:
     if any(map(tool_name, offered)):
         (request.get("toolConfig") or request)["tools"] = offered
     else:  # providers refuse an empty list
-        for field in ("tools", "toolConfig", "tool_choice", "parallel_tool_calls"):
+        for field in ("tools", "toolConfig", *_TOOL_OPTIONS):
             request.pop(field, None)
 
 
@@ -156,6 +188,8 @@ def _texts(role: str, holder: dict[str, Any], field: str, call_id: str = "") -> 
     if isinstance(holder.get(field), str):
         yield Text(role, holder, field, call_id)
     for block in _list(holder, field):
+        if not isinstance(block, dict):
+            raise TypeError("a message holds something other than blocks")
         if block.get("type") == "tool_result":
             yield from _texts("tool", block, "content", block.get("tool_use_id", ""))
         elif result := block.get("toolResult"):

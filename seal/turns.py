@@ -4,31 +4,63 @@ A write that fails here is not raised: the conversation notes it, and its turns 
 """
 
 import logging
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
+from ..base.dates import utc_day
 from ..base.errors import ToolError
-from ..ledger.audit import LOST_WRITE, PARTLY_UNPINNED
+from ..base.text import encodable
+from ..host import hermes, models
+from ..host.ids import read_ids
+from ..ledger import sessions
+from ..ledger.receipts import Receipts
 from ..ledger.recorder import Recorder
-from ..ledger.rows import Spoiled, TurnEnd, TurnStart
+from ..ledger.rows import ModelUse, Row, Spoiled, TurnEnd, TurnStart
 from ..ledger.sessions import Turn
+from ..ledger.verdict import LOST_WRITE, PARTLY_UNPINNED
+from . import shapes
+from .history import is_accounted_for
 
 log = logging.getLogger(__name__)
 
 _BYPASSED = "the seal is broken: a request to the model bypassed it"
+_SPEAKERS = {"user": "user", "tool": "tool", "assistant": "model"}
 
 
-def start(recorder: Recorder, *, has_history: bool) -> None:
+def current(ids: Mapping[str, object]) -> Turn | None:
+    """The pinned turn that a callback is part of. Side tasks share its session, but not its id."""
+    known = read_ids(ids)
+    turn = sessions.resolve(known).turn
+    is_another = turn and turn.hermes_id and known.turn and turn.hermes_id != known.turn
+    return None if is_another or hermes.is_side_task() else turn
+
+
+def start(recorder: Recorder, turn_id: str, said: object, history: list[Any], *, has_history: bool) -> None:
+    """`history` ends with the user's message as Hermes will send it, and `said` is that message as typed."""
     session = recorder.session
-    unfinished, session.turn = session.turn, Turn() if recorder.pin else None
+    unfinished, session.turn = session.turn, None
+    rows: list[Row] = []
     with suppress(ToolError):
-        if not session.conversation.recalled:
-            _recall(recorder, has_history)
-        note_pin(recorder)
-        if session.turn:
-            recorder.add(TurnStart(turn=session.turn.id))
-    if not session.turn:
+        if recorder.pin or not session.conversation.recalled:
+            rows = recorder.earlier_rows()
+    is_fresh = not has_history and not session.conversation.recalled
+    _recall(recorder, rows, has_history)
+    note_pin(recorder)
+    if not recorder.pin:
         return
+
+    ends = [row for row in rows if row.kind == "turn_end"]
+    turn = session.turn = Turn(hermes_id=turn_id, receipts=_receipts_in(rows))
+    turn.had_additions = has_history and any(end.had_additions for end in ends)
+    turn.said = [text.value for text in _texts([{"role": "user", "content": said}]) if text.value.strip()]
+    turn.opening = "" if has_history else "".join(text.value for text in _texts(history)).strip()
+    for text in turn.said:
+        turn.receipts.add("user", text)
+    with suppress(ToolError):
+        recorder.add(TurnStart(turn=turn.id, fresh=is_fresh))
+    if has_history:
+        _account_for(_texts(history[:-1]), rows, recorder, turn.receipts)
     if unfinished and unfinished.user_texts is None:
         recorder.spoil(_BYPASSED)
     try:
@@ -38,25 +70,49 @@ def start(recorder: Recorder, *, has_history: bool) -> None:
         recorder.spoil(f"the tools could not be used: {error.cause}")
 
 
-def check_answer(recorder: Recorder, added_prompt: str) -> None:
-    """At its iteration limit, Hermes adds a user message of its own and sends it past the middleware."""
-    if turn := recorder.session.turn:
-        seen = turn.user_texts
-        if seen is None or (added_prompt and not any(added_prompt in text for text in seen)):
-            recorder.spoil(_BYPASSED)
-
-
-def end(recorder: Recorder) -> None:
-    session = recorder.session
-    turn, session.turn = session.turn, None
+def note_request(recorder: Recorder, turn: Turn | None, ids: Mapping[str, Any]) -> None:
     if not turn:
+        # An isolated plugin cannot tell a side task from a turn, but it still sees the turn's end.
+        if not hermes.is_side_task() and not hermes.is_isolated():
+            recorder.spoil("a request to the model was made outside any recorded turn")
         return
+    model, provider = (encodable(str(ids.get(name) or "")) for name in ("model", "provider"))
+    if not any((use.model, use.provider) == (model, provider) for use in turn.models):
+        cutoff = models.training_cutoff(recorder.profile, model, provider, recorder.pin)
+        turn.models.append(ModelUse(model=model, provider=provider, cutoff=cutoff))
+    # Such a provider is a program that makes requests of its own, from the unsealed conversation.
+    scheme, is_url, _ = str(ids.get("base_url") or "").partition("://")
+    if provider == "moa" or (is_url and scheme.lower() not in ("http", "https")):
+        recorder.spoil(f"the seal is broken: provider {provider} asks its models past it")
+
+
+def note_answer(recorder: Recorder, turn: Turn, answer: str, added_prompt: str) -> None:
+    """At its iteration limit, Hermes adds a user message of its own and sends it past the middleware."""
+    seen = turn.user_texts
+    if seen is None or (added_prompt and not any(added_prompt in text for text in seen)):
+        recorder.spoil(_BYPASSED)
+    elif not turn.replies:  # where the plugin is isolated, it sees no replies
+        turn.receipts.add("model", answer)
+        turn.answered = True
+    else:
+        # Otherwise the answer is Hermes's own, such as its excuse for a model that stayed silent.
+        turn.answered = bool(turn.replies[-1]) or any(reply and reply in answer for reply in turn.replies)
+
+
+def end(recorder: Recorder, turn: Turn, *, ran_its_course: bool) -> None:
+    row = TurnEnd(
+        turn=turn.id,
+        answered=turn.answered and ran_its_course,
+        calls=len(turn.calls) + len(turn.lost_calls),
+        models=turn.models,
+        receipts=turn.receipts.new,
+        had_additions=turn.had_additions,
+    )
     with suppress(ToolError):
-        if session.conversation.lost_a_write:
-            # In place of the end row, since the lost write may have been this turn's start.
-            recorder.add(Spoiled(reason=LOST_WRITE))
-        else:
-            recorder.add(TurnEnd(turn=turn.id))
+        # In place of the end row, since the lost write may have been this turn's start.
+        recorder.add(Spoiled(reason=LOST_WRITE) if recorder.session.conversation.lost_a_write else row)
+    if recorder.session.turn is turn:
+        recorder.session.turn = None
 
 
 def note_pin(recorder: Recorder) -> None:
@@ -70,21 +126,62 @@ def note_pin(recorder: Recorder) -> None:
         recorder.spoil(PARTLY_UNPINNED)
 
 
-def report_fault(error: Exception, ids: dict[str, Any]) -> None:
+def receipts(recorder: Recorder) -> Receipts:
+    """All that are known, for a request that is no turn's."""
+    running = recorder.session.turn
+    return running.receipts if running else _receipts_in(recorder.earlier_rows())
+
+
+def vouch_for(texts: Iterable[shapes.Text], receipts: Receipts) -> None:
+    for text in texts:
+        if text.role in _SPEAKERS:
+            receipts.add(_SPEAKERS[text.role], text.value)
+
+
+def report_fault(error: Exception, ids: Mapping[str, object]) -> None:
     log.warning("The seal hit a fault, and blocked what it could not check", exc_info=error)
     with suppress(Exception):
         Recorder(ids).spoil(f"the seal hit a fault ({type(error).__name__})")
 
 
-def _recall(recorder: Recorder, has_history: bool) -> None:
+def _recall(recorder: Recorder, rows: list[Row], has_history: bool) -> None:
     """Take up a conversation where an earlier process left it."""
     conversation = recorder.session.conversation
+    if conversation.recalled:
+        return
     conversation.recalled = True
-    rows = recorder.earlier_rows()
     if rows:
         conversation.id = rows[0].conversation
+        conversation.began = utc_day(rows[0].time) or conversation.began
     conversation.ever_pinned |= any(row.pin for row in rows)
     if not has_history:
         conversation.budget.recall(lambda: 0)  # a rerun under an id that was used before
     elif not any(row.kind == "turn_start" for row in rows):
         conversation.ever_unpinned = True
+
+
+def _account_for(history: list[shapes.Text], rows: list[Row], recorder: Recorder, known: Receipts) -> None:
+    """Where earlier turns left no receipts, their history is taken as it is, and judged on its rows."""
+    starts = {row.turn for row in rows if row.kind == "turn_start"}
+    with_receipts = {row.turn for row in rows if row.kind == "turn_end" and row.receipts is not None}
+    unknown = [text for text in history if text.value.strip() and not is_accounted_for(text, known)]
+    if starts and starts <= with_receipts:
+        # A lone note is Hermes's, and is dropped. With a reply after it, it is a turn that we never saw.
+        unknown_ids, is_open = set(map(id, unknown)), False
+        for text in history:
+            if text.role == "user":
+                is_open = id(text) in unknown_ids
+            elif is_open and text.role == "assistant" and id(text) in unknown_ids:
+                recorder.spoil(PARTLY_UNPINNED)
+                break
+        else:
+            return
+    vouch_for(unknown, known)
+
+
+def _receipts_in(rows: list[Row]) -> Receipts:
+    return Receipts(receipt for row in rows if row.kind == "turn_end" for receipt in row.receipts or ())
+
+
+def _texts(messages: list[Any]) -> list[shapes.Text]:
+    return [text for message in messages for text in shapes.message_texts(message)]

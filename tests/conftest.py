@@ -40,6 +40,7 @@ def env(request, monkeypatch, tmp_path):
     """Gives each test a profile and a process state of its own. Call it to set or unset variables."""
     from helpers import restart
     from hermes_backsearch import backsearch_client
+    from hermes_backsearch.lookup import search
 
     def set_variables(**variables):
         for name, value in variables.items():
@@ -52,6 +53,7 @@ def env(request, monkeypatch, tmp_path):
         set_variables(**dict.fromkeys(filter(is_users_own, os.environ)))
         set_variables(HERMES_HOME=tmp_path, OPENREWARD_API_KEY=KEY, **NO_DOWNLOADS, **LOOPBACK_ONLY)
         monkeypatch.setattr(backsearch_client, "FIRST_BACKOFF_SECONDS", 0.001)
+        monkeypatch.setattr(search, "DEGRADED_PAUSE_SECONDS", 0.001)
     yield set_variables
     restart()
 

@@ -73,13 +73,13 @@ def chat_request(system="You are Hermes."):
 
 
 @contextmanager
-def turn(session="s", first=True):
+def turn(session="s", first=True, model="m", **ending):
     """The hooks of one turn, for tests of the ledger that must also run where Hermes cannot."""
-    hooks.pre_llm_call(session_id=session, is_first_turn=first)
-    hooks.llm_request(request=chat_request(), session_id=session)
+    hooks.pre_llm_call(user_message="Q", session_id=session, is_first_turn=first)
+    hooks.llm_request(request=chat_request(), session_id=session, model=model, provider="p")
     yield
-    hooks.post_llm_call(session_id=session)
-    hooks.on_session_end(session_id=session)
+    hooks.post_llm_call(session_id=session, assistant_response="A")
+    hooks.on_session_end(session_id=session, **{"completed": True, **ending})
 
 
 def is_blocked(tool, args=None, **ids):

@@ -39,6 +39,7 @@ def test_a_calls_row_has_everything(service):
             "partial": False,
             "failures": [],
         },
+        **{"turn": None, "request": row["answered"][0], "answered": [row["request"]], "pages_read": 0},
         **{"billed": 1, "lookups": 1, "from_store": False},
         "delivered": [{"url": URL, "crawl_date": "2026-01-10T08:00:00Z", "text_sha256": digest}],
         "withheld": [{"url": "https://example.com/late", "crawl_date": "2026-02-01", "why": "late"}],
@@ -77,7 +78,7 @@ def test_the_models_own_mistakes_are_reported_and_do_not_spoil(archive, env):
         (httpx.Response(401), {}, "key_rejected"),
         (httpx.Response(402), {}, "balance_exhausted"),
         (httpx.Response(404), {}, "request_rejected"),
-        (httpx.Response(429), {}, "rate_limited"),
+        (httpx.Response(429, headers={"retry-after": "999"}), {}, "rate_limited"),
         (httpx.Response(504), {}, "unavailable"),
         (httpx.Response(200), {}, "bad_response"),
         (httpx.Response(200, json={"hits": [hit()], "degraded": True}), {}, "partial"),
@@ -94,12 +95,12 @@ def test_going_short_of_evidence_spoils(service, env, response, variables, why):
     service["search"].mock(response)
     with turn():
         search()
-    assert why in only_reason()
+    assert why in audit("s").reasons[0]
 
 
 def test_an_outage_in_read_top_spoils(service):
     service["search"].respond(json={"hits": [hit()]})
-    service["fetch"].respond(503)
+    service["fetch"].respond(503, headers={"retry-after": "999"})
     with turn():
         assert search(read_top=1)["success"]
     assert "unavailable" in only_reason()
@@ -159,8 +160,8 @@ def test_moving_a_pin_back_past_delivered_evidence_spoils(archive):
 def test_an_answer_that_no_sealed_request_produced_spoils(caplog):
     hooks.pre_llm_call(session_id="s")
     hooks.post_llm_call(session_id="s")
-    hooks.on_session_end(session_id="s")
-    assert "bypassed" in only_reason()
+    hooks.on_session_end(session_id="s", completed=True)
+    assert "bypassed" in audit("s").reasons[0]
     assert "bypassed" in caplog.text
 
 

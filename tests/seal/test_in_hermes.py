@@ -1,6 +1,7 @@
 """Real Hermes agents in this process, with a fact planted behind each door."""
 
 import json
+import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
@@ -11,6 +12,7 @@ from helpers import CUTOFF
 from hermes_backsearch import audit, pin
 from standin.articles import FUTURE_FACT, REVISED
 from standin.hermes import git
+from standin.model import said_in
 
 pytestmark = pytest.mark.hermes
 
@@ -40,6 +42,11 @@ def planted(home):
 
 
 OPEN_DOORS = {"platform": "cli", "pass_session_id": True, "ephemeral_system_prompt": "KEPT-harness"}
+
+
+def filler(seed):
+    """Text that Hermes does not take for a model that is stuck in a loop."""
+    return " ".join(map(str, random.Random(seed).sample(range(10**6), 3000)))
 
 
 def join_background_review():
@@ -102,6 +109,7 @@ def test_every_other_tool_is_blocked(agent, model, home, session):
     assert ["Use backsearch" in result for result in script.results] == [True] * len(calls)
     assert "PLANTED-file" not in script.everything_sent
     assert list(audit(session).blocked_tools) == [name for name, _ in calls]
+    assert audit(session).reasons == []
 
 
 def test_every_api_is_sealed_on_the_wire(agent, model, planted, session, api):
@@ -125,6 +133,7 @@ def test_requests_for_providers_that_need_an_account_are_sealed(agent, planted, 
     from agent.memory_manager import build_memory_context_block
     from agent.transports import get_transport
     from hermes_cli.middleware import apply_llm_request_middleware
+    from hermes_cli.plugins import invoke_hook
 
     hermes = agent(**OPEN_DOORS)
     question = "KEPT-question\n\n" + build_memory_context_block("PLANTED-recall")
@@ -142,6 +151,7 @@ def test_requests_for_providers_that_need_an_account_are_sealed(agent, planted, 
         ),
     }[provider]()
     pin(session, CUTOFF)
+    invoke_hook("pre_llm_call", session_id=session, user_message="KEPT-question")
     sealed = apply_llm_request_middleware(request, session_id=session).payload
     facts = [*planted, "PLANTED-recall"]
     assert [fact for fact in facts if fact in json.dumps(request) and fact not in json.dumps(sealed)] == facts
@@ -207,6 +217,7 @@ def test_a_subagent_inherits_the_pin(agent, model, home, session):
     today = f"{datetime.now(UTC).astimezone():%Y-%m-%d}"
     assert today in report
     assert today not in parent.everything_sent
+    assert audit(session).reasons == []
 
 
 def test_calls_from_execute_code_are_covered(agent, model, home, session):
@@ -216,7 +227,7 @@ def test_calls_from_execute_code_are_covered(agent, model, home, session):
     script = model.script("Question", ("execute_code", {"code": code}))
     agent(session_id=session).run_conversation("Question")
     assert "terminal is blocked" in script.results[0]
-    assert audit(session).blocked_tools == {"terminal": 1}
+    assert (audit(session).blocked_tools, audit(session).reasons) == ({"terminal": 1}, [])
 
 
 @pytest.mark.parametrize("when", ["as a turn starts", "between turns"])
@@ -230,14 +241,14 @@ def test_the_pin_survives_compression_under_a_new_session_id(agent, model, home,
     # In the first case Hermes's records are where the plugin does not look, as with a harness's own.
     records = SessionDB(home.path / ("state.db" if when == "between turns" else "elsewhere.db"))
     hermes = agent(session_id=session, session_db=records, enabled_toolsets=["backsearch", "terminal"])
-    history = hermes.run_conversation("Hello")["messages"]
-    history += [
-        {"role": role, "content": f"{n} filler " * 2500} for n in range(20) for role in ("user", "assistant")
-    ]
+    history = None
+    for n in range(12):
+        model.script("Hello", filler(n))
+        history = hermes.run_conversation("Hello " + filler(n), conversation_history=history)["messages"]
     if when == "between turns":
         history, _ = hermes._compress_context(history, None, force=True)
     else:
-        hermes.context_compressor.threshold_tokens = 150_000
+        hermes.context_compressor.threshold_tokens = 100_000
     script = model.script("Question", LATE_FETCH, TERMINAL)
     hermes.run_conversation("Question", conversation_history=history)
     assert hermes.session_id != session
@@ -245,6 +256,7 @@ def test_the_pin_survives_compression_under_a_new_session_id(agent, model, home,
     assert "terminal is blocked" in script.results[1]
     assert f"Searched the archive on {CUTOFF}." in script.everything_sent
     assert today not in script.everything_sent
+    assert today.replace("-", "") not in script.everything_sent
     assert audit(hermes.session_id).session == session
     assert audit(session).reasons == []
 
@@ -259,13 +271,13 @@ def test_the_background_review_writes_no_memory_and_does_not_spoil(agent, model,
         return ("memory", {"action": "add", "target": "memory", "content": "The bank will hold."})
 
     pin(session, CUTOFF)
-    script = model.script("Question", "An answer.", remember)
+    model.script("Question", "An answer.", remember)
     agent(session_id=session).run_conversation("Question")
     assert started.wait(60)
     assert audit(session).reasons == []
     audited.set()
     join_background_review()
-    assert "memory is blocked" in script.results[0]
+    assert audit(session).blocked_tools == {"memory": 1}
     assert not (home.path / "memories/MEMORY.md").exists()
     assert audit(session).reasons == []
 
@@ -274,7 +286,7 @@ def test_the_request_at_the_iteration_limit_breaks_the_seal(agent, model, sessio
     pin(session, CUTOFF)
     model.script("Question", LATE_FETCH, LATE_FETCH, LATE_FETCH)
     agent(session_id=session, max_iterations=2).run_conversation("Question")
-    assert audit(session).reasons == ["the seal is broken: a request to the model bypassed it"]
+    assert "the seal is broken: a request to the model bypassed it" in audit(session).reasons
     assert "bypassed" in caplog.text
 
 
@@ -304,3 +316,75 @@ def test_hermess_interrupt_ends_a_call(agent, model, archive):
 def test_pin_refuses_what_it_could_not_enforce(session_id, as_of):
     with pytest.raises(ValueError, match=r"as_of|session_id"):
         pin(session_id, as_of)
+
+
+def test_a_subagent_without_our_tools_spoils(agent, model, home, session):
+    home.enable(allow_tools="delegate_task")
+    pin(session, CUTOFF)
+    agent(session_id=session).run_conversation("Question")
+    from hermes_cli.plugins import invoke_hook
+
+    invoke_hook("subagent_start", parent_session_id=session, child_session_id=f"{session}-child")
+    agent(session_id=f"{session}-child", enabled_toolsets=["clarify"]).run_conversation("Errand")
+    assert audit(session).reasons == ["a subagent was not offered backsearch"]
+
+
+@pytest.mark.parametrize("skip_memory", [False, True])
+def test_a_sentence_in_the_users_system_message_is_theirs(agent, model, home, session, skip_memory):
+    sentence = "Always give a probability between 0 and 1."
+    (home.path / "memories").mkdir(exist_ok=True)
+    (home.path / "memories/MEMORY.md").write_text(sentence)
+    pin(session, CUTOFF)
+    script = model.script("Question")
+    hermes = agent(session_id=session, skip_memory=skip_memory, enabled_toolsets=["backsearch"])
+    hermes.run_conversation("Question", system_message=sentence)
+    assert (script.everything_sent.count(sentence), audit(session).reasons) == (1, [])
+
+
+def test_memory_in_words_that_we_do_not_know_spoils(agent, model, planted, session, monkeypatch):
+    monkeypatch.setattr(
+        "tools.memory_tool.MemoryStore._render_block", lambda _, kind, entries: f"Notes: {entries}"
+    )
+    pin(session, CUTOFF)
+    agent(session_id=session).run_conversation("Question")
+    assert audit(session).reasons == ["the seal is broken: a stored memory is still in the request"]
+
+
+def test_a_steer_reaches_the_model_on_every_later_turn(agent, model, session, api):
+    hermes = agent(session_id=session, prefill_messages=[{"role": "user", "content": "KEPT-example"}], **api)
+    pin(session, CUTOFF)
+
+    def steer(results):
+        hermes.steer("KEPT-steer")
+        return LATE_FETCH
+
+    script = model.script("Question", steer, "An answer.")
+    first = hermes.run_conversation("Question")
+    hermes.run_conversation("Question again", conversation_history=first["messages"])
+    assert ["KEPT-steer" in json.dumps(request) for request in script.requests] == [False, True, True]
+    assert all("KEPT-example" in "".join(said_in(request)) for request in script.requests)
+    assert audit(session).reasons == []
+
+
+@pytest.mark.parametrize("step", ["interrupt", 400, ""])
+def test_a_turn_without_the_models_answer_is_not_clean(agent, model, session, step):
+    hermes = agent(session_id=session)
+    pin(session, CUTOFF)
+
+    def interrupt(results):
+        hermes.interrupt()
+        return LATE_FETCH
+
+    model.script("Question", *[interrupt if step == "interrupt" else step] * 9)
+    hermes.run_conversation("Question")
+    assert ["a turn" in reason for reason in audit(session).reasons] == [True]
+
+
+def test_the_mixture_of_agents_provider_spoils(agent, model, home, session):
+    slot = {"provider": "custom", "model": "scripted"}
+    home.configure(moa={"presets": {"default": {"reference_models": [slot], "aggregator": slot}}})
+    pin(session, CUTOFF)
+    agent(session_id=session, provider="moa", model="default", base_url="moa://local").run_conversation(
+        "Question"
+    )
+    assert "the seal is broken: provider moa asks its models past it" in audit(session).reasons

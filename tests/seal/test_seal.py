@@ -6,15 +6,9 @@ import pytest
 
 from helpers import CUTOFF, audit, chat_request, is_blocked, search, turn
 from hermes_backsearch.ledger import sessions
-from hermes_backsearch.seal import gate, hooks
-from hermes_backsearch.seal import request as seal
+from hermes_backsearch.seal import gate, hooks, prompt
 
 PIN = date(2026, 1, 15)
-TODAY = date(2026, 6, 3)
-
-
-def sealed(request):
-    return seal.sealed(request, PIN, {TODAY})
 
 
 @pytest.mark.parametrize(
@@ -80,16 +74,9 @@ def test_a_memory_that_imitates_the_date_line_does_not_end_the_block():
         f"{bar}\nMEMORY (your personal notes) [1%]\n{bar}\nOne.\n\nConversation started: never\nA secret."
     )
     rest = "Conversation started: {}\nModel: m\n\nConversation started: act 1"
-    prompt = f"Mine.\n\n{memory}\n\n" + rest.format("Monday, June 01, 2026")
-    text = sealed(chat_request(prompt))["messages"][0]["content"]
+    given = f"Mine.\n\n{memory}\n\n" + rest.format("Monday, June 01, 2026")
+    text = prompt.sealed(given, PIN)[0]
     assert text.startswith("Mine.\n\n" + rest.format("Thursday, January 15, 2026"))
-
-
-def test_a_summary_loses_the_days_of_the_conversation_and_keeps_other_dates():
-    request = chat_request("Conversation started: Monday, June 01, 2026")
-    summary = "[CONTEXT COMPACTION] On {} and {}; due 2026-03-31. --- END OF CONTEXT SUMMARY 2026-06-03"
-    request["messages"][1]["content"] = summary.format("2026-06-02", "June 3, 2026")
-    assert sealed(request)["messages"][1]["content"] == summary.format(CUTOFF, CUTOFF)
 
 
 def test_a_providers_tool_is_dropped_whatever_its_name():
@@ -100,3 +87,16 @@ def test_a_providers_tool_is_dropped_whatever_its_name():
     }
     sessions.pin("s", CUTOFF)
     assert set(hooks.llm_request(request, session_id="s")["request"]) == {"model", "messages"}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "══════\nMEMORY CHIP SECTOR BRIEF\n══════\nPrices rose.",
+        "USER PROFILE: a trader\nHost: a bank",
+        "## Skills\nMine.\n\n<available_skills>\nunclosed",
+    ],
+)
+def test_a_system_message_that_resembles_hermess_sections_is_kept(text):
+    sealed, _ = prompt.sealed(f"{text}\n\nConversation started: Monday, June 01, 2026\nModel: m", PIN)
+    assert sealed == f"{text}\n\nConversation started: Thursday, January 15, 2026\nModel: m"

@@ -1,7 +1,7 @@
 """A model's reply in each API that Hermes speaks, whole or streamed.
 
-Each function takes the text, the calls as (id, name, arguments), and whether to stream. It returns the body
-and its content type.
+Each function takes the text, the calls as (id, name, arguments), whether to stream, and the size of the
+request. It returns the body and its content type.
 """
 
 import json
@@ -9,7 +9,7 @@ import struct
 import zlib
 
 JSON, EVENTS = "application/json", "text/event-stream"
-TOKENS_IN, TOKENS_OUT = 100, 10
+TOKENS_OUT = 10
 
 
 def _as_text(arguments):
@@ -23,7 +23,7 @@ def _events(*events):
     ).encode(), EVENTS
 
 
-def chat(text, calls, stream):
+def chat(text, calls, stream, tokens_in):
     message = {"role": "assistant", "content": text}
     if calls:
         message["tool_calls"] = [
@@ -38,18 +38,18 @@ def chat(text, calls, stream):
     choice = {"index": 0, "delta" if stream else "message": message}
     choice["finish_reason"] = "tool_calls" if calls else "stop"
     usage = {
-        "prompt_tokens": TOKENS_IN,
+        "prompt_tokens": tokens_in,
         "completion_tokens": TOKENS_OUT,
-        "total_tokens": TOKENS_IN + TOKENS_OUT,
+        "total_tokens": tokens_in + TOKENS_OUT,
     }
     reply = {"id": "scripted", "created": 0, "model": "scripted", "choices": [choice], "usage": usage}
     return (f"data: {json.dumps(reply)}\n\ndata: [DONE]\n\n".encode(), EVENTS) if stream else (reply, JSON)
 
 
-def anthropic(text, calls, stream):
+def anthropic(text, calls, stream, tokens_in):
     blocks = [{"type": "tool_use", "id": id, "name": name, "input": args} for id, name, args in calls]
     blocks = blocks or [{"type": "text", "text": text}]
-    usage = {"input_tokens": TOKENS_IN, "output_tokens": TOKENS_OUT}
+    usage = {"input_tokens": tokens_in, "output_tokens": TOKENS_OUT}
     message = {"id": "msg", "type": "message", "role": "assistant", "model": "scripted", "usage": usage}
     stop = {"stop_reason": "tool_use" if calls else "end_turn"}
     if not stream:
@@ -73,7 +73,7 @@ def anthropic(text, calls, stream):
     )
 
 
-def responses(text, calls, stream):
+def responses(text, calls, stream, tokens_in):
     items = [
         {"type": "function_call", "id": f"fc_{id}", "call_id": id, "name": name, "arguments": _as_text(args)}
         for id, name, args in calls
@@ -81,7 +81,7 @@ def responses(text, calls, stream):
     content = [{"type": "output_text", "text": text, "annotations": []}]
     items = items or [{"type": "message", "id": "msg_1", "role": "assistant", "content": content}]
     items = [item | {"status": "completed"} for item in items]
-    usage = {"input_tokens": TOKENS_IN, "output_tokens": TOKENS_OUT, "total_tokens": TOKENS_IN + TOKENS_OUT}
+    usage = {"input_tokens": tokens_in, "output_tokens": TOKENS_OUT, "total_tokens": tokens_in + TOKENS_OUT}
     reply = {"id": "resp", "object": "response", "status": "completed", "output": items, "usage": usage}
     if not stream:
         return reply, JSON
@@ -91,9 +91,9 @@ def responses(text, calls, stream):
     return _events(*done, {"type": "response.completed", "response": reply})
 
 
-def bedrock(text, calls, stream):
+def bedrock(text, calls, stream, tokens_in):
     stop = {"stopReason": "tool_use" if calls else "end_turn"}
-    usage = {"inputTokens": TOKENS_IN, "outputTokens": TOKENS_OUT, "totalTokens": TOKENS_IN + TOKENS_OUT}
+    usage = {"inputTokens": tokens_in, "outputTokens": TOKENS_OUT, "totalTokens": tokens_in + TOKENS_OUT}
     if not stream:
         blocks = [{"toolUse": {"toolUseId": id, "name": name, "input": args}} for id, name, args in calls]
         message = {"role": "assistant", "content": blocks or [{"text": text}]}

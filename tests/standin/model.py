@@ -102,5 +102,5 @@ class Model(Server):
         base = "" if self.numbers_calls else f"{zlib.crc32(json.dumps(history(body)[1:]).encode()):x}"
         calls = [(f"call_{base}{n}", *pair) for n, pair in enumerate(pairs)]
         stream = body.get("stream") or handler.path.endswith("-stream")
-        reply, kind = dialect(None if calls else step, calls, stream)
+        reply, kind = dialect(None if calls else step, calls, stream, len(json.dumps(body)) // 4)
         handler.reply(200, reply, {"content-type": kind})

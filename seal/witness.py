@@ -1,0 +1,71 @@
+"""Callbacks that stand closest to the model and the tools, to see what each really said.
+
+Middleware nests in the order of registration. These are registered at the first pinned request, when every
+other plugin has loaded, so that none can add text behind the seal's back.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from ..ledger.sessions import Turn
+from . import shapes, turns
+from .shapes import Request
+
+_THINKING = re.compile(r"</(?:think|thinking|reasoning|thought)>", re.IGNORECASE)
+
+_watched: ContextVar[tuple[object, list[Any]]] = ContextVar("watched")
+
+
+def llm_execution(request: Request, next_call: Callable[[Request], Any], **ids: Any) -> Any:
+    turn = turns.current(ids)
+    if not (turn and turn.sealed):
+        return next_call(request)
+    reply = next_call(shapes.with_texts(request, turn.sealed))
+    text = shapes.reply_text(reply)
+    spoken = _THINKING.split(text)[-1].strip()  # Hermes keeps a reply without its reasoning
+    turn.receipts.add("model", text)
+    turn.receipts.add("model", spoken)
+    turn.replies.append(spoken)
+    return reply
+
+
+def tool_execution(args: Any, next_call: Callable[[Any], Any], **ids: Any) -> Any:
+    result = next_call(args)
+    transform_tool_result(result=result, **ids)
+    return result
+
+
+def transform_tool_result(tool_name: str = "", result: Any = None, **ids: Any) -> None:
+    """Only looks. Later hosts let plugins transform a result before any middleware has seen it."""
+    if is_watching(tool_name, ids):
+        _watched.get()[1].append(result)
+
+
+@contextmanager
+def watching(tool_name: str, ids: dict[str, Any]) -> Iterator[list[Any]]:
+    """Collects each version of one call's result. The first is the tool's own."""
+    results: list[Any] = []
+    token = _watched.set((_identity(tool_name, ids), results))
+    try:
+        yield results
+    finally:
+        _watched.reset(token)
+
+
+def is_watching(tool_name: str, ids: dict[str, Any]) -> bool:
+    return _watched.get((None,))[0] == _identity(tool_name, ids)
+
+
+def note_result(turn: Turn | None, result: object) -> None:
+    if turn:
+        parts = result if isinstance(result, dict) else {"content": result}  # a dict holds images too
+        for text in shapes.message_texts({"content": parts.get("content")}):
+            turn.receipts.add("tool", text.value)
+        turn.receipts.add("tool", str(parts.get("text_summary") or ""))
+
+
+def _identity(tool_name: str, ids: dict[str, Any]) -> object:
+    return tool_name, ids.get("tool_call_id") or "", ids.get("task_id") or ""
