@@ -37,9 +37,13 @@ config_schema:
     type: string
     default: "on"
     description: on reuses settled replies, replay never asks the service, off always asks.
+  replay_of:
+    type: string
+    default: ""
+    description: The recorded session that a replay follows. Empty means the latest to make its first request.
   max_lookups:
     type: integer
-    description: Most answered searches and fetches in one conversation. Unset means no limit.
+    description: Most billable answers in one conversation. Unset means no limit.
   model_cutoff:
     type: string
     default: ""

@@ -4,6 +4,7 @@ import json
 import logging
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import date
 from typing import Any, TypeVar
 
@@ -13,6 +14,7 @@ from .base.errors import ToolError, or_raise
 from .base.replies import Page
 from .base.text import clip, is_blank, redact
 from .host import hermes
+from .ledger import store
 from .ledger.recorder import Recorder
 from .ledger.rows import CallRow
 from .lookup import results
@@ -47,6 +49,7 @@ def _handle(model: type[A], fill: Callable[[Call, A, Result], None], given: Any,
     row, pin, key = CallRow(tool=model.tool), recorder.pin, ""
     try:
         key = recorder.profile.usable_key()
+        given = _without(key, given)
         args = model.parse(given, pin)
         as_of = min(args.as_of, pin or date.max)
         row.as_of = as_of.isoformat()
@@ -54,7 +57,6 @@ def _handle(model: type[A], fill: Callable[[Call, A, Result], None], given: Any,
         result: Result = {"success": True, "as_of": row.as_of}
         if row.requested_as_of != row.as_of:
             add_note(result, f"as_of was set to {as_of}, the cutoff that this conversation is pinned to.")
-        recorder.check()
         fill(Call(recorder, row, as_of, key), args, result)
     except Exception as error:
         failure = _as_tool_error(error)
@@ -65,12 +67,15 @@ def _handle(model: type[A], fill: Callable[[Call, A, Result], None], given: Any,
     if turn := recorder.session.turn:
         row.turn = turn.id
         turn.calls.append(model.tool)
-    row.arguments, row.seconds = _recordable(given, key), round(time.monotonic() - started, 4)
-    try:
-        recorder.add(row)
-    except Exception as error:  # under a pin, what cannot be recorded is not shown
-        result = results.failure(_as_tool_error(error), pin)
+    row.arguments, row.seconds = _recordable(given), round(time.monotonic() - started, 4)
+    shaping = {"cache", "corpus", "blocked_domains", "max_lookups"}
+    row.settings = recorder.profile.settings.model_dump(mode="json", include=shaping)
     text = results.serialise(result)
+    row.result_sha256 = store.digest(text)
+    try:
+        recorder.add(row, None if recorder.profile.settings.cache == "off" else text)
+    except Exception as error:  # under a pin, what cannot be recorded is not shown
+        text = results.serialise(results.failure(_as_tool_error(error), pin))
     if turn:
         turn.receipts.add("tool", text)
     return text
@@ -137,10 +142,18 @@ def _as_tool_error(error: Exception) -> ToolError:
     return ToolError("unavailable", f"The plugin hit a fault of its own ({type(error).__name__}).")
 
 
-def _recordable(given: object, key: str) -> object:
+def _without(key: str, given: Any) -> Any:
+    """A model that has read the key may repeat it, and requests are recorded."""
+    with suppress(TypeError, ValueError, RecursionError):
+        if (clean := redact(text := json.dumps(given), key)) != text:
+            return json.loads(clean)
+    return given
+
+
+def _recordable(given: object) -> object:
     """The arguments as sent, or the start of their text if they are too large or are not JSON."""
     try:
-        text = redact(json.dumps(given, allow_nan=False), key)
+        text = json.dumps(given, allow_nan=False)
         return json.loads(text) if len(text) <= _MAX_RECORDED_ARGUMENTS_CHARS else clip(text, 1_000)
     except (TypeError, ValueError, RecursionError):
         return "(not JSON)"

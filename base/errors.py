@@ -56,6 +56,8 @@ class ToolError(Exception):
         self.status = status
         self.isolated = isolated
         """Whether the fault may lie with this one page, while the service is well."""
+        self.hint = ""
+        """For the audit, and never the model."""
         self.request = ""
         """Which search or page it befell, once that is known."""
 

@@ -1,6 +1,7 @@
 """State that belongs to one process, such as a connection, and the one way to forget it."""
 
 import os
+import threading
 from collections.abc import Callable
 from functools import partial
 
@@ -16,6 +17,14 @@ def forgets(forget: Callable[[bool], None]) -> Callable[[bool], None]:
 def reset(forked: bool = False) -> None:
     for forget in _forgetters:
         forget(forked)
+
+
+def lock_that_forks_wait_for() -> "threading.Lock":
+    """For work that must not be half done in a child, such as holding a connection or another's lock."""
+    lock = threading.Lock()
+    if hasattr(os, "register_at_fork"):
+        os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)
+    return lock
 
 
 if hasattr(os, "register_at_fork"):

@@ -15,7 +15,10 @@ from typing import Any, NamedTuple
 
 from dotenv import dotenv_values
 
+from ..base import process
+
 log = logging.getLogger(__name__)
+_reading_config = process.lock_that_forks_wait_for()
 
 _OUR_LINE = re.compile(r"^[ \t]*(?:export[ \t]+)?((?:BACKSEARCH|OPENREWARD)_\w+)[ \t]*=?(.*)", re.MULTILINE)
 
@@ -36,9 +39,15 @@ def home() -> Path:
 def config() -> Mapping[str, Any]:
     if not _optional("hermes_cli"):
         return {}
-    # Not optional once Hermes is there: a config that we cannot read may hold a pin.
-    loaded: Mapping[str, Any] = import_module("hermes_cli.config").load_config_readonly()
-    return loaded
+    # A child forked while we hold Hermes's lock would hang. The time limit rules out a deadlock with it.
+    is_held = _reading_config.acquire(timeout=1)
+    try:
+        # Not optional once Hermes is there: a config that we cannot read may hold a pin.
+        loaded: Mapping[str, Any] = import_module("hermes_cli.config").load_config_readonly()
+        return loaded
+    finally:
+        if is_held:
+            _reading_config.release()
 
 
 def dotenv(profile: Path | str) -> dict[str, str]:

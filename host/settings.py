@@ -69,6 +69,10 @@ def _model_cutoff(value: object) -> date | str | None:
         raise ValueError("must be a month such as 2025-03, a day, or ignore") from None
 
 
+def _session(value: object) -> str | None:
+    return None if _word(value) == "none" else str(value).strip()
+
+
 def _path(value: object) -> str:
     if not isinstance(value, str) or "\0" in value:
         raise ValueError("must be the path of a file")
@@ -89,6 +93,7 @@ class Settings(BaseModel, frozen=True, extra="forbid"):
     corpus: Annotated[tuple[str, ...], BeforeValidator(_names)] = ()
     store: Annotated[str | None, BeforeValidator(_path)] = None
     cache: Annotated[Literal["on", "replay", "off"], BeforeValidator(_cache_mode)] = "on"
+    replay_of: Annotated[str | None, BeforeValidator(_session)] = None
     max_lookups: Annotated[int | None, BeforeValidator(_limit)] = None
     model_cutoff: Annotated[date | Literal["ignored"] | None, BeforeValidator(_model_cutoff)] = None
 
@@ -164,6 +169,8 @@ def _load(home: Path) -> Profile:
             name = str(fault["loc"][0])
             faults[name] = fault["msg"].removeprefix("Value error, ") if name in _NAMES else unknown
         settings = Settings.model_validate({name: values[name] for name in values.keys() - faults.keys()})
+    if settings.replay_of and settings.cache != "replay":  # or what was meant to be free would be billed
+        faults["replay_of"] = "is set, but cache is not replay"
     # A misspelt or misplaced as_of was meant as a pin, so it fails closed too.
     if any(re.sub("[^a-z]", "", name.lower()).endswith("asof") for name in faults):
         settings = settings.model_copy(update={"as_of": UNREADABLE_PIN})

@@ -1,11 +1,13 @@
 """Reads a conversation's ledger and says whether its result can be trusted."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
 from . import sessions, store, verdict
-from .rows import Row
+from .database import StoreError, reading
+from .rows import CallRow, Row
 
 
 @dataclass(frozen=True)
@@ -25,31 +27,43 @@ class Audit:
     rows: list[dict[str, Any]] = field(default_factory=list, repr=False)
     warnings: list[str] = field(default_factory=list)
     models: list[dict[str, Any]] = field(default_factory=list)
+    billed_searches: int = 0
+    billed_fetches: int = 0
 
 
 def audit_session(path: str, session_id: str | None) -> Audit:
     """Audit the conversation that a session is part of; with None, the latest."""
     try:
-        with store.reading(path) as db:
-            if db and session_id is None:
-                session_id = store.latest_conversation(db, preferably_not=sessions.DIRECT_PREFIX)
-            live = sessions.find(session_id) if session_id else None
-            name = live.conversation.id if live else session_id
-            rows = store.rows_of(db, name) if db and name else []
-    except store.StoreError as error:
+        return _judge(recorded_rows(path, session_id))
+    except StoreError as error:
         return Audit(session_id, False, [str(error)])
-    if not rows:
-        return Audit(session_id, False, [f"nothing is recorded for {session_id or 'any session'} in {path}"])
-    return _judge(rows)
 
 
-def audit_all(path: str) -> list[Audit]:
+def audit_all(path: str) -> Iterator[Audit]:
+    """One at a time, since a store's rows may not fit in memory."""
+    is_empty = True
     try:
-        with store.reading(path) as db:
-            audits = [_judge(rows) for rows in store.conversations(db)] if db else []
-    except store.StoreError as error:
-        return [Audit(None, False, [str(error)])]
-    return sorted(audits, key=lambda each: each.rows[0]["time"]) or [audit_session(path, None)]
+        for rows in store.conversations(path):
+            is_empty = False
+            yield _judge(rows)
+    except StoreError as error:
+        yield Audit(None, False, [str(error)])
+    else:
+        if is_empty:
+            yield audit_session(path, None)
+
+
+def recorded_rows(path: str, session_id: str | None) -> list[Row]:
+    """Raises StoreError if there are none."""
+    live = sessions.find(session_id) if session_id else None
+    name = live.conversation.id if live else session_id
+    with reading(path) as db:
+        if db and name is None:
+            name = store.latest_conversation(db, preferably_not=sessions.DIRECT_PREFIX)
+        rows = store.rows_of(db, name) if db and name else []
+    if not rows:
+        raise StoreError(f"nothing is recorded for {session_id or 'any session'} in {path}")
+    return rows
 
 
 def _judge(rows: list[Row]) -> Audit:
@@ -74,6 +88,19 @@ def _judge(rows: list[Row]) -> Audit:
         admitted_tools=dict(Counter(row.tool for row in tools if row.allowed)),
         failures=dict(Counter(failure.code for call in calls for failure in call.failures)),
         warnings=warnings,
+        billed_searches=sum(call.billed - _billed_fetches(call) for call in calls),
+        billed_fetches=sum(map(_billed_fetches, calls)),
         models=[use for n, use in enumerate(used) if use not in used[:n]],
         rows=[row.model_dump(exclude_unset=True) for row in rows],
+    )
+
+
+def _billed_fetches(call: CallRow) -> int:
+    if call.billed_fetches is not None:
+        return call.billed_fetches
+    if call.tool == "backfetch":
+        return call.billed
+    # Format 1 has only the total, so a search that read pages is taken to have been billed once itself.
+    return (
+        max(0, call.billed - 1) if isinstance(call.arguments, dict) and call.arguments.get("read_top") else 0
     )

@@ -7,13 +7,14 @@ from ..base.deadline import POLL_SECONDS, Deadline
 
 
 class Budget:
-    """A lookup takes a slot before it starts, and gives the slot back unless it is answered."""
+    """A lookup takes a slot before it starts, and gives the slot back if it cost nothing."""
 
-    def __init__(self) -> None:
+    def __init__(self, spent: int | None = None) -> None:
+        """`spent` is None while it has yet to be recalled."""
         self._changed = threading.Condition()
-        self._spent = 0
+        self._spent = spent or 0
         self._in_flight = 0
-        self._recalled = False
+        self._recalled = spent is not None
 
     def recall(self, spent_before: Callable[[], int]) -> None:
         """Count what the conversation spent in earlier processes. Only the first call does anything."""
@@ -34,8 +35,8 @@ class Budget:
             self._in_flight += wanted
             return wanted
 
-    def settle(self, taken: int, answered: int) -> None:
+    def settle(self, taken: int, cost: int) -> None:
         with self._changed:
             self._in_flight -= taken
-            self._spent += answered
+            self._spent += cost
             self._changed.notify_all()

@@ -1,24 +1,29 @@
 """One session's use of the store, and what happens when the store fails."""
 
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
-from datetime import UTC, datetime
-from typing import TypeVar
+from functools import partial
+from sqlite3 import Connection
 
-from pydantic import BaseModel, ValidationError
-
+from ..base import process
 from ..base.errors import ToolError
 from ..host import settings
 from ..host.ids import read_ids
-from . import sessions
+from . import replay, sessions, store
 from .budget import Budget
-from .rows import Row, Spoiled
-from .store import Reuse, StoreError, reading, rows_of, store_at
+from .database import StoreError, reading, writing
+from .rows import Asked, Failure, Row, Spoiled
+from .store import Stored
 
 log = logging.getLogger(__name__)
 
-Reply = TypeVar("Reply", bound=BaseModel)
+_LOST_ROWS = "the store was deleted or replaced meanwhile, so the record is incomplete"
+
+Write = Callable[[Connection], object]
+# What each store has refused. Nothing more is paid for until that has been written.
+_backlogs: dict[str, list[Write]] = {}
+_warned: set[str] = set()
 
 
 class Recorder:
@@ -29,49 +34,87 @@ class Recorder:
         self.session = sessions.resolve(read_ids(ids))
         self.profile = settings.load()
         self.pin = self.session.pin(self.profile.settings.as_of)
-        self._replies: list[tuple[str, Reuse, str]] = []
-
-    def check(self) -> None:
-        """Fail before money is spent on an answer that could not be recorded."""
-        with self._guard():
-            store_at(self.profile.store_path).check()
-
-    def reply(self, request: str, kind: type[Reply]) -> Reply | None:
-        mode = self.profile.settings.cache
-        if mode == "off":
-            return None
-        store = store_at(self.profile.store_path)
-        with self._guard():
-            text = store.reply(request, self.session.conversation.id, replay=mode == "replay")
-            try:
-                return None if text is None else kind.model_validate_json(text)
-            except ValidationError:
-                raise StoreError(f"The store {store.path} holds a damaged reply.") from None
-        return None
-
-    def keep_reply(self, request: str, reuse: Reuse, reply: BaseModel) -> None:
-        """Hold a reply until the call's row is written, so that one commit serves both."""
-        if self.profile.settings.cache == "on":
-            self._replies.append((request, reuse, reply.model_dump_json(exclude_defaults=True)))
+        self.is_replay = self.profile.settings.cache == "replay"
+        self._conversation = self.session.conversation
+        self._path = self.profile.store_path
+        self._pin_text = "unreadable" if self.pin == settings.UNREADABLE_PIN else str(self.pin or "") or None
 
     def budget(self) -> Budget:
-        budget = self.session.conversation.budget
+        budget = self._conversation.budget
         if self.profile.settings.max_lookups is not None:
-            budget.recall(lambda: sum(row.lookups for row in self.earlier_rows() if row.kind == "call"))
+            budget.recall(lambda: sum(call.lookups for call in replay.this_run(self.earlier_rows())))
         return budget
 
-    def add(self, row: Row) -> None:
-        session = self.session
-        row.time = datetime.now(UTC).isoformat(timespec="milliseconds")
-        row.conversation, row.session = session.conversation.id, session.id
-        row.parent_session = session.parent.id if session.parent else None
-        row.pin = "unreadable" if self.pin == settings.UNREADABLE_PIN else str(self.pin or "") or None
-        with self._guard():
-            store_at(self.profile.store_path).add(row, self._replies)
+    def reusable(self, request: str, formerly: str, is_useful: Callable[[Stored], bool]) -> Stored | None:
+        """It also shows that the store can be written, so it is asked before anything is paid for."""
+        with self._guard(), self._transaction() as db:
+            return self._first_reusable(db, request, formerly, is_useful)
+        return None
+
+    def keep(
+        self, replies: Sequence[Stored], request: str, is_useful: Callable[[Stored], bool]
+    ) -> Stored | None:
+        """Store a reply and its aliases. If another was stored first for reuse, that one is returned."""
+        if self.profile.settings.cache != "on":
+            return None
+
+        def write(db: Connection) -> Stored:
+            if first := self._first_reusable(db, request, request, is_useful):
+                return first
+            for reply in replies:
+                store.add_reply(db, reply)
+            return replies[0]
+
+        with self._guard(retry=lambda: write, was_paid=True), self._transaction() as db:
+            return write(db)
+        return None
+
+    def replayed(self, asked: Asked, formerly: str) -> Stored | Failure:
+        """What the followed conversation was given, or if it never asked, the latest recording."""
+        conversation, named, request = self._conversation, self.profile.settings.replay_of, asked.text
+        with self._guard(), self._transaction() as db:
+            if not conversation.recording:
+                conversation.recording = replay.recording_for(
+                    db, conversation.id, named, request, self._pin_text
+                )
+            recording = conversation.recording
+            if named and not recording:
+                raise ToolError("not_configured", "The setting replay_of names no conversation in the store.")
+            recorded = recording.take(request) if recording else None
+            if recorded and (outcome := recorded.failure or store.reply_named(db, recorded.reply or "")):
+                asked.cost = recorded.cost
+                return outcome
+            followed = recording.name if recording else ""
+            if latest := next(store.replies(db, request, formerly, followed, replay=True), None):
+                asked.is_fallback = True
+                return latest
+            missing = ToolError(
+                "not_recorded", "This run is a replay, and this request is not in the recording."
+            )
+            missing.hint = replay.closest(db, request, recording)
+        raise missing
+
+    def add(self, row: Row, result: str | None = None) -> None:
+        """Write a row, and for a call the result that the model is about to get."""
+        self._fill(row)
+        conversation = self._conversation
+        if row.kind == "call" and self.is_replay and conversation.recording:
+            row.replay_of = conversation.recording.name
+        was_paid = row.kind == "call" and bool(row.billed)
+        with self._guard(
+            retry=lambda: partial(store.add_row, row=_as_unshown(row), result=result), was_paid=was_paid
+        ):
+            with self._transaction() as db:
+                # Rows are only ever added, so if our last one is there, all of them are.
+                last = conversation.last_rows.get(self._path)
+                if last and (self.pin or conversation.ever_pinned) and not store.has_row(db, *last):
+                    store.add_row(db, self._fill(Spoiled(reason=_LOST_ROWS)))
+                written = store.add_row(db, row, result), row.time
+            conversation.last_rows[self._path] = written
 
     def spoil(self, reason: str) -> None:
         """Tell the log and the audit, once, why this conversation cannot be trusted."""
-        reported = self.session.conversation.reported
+        reported = self._conversation.reported
         if reason not in reported:
             reported.add(reason)
             log.warning("Session %s: %s", self.session.id, reason)
@@ -80,19 +123,65 @@ class Recorder:
 
     def earlier_rows(self) -> list[Row]:
         """The conversation's ledger so far. Does not create the store."""
-        with self._guard(), reading(self.profile.store_path) as db:
-            return rows_of(db, self.session.conversation.id) if db else []
+        with self._guard(), reading(self._path) as db:
+            return store.rows_of(db, self._conversation.id) if db else []
         return []
 
+    def _fill(self, row: Row) -> Row:
+        row.time, row.pin = store.now(), self._pin_text
+        row.conversation, row.session = self._conversation.id, self.session.id
+        row.parent_session = self.session.parent.id if self.session.parent else None
+        return row
+
+    def _first_reusable(
+        self, db: Connection, request: str, formerly: str, is_useful: Callable[[Stored], bool]
+    ) -> Stored | None:
+        if self.profile.settings.cache != "on":
+            return None
+        return next(
+            filter(is_useful, store.replies(db, request, formerly, self._conversation.id, replay=False)), None
+        )
+
     @contextmanager
-    def _guard(self) -> Iterator[None]:
+    def _transaction(self) -> Iterator[Connection]:
+        backlog: list[Write] = []
+        try:
+            with writing(self._path, create=not self.is_replay) as db:
+                backlog = _backlogs.pop(self._path, [])
+                for write in backlog:
+                    write(db)
+                yield db
+        except BaseException:
+            if backlog:
+                _backlogs.setdefault(self._path, [])[:0] = backlog
+            raise
+
+    @contextmanager
+    def _guard(self, retry: Callable[[], Write] | None = None, *, was_paid: bool = False) -> Iterator[None]:
         try:
             yield
         except StoreError as error:
-            self.session.conversation.lost_a_write = True
-            store = store_at(self.profile.store_path)
-            if not store.warned:
-                store.warned = True
+            self._conversation.lost_a_write = True
+            if self._path not in _warned:
+                _warned.add(self._path)
                 log.warning("%s Pinned and replayed calls are refused; others go on uncached.", error)
-            if self.pin or self.profile.settings.cache == "replay":
+            # What was paid for is kept. Of the rest, one write is enough to tell when the store has healed.
+            if self.pin and retry and not self.is_replay and (was_paid or not _backlogs.get(self._path)):
+                _backlogs.setdefault(self._path, []).append(retry())
+            if self.pin or self.is_replay:
                 raise ToolError("store_failed", str(error)) from error
+
+
+def _as_unshown(row: Row) -> Row:
+    """A call whose row could not be written gave the model store_failed instead of its result."""
+    if row.kind != "call":
+        return row
+    failure = Failure(code="store_failed", status=None, cause="The call could not be recorded in time.")
+    unshown = {"outcome": failure.code, "failures": [failure], "delivered": [], "answered": []}
+    return row.model_copy(update=unshown | {"result_sha256": None})
+
+
+@process.forgets
+def _forget(forked: bool) -> None:
+    _backlogs.clear()
+    _warned.clear()

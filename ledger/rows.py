@@ -1,10 +1,16 @@
 """The rows of the ledger. Their names are the store's format: add to them, and change none."""
 
+import json
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter
 
 from ..base.errors import Code
+
+
+def request_text(endpoint: str, request: dict[str, Any]) -> str:
+    # Part of the format: written any other way, no recorded reply would be found again.
+    return json.dumps([endpoint, request], sort_keys=True)
 
 
 class Delivery(BaseModel):
@@ -25,6 +31,23 @@ class Failure(BaseModel):
     cause: str
     request: str = ""
     isolated: bool = False
+    hint: str = ""
+
+
+class Asked(BaseModel):
+    """One lookup of a call, and what it was given: a stored reply, by name, or a failure."""
+
+    endpoint: str
+    request: dict[str, Any]
+    reply: str | None = None
+    failure: Failure | None = None
+    cost: int = 0
+    is_fallback: bool = False
+    """In a replay: the followed conversation never made this request."""
+
+    @property
+    def text(self) -> str:
+        return request_text(self.endpoint, self.request)
 
 
 class ModelUse(BaseModel):
@@ -64,6 +87,16 @@ class CallRow(Columns):
     """Names the search or page that the call was for. `answered` and a failure name theirs alike."""
     answered: list[str] = []
     pages_read: int = 0
+    billed_fetches: int | None = None
+    asked: list[Asked] = []
+    settings: dict[str, Any] = {}
+    """Those that shaped the requests. Empty in the rows of format 1."""
+    replay_of: str | None = None
+    result_sha256: str | None = None
+
+    @property
+    def is_replay(self) -> bool:
+        return self.settings.get("cache") == "replay"
 
 
 class ToolRow(Columns):

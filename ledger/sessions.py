@@ -1,6 +1,7 @@
 """Which conversation a call belongs to, and the date that it is pinned to.
 
-Nothing here is forgotten while the process lives: Hermes reviews a conversation after it has returned.
+Pins, and the links between ids, last as long as the process: Hermes reviews a conversation after it has
+returned. The rest is dropped once a session has been idle for a while, and read from the store again.
 """
 
 import os
@@ -9,6 +10,7 @@ import uuid
 from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
+from weakref import WeakValueDictionary
 
 from ..base import process
 from ..base.dates import today
@@ -17,10 +19,12 @@ from ..host.ids import Ids
 from ..host.settings import parse_pin
 from .budget import Budget
 from .receipts import Receipts
+from .replay import Recording
 from .rows import ModelUse
 
 DIRECT_PREFIX = "direct-"
 """Starts the id under which a process's calls without a session, such as the command line's, are kept."""
+IDLE_SESSIONS_KEPT = 128
 
 
 @dataclass
@@ -29,11 +33,15 @@ class Conversation:
 
     id: str
     budget: Budget = field(default_factory=Budget)
+    recording: Recording | None = None
+    """What it follows, in a replay."""
     recalled: bool = False
     began: date = field(default_factory=today)
     ever_pinned: bool = False
     ever_unpinned: bool = False
     lost_a_write: bool = False
+    last_rows: dict[str, tuple[int, str]] = field(default_factory=dict)
+    """The id and time of its latest row, by store."""
     reported: set[str] = field(default_factory=set)
 
 
@@ -63,22 +71,32 @@ class Turn:
 class Session:
     """One agent. Compression gives it a new id; the old ones still lead here."""
 
+    first_id: str
     id: str
     conversation: Conversation
     parent: "Session | None" = None
-    own_pin: date | None = None
     turn: Turn | None = None
     has_tools: bool = False
 
     def pin(self, configured: date | None = None) -> date | None:
         """The earliest of this session's pin, its ancestors' and the configured one."""
         inherited = self.parent.pin() if self.parent else None
-        return min(filter(None, (self.own_pin, inherited, configured)), default=None)
+        return min(filter(None, (_pins.get(self.first_id), inherited, configured)), default=None)
 
+    @property
+    def is_idle(self) -> bool:
+        # A lost write is known nowhere else.
+        return not self.turn and not (self.conversation.lost_a_write and self.conversation.ever_pinned)
+
+
+_pins: dict[str, date] = {}
+_first_ids: dict[str, str] = {}
+_parent_ids: dict[str, str] = {}
 
 _lock = threading.RLock()
-_sessions: dict[str, Session] = {}
-_tasks: dict[str, Session] = {}
+_recent: dict[str, Session] = {}
+_live: WeakValueDictionary[str, Session] = WeakValueDictionary()
+_tasks: WeakValueDictionary[str, Session] = WeakValueDictionary()
 _process = uuid.uuid4().hex[:8]
 
 
@@ -89,25 +107,41 @@ def pin(session_id: str, as_of: object) -> None:
         day = parse_pin(as_of)
     except ValueError as error:
         raise ValueError(f"as_of {as_of!r} {error}") from None
-    _named(session_id).own_pin = day
+    _pins[_first_id(session_id)] = day
 
 
 def find(session_id: str) -> Session | None:
-    return _sessions.get(encodable(session_id))
+    first = _first_id(session_id)
+    is_known = first != encodable(session_id) or first in _live or first in _pins or first in _parent_ids
+    return named(session_id) if is_known else None
+
+
+def named(session_id: str) -> Session:
+    first = _first_id(session_id)
+    with _lock:
+        session = _live.get(first)
+        if session is None:
+            parent = named(_parent_ids[first]) if first in _parent_ids else None
+            conversation = parent.conversation if parent else Conversation(first)
+            session = _live[first] = Session(first, encodable(session_id), conversation, parent)
+            _let_idle_sessions_go()
+        _recent.pop(first, None)
+        _recent[first] = session
+        return session
 
 
 def resolve(ids: Ids) -> Session:
     name, task = ids.session, ids.task
     with _lock:
-        session = _sessions.get(name)
+        session = find(name)
         if session is None:
             # An unknown id may be a known session after compression. The task is the weaker link.
             if name and ids.began_as is not None:
-                session = _sessions.get(ids.began_as) or _sessions.get(task)
+                session = find(ids.began_as) or find(task)
             else:
-                session = _tasks.get(task) or _sessions.get(task)
-            session = session or _named(name or task or f"{DIRECT_PREFIX}{_process}-{os.getpid()}")
-            if name:
+                session = _tasks.get(task) or find(task)
+            session = session or named(name or task or f"{DIRECT_PREFIX}{_process}-{os.getpid()}")
+            if name and name != session.first_id:
                 continue_as(name, session.id)
         holder = _tasks.get(task)
         # If two conversations share a task id, calls that carry nothing else get the earlier pin.
@@ -118,26 +152,34 @@ def resolve(ids: Ids) -> Session:
 
 def continue_as(session_id: str, earlier_id: str) -> None:
     with _lock:
-        session = _sessions[session_id] = _named(earlier_id)
-        session.id = session_id
+        session = named(earlier_id)
+        session.id, _first_ids[session_id] = session_id, session.first_id
 
 
 def adopt(parent_id: str, child_id: str) -> None:
-    parent, child = _named(parent_id), _named(child_id)
-    if child is not parent:
-        child.parent, child.conversation = parent, parent.conversation
-
-
-def _named(session_id: str) -> Session:
-    session_id = encodable(session_id)
     with _lock:
-        if session_id not in _sessions:
-            _sessions[session_id] = Session(session_id, Conversation(session_id))
-        return _sessions[session_id]
+        parent, child = named(parent_id), named(child_id)
+        if child is not parent:
+            child.parent, child.conversation = parent, parent.conversation
+            _parent_ids[child.first_id] = parent.first_id
+
+
+def _first_id(session_id: str) -> str:
+    session_id = encodable(session_id)
+    return _first_ids.get(session_id, session_id)
+
+
+def _let_idle_sessions_go() -> None:
+    if len(_recent) > IDLE_SESSIONS_KEPT:
+        idle = [first for first, session in _recent.items() if session.is_idle]
+        for first in idle[:-IDLE_SESSIONS_KEPT]:
+            del _recent[first]
 
 
 @process.forgets
 def _forget(forked: bool) -> None:
-    if not forked:  # a harness may pin, and then fork
-        _sessions.clear()
-        _tasks.clear()
+    global _lock
+    _lock = threading.RLock()  # in a child, any of these may have been left locked by another thread
+    # A harness may pin, and then fork.
+    for table in (_recent, _live, _tasks, *(() if forked else (_pins, _first_ids, _parent_ids))):
+        table.clear()

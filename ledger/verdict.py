@@ -15,6 +15,7 @@ PARTLY_UNPINNED = "part of the conversation ran without a pin"
 _HARMLESS = {"invalid_arguments", "no_capture", "budget_spent", "blocked", "withheld", "interrupted"}
 # Statuses that fault the model's request. Others, such as a 404 on /search, fault the setup or the service.
 _BAD_REQUEST = {400, 413, 414, 422}
+_MAX_HINTS = 3
 
 
 class Warn(NamedTuple):
@@ -110,6 +111,12 @@ def _shortfalls(calls: list[CallRow]) -> Findings:
                 missed[what] += 1
     for what, count in missed.items():
         yield f"evidence was missed: {what}" + (f" ({count})" if " " not in what else "")
+    hints = dict.fromkeys(failure.hint for call in calls for failure in call.failures if failure.hint)
+    yield from list(hints)[:_MAX_HINTS]
+    if fallbacks := sum(asked.is_fallback for call in calls for asked in call.asked):
+        yield Warn(
+            f"requests were replayed from their latest recording, not one conversation's ({fallbacks})"
+        )
     if len(broken_pages) > 1 and not any(call.pages_read for call in calls):
         yield f"evidence was missed: {len(broken_pages)} pages failed and none was read, which is an outage"
     elif broken_pages:

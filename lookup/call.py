@@ -1,6 +1,5 @@
 """One tool call's way to a reply: the budget, then the store or the service."""
 
-import hashlib
 import json
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -9,16 +8,19 @@ from datetime import date, timedelta
 from functools import partial
 from typing import Any, ClassVar, Generic, TypeVar
 
-from pydantic import BaseModel
+from pydantic import BaseModel, ValidationError
 
 from ..backsearch_client import Client
 from ..base.dates import today
 from ..base.deadline import Deadline
 from ..base.errors import ToolError
 from ..host import hermes
+from ..ledger import store
+from ..ledger.database import StoreError
 from ..ledger.recorder import Recorder
-from ..ledger.rows import CallRow, Delivery, Failure
-from ..ledger.store import Reuse
+from ..ledger.rows import Asked, CallRow, Delivery, Failure, request_text
+from ..ledger.store import Reuse, Stored
+from . import flights
 from .screen import Screen
 
 # A day is still being crawled for this long after it ends.
@@ -32,6 +34,9 @@ class Lookup(ABC, Generic[Reply]):
     """One question to the archive. Its reply depends on `request` alone, which is its key in the store."""
 
     request: dict[str, Any]
+    screen: Screen
+    formerly: dict[str, Any] | None = None
+    """The request that the first release made of the same call, if that was another."""
     path: ClassVar[str]
     reply_type: ClassVar[type[BaseModel]]
 
@@ -42,6 +47,9 @@ class Lookup(ABC, Generic[Reply]):
     def reuse(self, reply: Reply, *, settled: bool) -> Reuse:
         """Who may use this reply again, given whether its day is still being crawled."""
 
+    @abstractmethod
+    def shows_anything(self, reply: Reply) -> bool: ...
+
     def cost(self, reply: Reply) -> int:
         return 1
 
@@ -49,10 +57,31 @@ class Lookup(ABC, Generic[Reply]):
         return []
 
 
+@dataclass
+class _Errand(Generic[Reply]):
+    """A lookup on its way, and what the ledger will say of it."""
+
+    lookup: Lookup[Reply]
+    client: Client
+    asked: Asked
+    formerly: str
+    from_store: bool = False
+
+    def read(self, stored: Stored) -> Any:
+        try:
+            return self.lookup.reply_type.model_validate_json(stored.reply)
+        except ValidationError:
+            raise StoreError("The store holds a damaged reply.") from None
+
+    def is_useful(self, stored: Stored) -> bool:
+        return self.lookup.shows_anything(self.read(stored))
+
+
 class Call:
     """What is decided once for a call, and its ledger row."""
 
     def __init__(self, recorder: Recorder, row: CallRow, as_of: date, key: str) -> None:
+        self.profile = recorder.profile
         self.settings = recorder.profile.settings
         self.as_of = as_of
         self.pinned = bool(recorder.pin)
@@ -61,70 +90,101 @@ class Call:
         self.deadline = Deadline(hermes.is_interrupted)
         self._recorder = recorder
         self._key = key
-        self._all_stored = True
 
     def look_up(self, lookups: Sequence[Lookup[Reply]]) -> list[Reply | ToolError]:
         """Each lookup's outcome, in order. They run together as far as the budget is sure to reach."""
         budget, limit = self._recorder.budget(), self.settings.max_lookups
+        errands = [self._errand(lookup) for lookup in lookups]
         outcomes: list[Reply | ToolError] = []
-        while waiting := lookups[len(outcomes) :]:
-            taken = budget.take(len(waiting), limit, self.deadline)
-            if not taken:
-                spent = ToolError("budget_spent", f"This conversation has used its {limit} lookups.")
-                return outcomes + [spent] * len(waiting)
-            cost = 0
+        while waiting := errands[len(outcomes) :]:
+            wave = waiting[: budget.take(len(waiting), limit, self.deadline)]
+            if not wave:
+                cause = f"This conversation has used its {limit} lookups."
+                return outcomes + [self._noted(each, ToolError("budget_spent", cause)) for each in waiting]
             try:
-                for lookup, outcome in zip(waiting, self._replies(waiting[:taken]), strict=False):
-                    cost += 0 if isinstance(outcome, ToolError) else lookup.cost(outcome)
-                    outcomes.append(outcome)
+                outcomes += [*map(self._noted, wave, self._run(wave))]
             finally:
-                budget.settle(taken, cost)
-                self.row.lookups += cost
+                budget.settle(len(wave), sum(errand.asked.cost for errand in wave))
+            for outcome in outcomes:
+                if isinstance(outcome, ToolError) and outcome.code in ("interrupted", "store_failed"):
+                    raise outcome
         return outcomes
 
     def name_request(self, kind: str, request: object) -> str:
         """By this name the audit sees that a request which failed was answered later."""
-        name = f"{kind}:{hashlib.sha256(json.dumps(request, sort_keys=True).encode()).hexdigest()[:16]}"
+        name = f"{kind}:{store.digest(json.dumps(request, sort_keys=True))[:16]}"
         self.row.request = self.row.request or name
         return name
 
     def note_delivery(self, url: str, crawl_date: str | None, text: str) -> None:
-        digest = hashlib.sha256(text.encode()).hexdigest()
-        self.row.delivered.append(Delivery(url=url, crawl_date=crawl_date, text_sha256=digest))
+        self.row.delivered.append(Delivery(url=url, crawl_date=crawl_date, text_sha256=store.digest(text)))
 
-    def _replies(self, lookups: Sequence[Lookup[Any]]) -> list[Any]:
-        stored = [self._recorder.reply(self._key_of(each, each.request), each.reply_type) for each in lookups]
-        missing = [each for each, found in zip(lookups, stored, strict=True) if not found]
-        clients = [
-            Client(self._recorder.profile.base_url, self._key, self.deadline, patient=self.pinned)
-            for _ in missing
-        ]
-        self.row.from_store = self._all_stored = self._all_stored and not missing
+    def _errand(self, lookup: Lookup[Reply]) -> _Errand[Reply]:
+        endpoint = self.profile.base_url + lookup.path
+        client = Client(self.profile.base_url, self._key, self.deadline, patient=self.pinned)
+        formerly = request_text(endpoint, lookup.formerly or lookup.request)
+        return _Errand(lookup, client, Asked(endpoint=endpoint, request=lookup.request), formerly)
+
+    def _run(self, wave: list[_Errand[Reply]]) -> list[Reply | ToolError]:
+        answer = self._replay if self._recorder.is_replay else self._answer
+        jobs = [partial(answer, errand) for errand in wave]
         try:
-            fresh = iter(self.deadline.run_all([*map(partial(partial, self._ask), missing, clients)]))
-        finally:
-            self.row.billed += sum(client.billed for client in clients)
-        return [found or next(fresh) for found in stored]
+            if self._recorder.is_replay:  # one by one, since a recording has an order
+                return [outcome for job in jobs for outcome in self.deadline.run_all([job])]
+            return self.deadline.run_all(jobs)
+        except ToolError as interrupt:
+            return [interrupt] * len(wave)
 
-    def _ask(self, lookup: Lookup[Reply], client: Client) -> Reply:
-        if self.settings.cache == "replay":
-            raise ToolError("not_recorded", "This run is a replay, and this request is not in the recording.")
-        reply = lookup.ask(client)
-        reuse = lookup.reuse(reply, settled=today() - self.as_of > SETTLING)
-        for request in (lookup.request, *lookup.also_answered(reply)):
-            self._recorder.keep_reply(self._key_of(lookup, request), reuse, reply)
+    def _answer(self, errand: _Errand[Reply]) -> Reply:
+        lookup, request = errand.lookup, errand.asked.text
+        # With the cache off, every call asks for itself.
+        key = (self.profile.store_path, request) if self.settings.cache == "on" else object()
+        with flights.joining(key, self.deadline) as flight:
+            if flight.done():
+                reply: Reply = flight.result()
+            elif stored := self._recorder.reusable(request, errand.formerly, errand.is_useful):
+                return self._from_store(errand, stored)
+            else:
+                reply = lookup.ask(errand.client)
+                flight.set_result(reply)
+            reuse = lookup.reuse(reply, settled=today() - self.as_of > SETTLING)
+            aliases = [request_text(errand.asked.endpoint, each) for each in lookup.also_answered(reply)]
+            body = reply.model_dump(exclude_defaults=True)
+            copies = [
+                store.new_reply(each, self._recorder.session.conversation.id, reuse, body)
+                for each in (request, *aliases)
+            ]
+            kept = self._recorder.keep(copies, request, errand.is_useful)
+            return self._from_store(errand, kept) if kept else reply
+
+    def _replay(self, errand: _Errand[Reply]) -> Reply:
+        outcome = self._recorder.replayed(errand.asked, errand.formerly)
+        if isinstance(outcome, Failure):
+            raise ToolError(outcome.code, outcome.cause, status=outcome.status, isolated=outcome.isolated)
+        try:
+            return self._from_store(errand, outcome)
+        except StoreError as error:
+            raise ToolError("store_failed", str(error)) from None
+
+    def _from_store(self, errand: _Errand[Reply], stored: Stored) -> Reply:
+        errand.asked.reply, errand.from_store = stored.name, not errand.client.billed
+        reply: Reply = errand.read(stored)
         return reply
 
-    def _key_of(self, lookup: Lookup[Any], request: dict[str, Any]) -> str:
-        # Part of the store's format: written any other way, no recorded reply would be found again.
-        return json.dumps([self._recorder.profile.base_url + lookup.path, request], sort_keys=True)
+    def _noted(self, errand: _Errand[Reply], outcome: Reply | ToolError) -> Reply | ToolError:
+        row, asked, billed = self.row, errand.asked, errand.client.billed
+        if isinstance(outcome, ToolError):
+            asked.cost, asked.failure = asked.cost or billed, failure_of(outcome)
+        else:
+            asked.cost = errand.lookup.cost(outcome)
+        if not (asked.failure and asked.failure.code == "budget_spent"):
+            row.from_store = errand.from_store and (row.from_store or not row.asked)
+        row.asked.append(asked.model_copy())  # a thread that has timed out may still write to its own
+        row.lookups += asked.cost
+        row.billed += billed
+        row.billed_fetches = (row.billed_fetches or 0) + billed * ("url" in asked.request)
+        return outcome
 
 
 def failure_of(error: ToolError) -> Failure:
-    return Failure(
-        code=error.code,
-        status=error.status,
-        cause=error.cause,
-        request=error.request,
-        isolated=error.isolated,
-    )
+    return Failure(**{name: getattr(error, name) for name in Failure.model_fields})

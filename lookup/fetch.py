@@ -11,7 +11,7 @@ from ..base.urls import parse_url, respellings
 from ..ledger.rows import CallRow, Withheld
 from ..ledger.store import Reuse
 from .call import Call, Lookup
-from .screen import Screen, blocked, withheld
+from .screen import blocked, withheld
 
 MAX_REDIRECTS = 3
 
@@ -40,6 +40,11 @@ class Fetch(Lookup[Capture]):
             return "replay"
         return "always" if settled else "conversation"
 
+    def shows_anything(self, reply: Capture) -> bool:
+        return not any(
+            self.screen.objection(page) or self.screen.blocks(_target(page)) for page in reply.pages
+        )
+
     def cost(self, reply: Capture) -> int:
         return int(bool(reply.pages))
 
@@ -47,17 +52,17 @@ class Fetch(Lookup[Capture]):
         """The result names the archived URL, and the model will read on with that."""
         return [{**self.request, "url": page.url} for page in reply.pages if page.url != self.request["url"]]
 
-    def screened(self, reply: Capture, screen: Screen, row: CallRow) -> Page | str:
+    def screened(self, reply: Capture, row: CallRow) -> Page | str:
         """The page, or the URL to go on to. Raises if there is neither."""
         if not reply.pages:
             raise ToolError("no_capture", "The archive has no capture of this URL as of that date.")
         for page in reply.pages:
             # Where a late capture redirects to is itself news from the future.
-            if objection := screen.withhold(page, row):
+            if objection := self.screen.withhold(page, row):
                 raise (
                     blocked() if objection == "blocked_domain" else withheld(isolated=objection == "undated")
                 )
-            if screen.blocks(target := _target(page)):
+            if self.screen.blocks(target := _target(page)):
                 row.withheld.append(Withheld(url=target, crawl_date=None, why="blocked_domain"))
                 raise blocked()
         if page.redirect_to:
@@ -83,7 +88,7 @@ def read_pages(call: Call, urls: list[str], summary_prompt: str = "") -> list[Pa
     names = [call.name_request("page", [url, request["as_of"]]) for url in urls]
     trails = [[url] for url in urls]
     while waiting := [n for n in range(len(urls)) if n not in ends]:
-        lookups = [Fetch({"url": trails[n][-1], **request}) for n in waiting]
+        lookups = [Fetch({"url": trails[n][-1], **request}, call.screen) for n in waiting]
         for n, lookup, reply in zip(waiting, lookups, call.look_up(lookups), strict=True):
             step = _step(call, lookup, reply, trails[n])
             if isinstance(step, str):
@@ -109,7 +114,7 @@ def _step(call: Call, lookup: Fetch, reply: Capture | ToolError, trail: list[str
     if len(trail) > 1 and not reply.pages:
         return _dead_end()
     try:
-        step = lookup.screened(reply, call.screen, call.row)
+        step = lookup.screened(reply, call.row)
     except ToolError as error:
         return error
     return _dead_end() if isinstance(step, str) and (step in trail or len(trail) > MAX_REDIRECTS) else step

@@ -37,6 +37,9 @@ class Search(Lookup[SearchReply]):
     def reuse(self, reply: SearchReply, *, settled: bool) -> Reuse:
         return "always" if settled and reply.hits and not reply.degraded else "replay"
 
+    def shows_anything(self, reply: SearchReply) -> bool:
+        return not all(map(self.screen.objection, reply.hits))
+
 
 def search(
     call: Call, query: str, k: int, allowed: tuple[str, ...], unwanted: tuple[str, ...]
@@ -45,7 +48,7 @@ def search(
     request = _request(call, query, k, allowed, unwanted)
     name = call.name_request("search", request)
     try:
-        reply = _screened(call, _best_reply(call, Search(request)))
+        reply = _screened(call, _best_reply(call, Search(request, call.screen)))
     except ToolError as error:
         error.request = name
         raise
@@ -85,7 +88,8 @@ def _request(
 def _best_reply(call: Call, lookup: Search) -> SearchReply:
     """A degraded answer is asked for once more."""
     first = or_raise(call.look_up([lookup])[0])
-    if not first.degraded:
+    # A replay's fallback would only be given again.
+    if not first.degraded or call.row.asked[-1].is_fallback:
         return first
     if call.pinned and call.settings.cache != "replay":
         call.deadline.pause(DEGRADED_PAUSE_SECONDS)

@@ -10,7 +10,6 @@ from ..host.ids import read_ids
 from ..ledger import sessions
 from ..ledger.recorder import Recorder
 from ..ledger.sessions import Turn
-from ..ledger.store import flush_all
 from . import bridge, gate, shapes, turns, witness
 from .request import emptied, sealed
 from .shapes import Request
@@ -46,8 +45,6 @@ def llm_request(
 ) -> dict[str, Request] | None:
     turn = None
     try:
-        # Hermes can exit without running our last hook or atexit, but not before it has asked the model.
-        flush_all(patience=0.2)
         recorder = Recorder(ids)
         turns.note_pin(recorder)
         if not recorder.pin:
@@ -108,7 +105,6 @@ def on_session_end(completed: bool = False, interrupted: bool = False, **ids: An
         turn = Turn()  # Hermes skipped the hook that starts it, and the audit must see that
     if turn:
         turns.end(recorder, turn, ran_its_course=completed and not interrupted and not ids.get("failed"))
-    flush_all()
 
 
 def subagent_start(parent_session_id: Any = None, child_session_id: Any = None, **ids: Any) -> None:

@@ -14,6 +14,7 @@ from ..base.text import encodable
 from ..host import hermes, models
 from ..host.ids import read_ids
 from ..ledger import sessions
+from ..ledger.budget import Budget
 from ..ledger.receipts import Receipts
 from ..ledger.recorder import Recorder
 from ..ledger.rows import ModelUse, Row, Spoiled, TurnEnd, TurnStart
@@ -44,7 +45,12 @@ def start(recorder: Recorder, turn_id: str, said: object, history: list[Any], *,
     with suppress(ToolError):
         if recorder.pin or not session.conversation.recalled:
             rows = recorder.earlier_rows()
-    is_fresh = not has_history and not session.conversation.recalled
+    # A rerun under an id that was used before counts afresh. Within a process, only a free one does.
+    is_fresh = not (has_history or session.parent) and (
+        recorder.is_replay or not session.conversation.recalled
+    )
+    if is_fresh:
+        session.conversation.budget, session.conversation.recording = Budget(spent=0), None
     _recall(recorder, rows, has_history)
     note_pin(recorder)
     if not recorder.pin:
@@ -154,9 +160,7 @@ def _recall(recorder: Recorder, rows: list[Row], has_history: bool) -> None:
         conversation.id = rows[0].conversation
         conversation.began = utc_day(rows[0].time) or conversation.began
     conversation.ever_pinned |= any(row.pin for row in rows)
-    if not has_history:
-        conversation.budget.recall(lambda: 0)  # a rerun under an id that was used before
-    elif not any(row.kind == "turn_start" for row in rows):
+    if has_history and not any(row.kind == "turn_start" for row in rows):
         conversation.ever_unpinned = True
 
 

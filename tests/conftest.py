@@ -1,3 +1,4 @@
+import argparse
 import importlib.util
 import os
 import sys
@@ -73,6 +74,21 @@ def service(monkeypatch):
 
     monkeypatch.setattr(backsearch_client, "transport", httpx.MockTransport(answer))
     return router
+
+
+@pytest.fixture
+def run(capsys):
+    """`hermes backsearch`, in this process. Returns the exit status and all that it printed."""
+    from hermes_backsearch import cli
+
+    def command(*args):
+        parser = argparse.ArgumentParser()
+        cli.setup(parser)
+        with pytest.raises(SystemExit) as stop:
+            cli.run(parser.parse_args([str(arg) for arg in args]))
+        return stop.value.code, "".join(capsys.readouterr())
+
+    return command
 
 
 @pytest.fixture

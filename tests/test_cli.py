@@ -1,23 +1,10 @@
-import argparse
 import json
 
 import pytest
 
 from helpers import CUTOFF, URL, hit, page, search, sent, turn
-from hermes_backsearch import cli, tools
+from hermes_backsearch import tools
 from standin.archive import KEY
-
-
-@pytest.fixture
-def run(capsys):
-    def command(*args):
-        parser = argparse.ArgumentParser()
-        cli.setup(parser)
-        with pytest.raises(SystemExit) as stop:
-            cli.run(parser.parse_args(args))
-        return stop.value.code, capsys.readouterr().out
-
-    return command
 
 
 def test_status_gives_each_setting_with_its_source_and_changes_nothing(run, service, env, tmp_path):

@@ -28,6 +28,10 @@ def test_a_calls_row_has_everything(service):
     (row,) = ledger()
     assert row.pop("time").endswith("+00:00")
     assert row.pop("seconds") >= 0
+    (asked,) = row.pop("asked")
+    assert asked["request"] == {"query": "Veldmark rate", "as_of": CUTOFF, "k": 5}
+    assert len(row.pop("result_sha256")) == 64
+    assert row.pop("settings") == {"cache": "on", "corpus": [], "blocked_domains": [], "max_lookups": None}
     digest = hashlib.sha256(b"Snippet a").hexdigest()
     assert row == {
         **{"conversation": "s", "session": "child", "parent_session": "s", "kind": "call", "pin": CUTOFF},
@@ -39,7 +43,14 @@ def test_a_calls_row_has_everything(service):
             "partial": False,
             "failures": [],
         },
-        **{"turn": None, "request": row["answered"][0], "answered": [row["request"]], "pages_read": 0},
+        **{
+            "turn": None,
+            "request": row["answered"][0],
+            "answered": [row["request"]],
+            "pages_read": 0,
+            "billed_fetches": 0,
+            "replay_of": None,
+        },
         **{"billed": 1, "lookups": 1, "from_store": False},
         "delivered": [{"url": URL, "crawl_date": "2026-01-10T08:00:00Z", "text_sha256": digest}],
         "withheld": [{"url": "https://example.com/late", "crawl_date": "2026-02-01", "why": "late"}],
@@ -87,7 +98,6 @@ def test_the_models_own_mistakes_are_reported_and_do_not_spoil(archive, env):
             {"BACKSEARCH_CORPUS": "CC_NEWS"},
             "corpus",
         ),
-        (None, {"BACKSEARCH_CACHE": "replay"}, "not_recorded"),
     ],
 )
 def test_going_short_of_evidence_spoils(service, env, response, variables, why):

@@ -3,12 +3,12 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from helpers import fetch, restart, search, turn
+from helpers import CUTOFF, URL, audit, fetch, hit, page, restart, search, turn
 from hermes_backsearch.base.deadline import Deadline
 from hermes_backsearch.base.errors import ToolError
 from hermes_backsearch.ledger.budget import Budget
 from hermes_backsearch.seal import hooks
-from standin.articles import REVISED
+from standin.articles import LONG, REVISED
 
 
 def test_stored_answers_count_so_a_rerun_stops_at_the_same_call(archive, env):
@@ -60,3 +60,29 @@ def test_a_wait_for_a_slot_ends_at_an_interrupt():
     budget.take(1, 1, Deadline(bool))
     with pytest.raises(ToolError, match="interrupted"):
         budget.take(1, 1, Deadline(lambda: True))
+
+
+@pytest.mark.parametrize(
+    ("call", "body"),
+    [
+        (fetch, page(crawl_date=None)),
+        (fetch, page("")),
+        (fetch, page(redirect={"to": "on"})),
+        (fetch, []),
+        (search, {"hits": [hit()], "degraded": True}),
+        (search, {"hits": []}),
+    ],
+    ids=["undated", "blank", "redirect", "malformed", "degraded", "empty"],
+)
+def test_every_answer_that_costs_money_counts(service, env, call, body):
+    env(BACKSEARCH_MAX_LOOKUPS=3, BACKSEARCH_AS_OF=CUTOFF)
+    service[call.__name__].respond(json=body)
+    for n in range(10):
+        call(url=f"{URL}/{n}/", query=f"rate {n}")
+    assert len(service.calls) == audit().billed_requests == 3
+
+
+def test_searches_and_fetches_are_counted_apart(archive):
+    search(read_top=2)
+    fetch(url=LONG)
+    assert (audit().billed_searches, audit().billed_fetches, audit().billed_requests) == (1, 3, 4)

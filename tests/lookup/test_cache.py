@@ -1,4 +1,6 @@
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date
+from itertools import count
 
 import httpx
 import pytest
@@ -76,6 +78,9 @@ def test_a_reply_is_reused_only_if_its_day_had_settled_when_it_was_recorded(
         (search, httpx.Response(200, json={"hits": []})),
         (search, httpx.Response(200, json={"hits": [hit()], "degraded": True})),
         (search, httpx.Response(200, json={"hits": [], "degraded": True})),
+        (search, httpx.Response(200, json={"hits": [hit(crawl_date="2026-02-01")]})),
+        (search, httpx.Response(402)),
+        (fetch, httpx.Response(200, json=page(redirect={"to": "https://bets.example/"}))),
         (fetch, httpx.Response(404)),
         (fetch, httpx.Response(200, json=page(""))),
     ],
@@ -89,21 +94,6 @@ def test_an_incomplete_outcome_is_replayed_but_not_reused(service, env, call, re
     env(BACKSEARCH_CACHE="replay")
     assert call() == first
     assert len(service.calls) == 2 * requests
-
-
-def test_a_failure_is_not_recorded(service, env):
-    service["search"].respond(503)
-    search()
-    env(BACKSEARCH_CACHE="replay")
-    assert search()["code"] == "not_recorded"
-
-
-def test_a_replay_gives_the_latest_outcome(service, env):
-    service["search"].side_effect = [httpx.Response(200, json={"hits": hits}) for hits in ([], [hit()])]
-    search()
-    search()
-    env(BACKSEARCH_CACHE="replay")
-    assert urls(search()) == [URL]
 
 
 def test_with_the_cache_off_only_the_ledger_is_written(archive, env):
@@ -171,3 +161,37 @@ def test_what_is_stored_does_not_depend_on_a_setting_that_is_not_in_its_key(arch
     assert fetch()["code"] == "blocked"
     env(BACKSEARCH_BLOCKED_DOMAINS=None, BACKSEARCH_CACHE="replay")
     assert fetch("other")["url"] == REVISED
+
+
+@pytest.mark.parametrize("call", [search, fetch])
+def test_an_undated_answer_is_asked_for_again_once_the_service_has_healed(service, env, call):
+    env(BACKSEARCH_AS_OF=CUTOFF)
+    bodies = [{"hits": [hit(crawl_date=day)], **page(crawl_date=day)} for day in (None, CUTOFF)]
+    service[call.__name__].side_effect = [httpx.Response(200, json=body) for body in bodies]
+    assert [call().get("code") for _ in range(3)] == ["withheld", None, None]
+
+
+@pytest.mark.parametrize("today", [15, 31], ids=["recent", "settled"])
+def test_identical_requests_in_flight_share_one_reply(archive, today_is, today):
+    today_is(today)
+    numbers = count()
+
+    def drift(handler, body):
+        archive.stopped.wait(2)
+        return not handler.reply(200, {"hits": [hit(str(next(numbers)))]})
+
+    archive.intercept = drift
+    with ThreadPoolExecutor(8) as pool:
+        results = list(pool.map(search, "abcdefgh"))
+    assert (len(archive.requests), results) == (1, [results[0]] * 8)
+    assert sorted(row["billed"] for name in "abcdefgh" for row in ledger(name)) == [0] * 7 + [1]
+
+
+def test_a_request_in_flight_that_fails_is_made_again_by_the_next(archive):
+    def refuse_the_first(handler, body):
+        return len(archive.requests) == 1 and not archive.stopped.wait(0.5) and not handler.reply(402, b"")
+
+    archive.intercept = refuse_the_first
+    with ThreadPoolExecutor(4) as pool:
+        assert sorted(result["success"] for result in pool.map(search, "abcd")) == [False, True, True, True]
+    assert archive.billed == 1

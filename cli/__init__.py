@@ -1,0 +1,18 @@
+"""`hermes backsearch`: parsing and printing."""
+
+from argparse import ArgumentParser, Namespace
+
+from . import lookups, records, status
+
+HELP = "Search the web archive, check the setup, or run, audit and score a backtest"
+
+
+def setup(parser: ArgumentParser) -> None:
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for module in (status, lookups, records):
+        module.add_to(commands)
+
+
+def run(options: Namespace) -> None:
+    # Hermes ignores what a command returns.
+    raise SystemExit(0 if options.backsearch_run(options) else 1)

@@ -1,0 +1,93 @@
+"""`audit` and `export`: what the store has recorded."""
+
+import json
+import os
+import textwrap
+from argparse import Namespace
+from collections.abc import Iterable
+
+from ..host import settings
+from ..ledger.audit import Audit, audit_all, audit_session
+from ..ledger.database import StoreError
+from ..ledger.export import export
+from .output import Commands, counted, refuse, show, table
+
+
+def add_to(commands: Commands) -> None:
+    auditor = commands.add_parser("audit", help="say whether a conversation can be trusted")
+    which = auditor.add_mutually_exclusive_group()
+    which.add_argument("session", nargs="?", metavar="SESSION", help="a session id (default: the latest)")
+    which.add_argument("--all", action="store_true", help="one line for each conversation")
+    auditor.add_argument("--json", action="store_true", help="everything, ledger rows included")
+    auditor.set_defaults(backsearch_run=_audit)
+
+    exporter = commands.add_parser("export", help="back up or hand over the store, or part of it")
+    exporter.add_argument("file", metavar="FILE", help="a new store, or one to add to")
+    exporter.add_argument("sessions", nargs="*", metavar="SESSION", help="only these (default: everything)")
+    exporter.set_defaults(backsearch_run=_export)
+
+
+def _audit(options: Namespace) -> bool:
+    path = settings.load().store_path
+    if options.all:
+        return _show_all(audit_all(path), as_json=options.json)
+    result = audit_session(path, options.session)
+    show(json.dumps(vars(result), indent=2) if options.json else _report(result))
+    return result.clean
+
+
+def _show_all(audits: Iterable[Audit], *, as_json: bool) -> bool:
+    all_clean, separator = True, "["
+    for each in audits:
+        all_clean &= each.clean
+        if as_json:
+            show(f"{separator}\n{textwrap.indent(json.dumps(vars(each), indent=2), '  ')}", end="")
+            separator = ","
+        else:
+            cutoff = ", ".join(each.cutoffs) or "none"
+            facts = f"cutoff {cutoff}, calls {each.calls}, billed {each.billed_requests}"
+            notes = [facts, *each.reasons, *(f"warning: {warning}" for warning in each.warnings)]
+            show(f"{_verdict(each):7}  {each.session or '-'}  {'; '.join(notes)}")
+    if as_json:
+        show("\n]")
+    return all_clean
+
+
+def _export(options: Namespace) -> bool:
+    target = os.path.abspath(os.path.expanduser(options.file))
+    try:
+        added = export(settings.load().store_path, target, options.sessions)
+    except StoreError as error:
+        return refuse(error)
+    show(
+        f"Added to {target}: conversations {added.conversations}, rows {added.rows}, replies {added.replies}."
+    )
+    return True
+
+
+def _report(result: Audit) -> str:
+    lines = [f"{_verdict(result)}  {result.session or ''}".strip(), *(f"- {why}" for why in result.reasons)]
+    lines += [f"warning: {warning}" for warning in result.warnings]
+    models = (
+        f"{use['model']} ({use['provider']}; training cutoff {use['cutoff'] or 'unknown'})"
+        for use in result.models
+    )
+    facts = {
+        "cutoff": ", ".join(result.cutoffs) or "none",
+        "models": ", ".join(models) or "none",
+        "newest crawl date": result.newest_crawl_date or "none",
+        "calls": str(result.calls),
+        "billed requests": str(result.billed_requests),
+        "  searches": str(result.billed_searches),
+        "  fetches": str(result.billed_fetches),
+        "withheld records": counted(result.withheld),
+        "clamped dates": str(result.clamped_dates),
+        "blocked tools": counted(result.blocked_tools),
+        "admitted tools": counted(result.admitted_tools),
+        "failures": counted(result.failures),
+    }
+    return "\n".join([*lines, "", table(facts)] if result.rows else lines)
+
+
+def _verdict(result: Audit) -> str:
+    return "CLEAN" if result.clean else "SPOILED"

@@ -1,0 +1,60 @@
+"""`status`: what is set, what is wrong, and how to mend it."""
+
+import os
+from argparse import Namespace
+
+from ..base.errors import ToolError
+from ..host import settings
+from ..ledger import database
+from .output import Commands, show, table
+
+
+def add_to(commands: Commands) -> None:
+    status = commands.add_parser("status", help="check the key, settings and store; sends no request")
+    status.set_defaults(backsearch_run=_status)
+
+
+def _status(options: Namespace) -> bool:
+    profile = settings.load()
+    faults, warnings = [], []
+    try:
+        profile.usable_key()
+    except ToolError as error:
+        faults.append(error.cause)
+    size, store_fault = _store_state(profile.store_path)
+    if store_fault and (profile.settings.as_of or profile.settings.cache == "replay"):
+        faults.append(store_fault)
+    elif store_fault:
+        warnings.append(f"{store_fault} Calls will go on uncached and unrecorded.")
+    elif profile.settings.cache == "replay" and not os.path.exists(profile.store_path):
+        faults.append("There is no store to replay from.")
+    if profile.sources.get("as_of", "").endswith(".env"):
+        warnings.append("BACKSEARCH_AS_OF is set in .env, which overrides the value in your shell.")
+
+    if not profile.offers_tools():
+        verdict = "The tools will not be offered to the model."
+    else:
+        verdict = "The tools will be offered to the model" + (", but cannot work." if faults else ".")
+    key = profile.key
+    rows = {"key": f"set ({key.source})" if key.value else "not set", "service": profile.base_url}
+    for name, value in profile.settings:
+        if isinstance(value, tuple):
+            value = ", ".join(value) or None
+        shown = "unreadable" if value == settings.UNREADABLE_PIN else "none" if value is None else value
+        if name == "store":
+            shown = f"{profile.store_path}, {size}"
+        rows[name] = f"{shown} ({profile.sources.get(name, 'default')})"
+    notes = [f"problem: {fault}" for fault in faults] + [f"warning: {warning}" for warning in warnings]
+    show("\n".join([verdict, *notes, "", table(rows)]))
+    return not faults
+
+
+def _store_state(path: str) -> tuple[str, str | None]:
+    """The store's size in words, and what is wrong with it."""
+    sizes = [os.path.getsize(part) for part in (path, path + "-wal") if os.path.exists(part)]
+    size = f"{sum(sizes):,} bytes" if sizes else "not created yet"
+    try:
+        with database.reading(path):
+            return size, None if database.is_writable(path) else f"The store {path} cannot be written."
+    except database.StoreError as error:
+        return size, str(error)
