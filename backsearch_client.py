@@ -3,13 +3,14 @@
 import json
 import random
 import re
+import ssl
 import threading
 import zlib
 from collections.abc import Callable
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from http.cookiejar import CookieJar, DefaultCookiePolicy
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import httpx
 
@@ -32,24 +33,30 @@ MAX_REPLY_BYTES = 20_000_000
 MAX_MESSAGE_CHARS = 300
 
 _HEADERS = {"accept": "application/json", "accept-encoding": "gzip", "user-agent": "hermes-plugin-backsearch"}
-_OVERLOAD = frozenset({429, 503})
-_RETRIED_STATUSES = frozenset({429, 500, 502, 503, 504})
+_OVERLOAD = frozenset({429, 503, 529})
+_RETRIED_STATUSES = frozenset({408, 425, 429, *range(500, 600)} - {501, 505})
 
 transport: httpx.BaseTransport | None = None
 """Stands in for the network, in tests."""
 
-_pool: httpx.Client | None = None
+_pools: dict[tuple[str, ...], httpx.Client] = {}
 _pool_lock = threading.Lock()
+
+
+class Service(NamedTuple):
+    url: str
+    key: str
+    ca_bundles: tuple[str, ...]
+    """Files of certificate authorities to trust, beside the usual ones."""
 
 
 class Client:
     """One lookup's requests. Cheap to make: the connections belong to a pool that all calls share."""
 
-    def __init__(self, base_url: str, key: str, deadline: Deadline, *, patient: bool) -> None:
+    def __init__(self, service: Service, deadline: Deadline, *, patient: bool) -> None:
         """A patient client waits out overload until the deadline."""
         self._patient = patient
-        self._base_url = base_url
-        self._key = key
+        self._service = service
         self._deadline = deadline
         self.billed = 0
 
@@ -62,6 +69,7 @@ class Client:
             try:
                 response, body = self._send(path, request)
             except httpx.TransportError as error:
+                _refuse_a_bad_certificate(error)
                 # Only the class is named: the text of a proxy error can hold the proxy's password.
                 failure = ToolError(
                     "unavailable",
@@ -71,7 +79,7 @@ class Client:
             else:
                 if response.status_code == 200:
                     return _parse(body, parse)
-                failure = _failure(response, redact(_message(body), self._key))
+                failure = _failure(response, body, self._service.key)
                 if response.status_code not in _RETRIED_STATUSES:
                     raise failure
                 pause = max(pause, _retry_after(response))
@@ -84,12 +92,14 @@ class Client:
     def _send(self, path: str, body: dict[str, Any]) -> tuple[httpx.Response, str]:
         left = self._deadline.remaining()
         timeout = httpx.Timeout(min(left, READ_SECONDS), connect=min(left, CONNECT_SECONDS))
-        headers = {**_HEADERS, "x-api-key": self._key}
-        url = self._base_url + path
-        with _shared_pool().stream("POST", url, json=body, headers=headers, timeout=timeout) as response:
+        headers = {**_HEADERS, "x-api-key": self._service.key}
+        url = self._service.url + path
+        with _shared_pool(self._service.ca_bundles).stream(
+            "POST", url, json=body, headers=headers, timeout=timeout
+        ) as response:
             self.billed += response.status_code == 200
             try:
-                return response, redact(self._read(response), self._key)
+                return response, redact(self._read(response), self._service.key)
             except ToolError:
                 if response.status_code == 200:
                     raise
@@ -114,10 +124,9 @@ class Client:
         return body.decode("utf-8-sig", "replace")
 
 
-def _shared_pool() -> httpx.Client:
-    global _pool
+def _shared_pool(ca_bundles: tuple[str, ...]) -> httpx.Client:
     with _pool_lock:
-        if _pool is None:
+        if ca_bundles not in _pools:
             limits = httpx.Limits(
                 max_connections=MAX_CONNECTIONS,
                 max_keepalive_connections=MAX_CONNECTIONS,
@@ -126,20 +135,46 @@ def _shared_pool() -> httpx.Client:
             # The pool serves every profile, so it must remember nothing about any of them.
             no_cookies = CookieJar(DefaultCookiePolicy(allowed_domains=[]))
             try:
-                _pool = httpx.Client(limits=limits, cookies=no_cookies, transport=transport)
+                trust = True if transport else _trusting(ca_bundles)
+                pool = httpx.Client(limits=limits, cookies=no_cookies, transport=transport, verify=trust)
             except (ValueError, OSError, ImportError, httpx.InvalidURL) as error:
                 cause = f"HTTPS_PROXY, NO_PROXY or SSL_CERT_FILE cannot be used ({type(error).__name__})."
                 raise ToolError("unavailable", cause) from None
-        return _pool
+            _pools[ca_bundles] = pool
+        return _pools[ca_bundles]
+
+
+def _trusting(ca_bundles: tuple[str, ...]) -> ssl.SSLContext:
+    context = httpx.create_ssl_context()
+    for path in ca_bundles:
+        try:
+            context.load_verify_locations(path)
+        except OSError:
+            raise ToolError(
+                "not_configured", f"The CA bundle {path} is not a PEM file of certificates."
+            ) from None
+    return context
 
 
 @process.forgets
-def _forget_pool(forked: bool) -> None:
+def _forget_pools(forked: bool) -> None:
     # Two processes reading one socket would get each other's answers, for other dates.
-    global _pool, _pool_lock
-    if _pool and not forked:
-        _pool.close()
-    _pool, _pool_lock = None, threading.Lock()
+    global _pool_lock
+    for pool in () if forked else _pools.values():
+        pool.close()
+    _pools.clear()
+    _pool_lock = threading.Lock()
+
+
+def _refuse_a_bad_certificate(error: BaseException | None) -> None:
+    while error and not isinstance(error, ssl.SSLCertVerificationError):
+        error = error.__cause__ or error.__context__
+    if error:
+        raise ToolError(
+            "not_configured",
+            f"The archive's TLS certificate was not trusted ({getattr(error, 'verify_message', 'unknown')}). "
+            "Behind a company's proxy, set HERMES_CA_BUNDLE to the PEM file of its certificate authority.",
+        ) from None
 
 
 def _parse(text: str, parse: Callable[[dict[str, Any]], T]) -> T:
@@ -173,10 +208,16 @@ def _message(text: str) -> str:
     return " ".join(encodable(str(message)).split())
 
 
-def _failure(response: httpx.Response, message: str) -> ToolError:
+def _failure(response: httpx.Response, body: str, key: str) -> ToolError:
     status = response.status_code
     if status == 407 or "x-proxy-error" in response.headers:
         return ToolError("unavailable", f"The user's proxy refused to reach the archive (HTTP {status}).")
+    # The service answers in JSON or not at all. A gateway's 404 must not pass for a missing page.
+    is_gateways = body.lstrip()[:1] == "<" or (status == 404 and body.strip()[:1] not in ("{", ""))
+    if status in (400, 403, 404) and is_gateways:
+        return ToolError(
+            "unavailable", f"A gateway or proxy answered in the archive's place (HTTP {status})."
+        )
     if status in (401, 403):
         return ToolError("key_rejected", f"The archive refused OPENREWARD_API_KEY (HTTP {status}).")
     if status == 402:
@@ -185,11 +226,12 @@ def _failure(response: httpx.Response, message: str) -> ToolError:
         )
     if status == 429:
         return ToolError("rate_limited", "The archive is limiting requests (HTTP 429).")
-    if status >= 500:
+    if status in _RETRIED_STATUSES or status >= 500:
         return ToolError(
             "unavailable", f"The archive is not answering (HTTP {status}).", isolated=status not in _OVERLOAD
         )
     if status >= 400:
+        message = redact(_message(body), key)
         said = f": {clip(message, MAX_MESSAGE_CHARS)}" if message else ""
         return ToolError(
             "request_rejected", f"The archive refused this (HTTP {status}{said}).", status=status

@@ -1,16 +1,18 @@
 """What the model may send, and the tool schemas made from it."""
 
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import date
 from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_validator
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError, ValidationInfo, model_validator
 
 from .base.dates import parse_day
+from .base.domains import is_within, parse_domains
 from .base.errors import ToolError
-from .base.text import encodable, is_blank
-from .base.urls import parse_domains, parse_url
+from .base.text import clip, encodable, is_blank, is_nothing
+from .base.urls import parse_url
 
 MAX_QUERY_CHARS = 2_000
 MAX_DOMAINS = 100
@@ -37,8 +39,16 @@ def _query(value: object) -> str:
     return text
 
 
-def _url(value: object) -> str:
-    return parse_url(_text(value)[:_MAX_RAW_CHARS])
+def _url(value: object, info: ValidationInfo) -> str:
+    text = _text(value)[:_MAX_RAW_CHARS]
+    was_shown = (info.context or {}).get("was_shown", lambda url: False)
+    try:
+        url = parse_url(text)
+    except ValueError:
+        if was_shown(value):  # the archive's own spelling stands, however odd
+            return str(value)
+        raise
+    return str(value) if url != value and was_shown(value) else url
 
 
 def _domains(value: object) -> tuple[str, ...]:
@@ -85,6 +95,32 @@ _EXAMPLES = {
     "read_top": "3",
     "offset": "0",
 }
+# What other search tools call the same thing, in letters alone.
+_OTHER_NAMES = {
+    "query": "query q searchquery searchterm keywords",
+    "as_of": "asof asofdate",
+    "k": "k topk n limit count maxresults numresults num",
+    "allowed_domains": "alloweddomains includedomains includeddomains allowdomains domains domain site sites",
+    "blocked_domains": "blockeddomains excludedomains excludeddomains blockdomains",
+    "read_top": "readtop",
+    "url": "url uri link href",
+    "prompt": "prompt",
+    "offset": "offset nextoffset startindex",
+}
+# These may mean something else, so they are only pointed to ours.
+_LIKE = {
+    "as_of": "date before until enddate todate dateto maxdate cutoff cutoffdate timestamp endpublisheddate",
+    "read_top": "includerawcontent includecontent contents fetch",
+    "url": "urls",
+    "prompt": "query question instructions",
+    "offset": "start page",
+}
+_MAX_NOTES = 3
+_SITE = re.compile(
+    r"(?<![^\s(])(?P<not>-|NOT )?site:(?:(?=\S)| (?=\S+\.[a-z]{2}))"
+    r"(?P<host>[^\s()]+)(?: +(?:OR|AND|\|)(?= ))?",
+    re.I,
+)
 
 
 class Arguments(BaseModel, frozen=True):
@@ -92,24 +128,44 @@ class Arguments(BaseModel, frozen=True):
     description: ClassVar[str]
 
     @classmethod
-    def parse(cls, given: object, pin: date | None) -> Self:
-        """Validate a call. Null and "" count as absent, and under a pin an absent as_of is the pin."""
+    def by_our_names(cls, given: object) -> tuple[dict[str, Any], list[str]]:
+        """The arguments that have a value, and a note on each that is ignored."""
         if not isinstance(given, dict):
             raise ToolError("invalid_arguments", "The arguments must be a JSON object.")
-        present = {name: given[name] for name in cls.model_fields if not is_blank(given.get(name))}
+        present, notes = {}, []
+        for name in sorted(given, key=lambda name: name not in cls.model_fields):
+            word, value = re.sub("[^a-z]", "", str(name).lower()), given[name]
+            ours = next((each for each in cls.model_fields if word in _OTHER_NAMES[each].split()), None)
+            if is_blank(value) or (ours != "query" and (is_nothing(value) or value is False or value == [])):
+                continue
+            if ours and ours not in present:
+                present[ours] = value
+            else:
+                ours = ours or next(
+                    (each for each in cls.model_fields if word in _LIKE.get(each, "").split()), None
+                )
+                cure = f"use {ours}" if ours else f"{cls.tool} takes {', '.join(cls.model_fields)}"
+                notes.append(f"The argument {clip(str(name), 40)} was ignored: {cure}.")
+        return present, notes[:_MAX_NOTES]
+
+    @classmethod
+    def parse(cls, present: dict[str, Any], pin: date | None, was_shown: Callable[[object], bool]) -> Self:
+        """Validate a call. Under a pin, an absent as_of is the pin."""
         try:
-            return cls.model_validate({"as_of": pin, **present} if pin else present)
+            given = {"as_of": pin, **present} if pin else present
+            return cls.model_validate(given, context={"was_shown": was_shown})
         except ValidationError as error:
             # Under a pin, any other date in the example could be a later one.
             examples = {**_EXAMPLES, "as_of": f'"{pin or "2026-01-15"}"'}
             faults = []
             for fault in error.errors():
-                name = str(fault["loc"][0]) if fault["loc"] else "allowed_domains"
                 why = (
                     "is required"
                     if fault["type"] == "missing"
                     else fault["msg"].removeprefix("Value error, ")
                 )
+                # A fault of the whole model starts with the name of its argument.
+                name, why = (str(fault["loc"][0]), why) if fault["loc"] else why.split(" ", 1)
                 faults.append(f"{name} {why}. Example: {name}={examples[name]}.")
             raise ToolError("invalid_arguments", " ".join(faults)) from None
 
@@ -144,8 +200,28 @@ class SearchArguments(Arguments, frozen=True):
     @model_validator(mode="after")
     def _one_list(self) -> Self:
         if self.allowed_domains and self.blocked_domains:
-            raise ValueError("cannot be given together with blocked_domains")
+            raise ValueError("allowed_domains cannot be given together with blocked_domains")
+        if len(self.without_operators()[0]) < 2:
+            raise ValueError("query needs words to search for, beside site:")
         return self
+
+    def without_operators(self) -> tuple[str, tuple[str, ...], tuple[str, ...]]:
+        """The query and the two lists, with each `site:` and `-site:` moved from the one to the others."""
+        found = list(_SITE.finditer(self.query))
+        try:
+            wanted, unwanted = (
+                parse_domains([each["host"] for each in found if bool(each["not"]) == is_not])
+                for is_not in (False, True)
+            )
+        except ValueError as error:
+            raise ValueError(f"query has a site: that {error}") from None
+        if wanted and (listed := self.allowed_domains):
+            pairs = ((wanted, listed), (listed, wanted))
+            wanted = tuple({host: 0 for hosts, within in pairs for host in hosts if is_within(host, within)})
+            if not wanted:
+                raise ValueError("query has a site: that is not in allowed_domains")
+        query = " ".join(re.sub(r"\(\s*\)", "", _SITE.sub("", self.query)).split()) if found else self.query
+        return query, wanted or self.allowed_domains, (*self.blocked_domains, *unwanted)
 
 
 class FetchArguments(Arguments, frozen=True):

@@ -8,16 +8,16 @@ from contextlib import suppress
 from datetime import date
 from typing import Any, TypeVar
 
-from .base.dates import NEWS_ARCHIVE_START
+from .base.dates import NEWS_ARCHIVE_START, today
 from .base.deadline import Deadline
 from .base.errors import ToolError, or_raise
 from .base.replies import Page
-from .base.text import clip, is_blank, redact
+from .base.text import clip, redact
 from .host import hermes
 from .ledger import store
 from .ledger.recorder import Recorder
 from .ledger.rows import CallRow
-from .lookup import results
+from .lookup import formerly, results
 from .lookup.call import Call, failure_of
 from .lookup.fetch import read_pages
 from .lookup.results import Result, add_note
@@ -43,21 +43,28 @@ def backfetch(args: object, **ids: Any) -> str:
 HANDLERS = {"backsearch": backsearch, "backfetch": backfetch}
 
 
-def _handle(model: type[A], fill: Callable[[Call, A, Result], None], given: Any, ids: dict[str, Any]) -> str:
+def _handle(
+    model: type[A], fill: Callable[[Call, A, Any, Result], None], given: Any, ids: dict[str, Any]
+) -> str:
     started = time.monotonic()
     recorder = Recorder(ids)
     row, pin, key = CallRow(tool=model.tool), recorder.pin, ""
     try:
         key = recorder.profile.usable_key()
         given = _without(key, given)
-        args = model.parse(given, pin)
+        present, notes = model.by_our_names(given)
+        args = model.parse(present, pin, recorder.has_delivered)
         as_of = min(args.as_of, pin or date.max)
         row.as_of = as_of.isoformat()
-        row.requested_as_of = None if is_blank(given.get("as_of")) else args.as_of.isoformat()
+        row.requested_as_of = args.as_of.isoformat() if "as_of" in present else None
         result: Result = {"success": True, "as_of": row.as_of}
         if row.requested_as_of != row.as_of:
             add_note(result, f"as_of was set to {as_of}, the cutoff that this conversation is pinned to.")
-        fill(Call(recorder, row, as_of, key), args, result)
+        if not pin and as_of > today():
+            notes.append(f"as_of {as_of} is in the future, so nothing is cut off. Check the year.")
+        for note in notes:
+            add_note(result, note)
+        fill(Call(recorder, row, as_of, key), args, given, result)
     except Exception as error:
         failure = _as_tool_error(error)
         row.outcome = failure.code
@@ -81,8 +88,11 @@ def _handle(model: type[A], fill: Callable[[Call, A, Result], None], given: Any,
     return text
 
 
-def _search(call: Call, args: SearchArguments, result: Result) -> None:
-    reply = search(call, args.query, args.k, args.allowed_domains, args.blocked_domains)
+def _search(call: Call, args: SearchArguments, given: Any, result: Result) -> None:
+    query, allowed, unwanted = args.without_operators()
+    if query != args.query:
+        add_note(result, "site: was applied as a domain filter.")
+    reply = search(call, query, args.k, allowed, unwanted, given)
     if reply.simplified_query:
         add_note(result, "The archive refused the query's punctuation, so it was searched without it.")
     if reply.degraded:
@@ -93,7 +103,7 @@ def _search(call: Call, args: SearchArguments, result: Result) -> None:
         if call.as_of < NEWS_ARCHIVE_START:
             add_note(result, "The news archive starts in December 2025, so this does not mean no news.")
     result["hits"] = results.merged_hits(reply.hits)[: args.k]
-    pages = _read(call, result["hits"][: args.read_top], args.query) if args.read_top else {}
+    pages = _read(call, result["hits"][: args.read_top], query) if args.read_top else {}
     results.fit_hits(result)
 
     # Reversed, so that a URL which came twice has the date of the hit that is shown.
@@ -118,11 +128,12 @@ def _read(call: Call, hits: list[Result], query: str) -> dict[str, Page]:
     return {hit["url"]: page for hit, page in read}
 
 
-def _fetch(call: Call, args: FetchArguments, result: Result) -> None:
+def _fetch(call: Call, args: FetchArguments, given: Any, result: Result) -> None:
     question = "" if args.offset else args.prompt
     # The service's summary is written by a model, which may know what came after a pin.
     summarise = bool(question) and not call.pinned
-    page = or_raise(read_pages(call, [args.url], question if summarise else "")[0])
+    former = "" if args.offset or call.pinned else formerly.summary_prompt(given)
+    page = or_raise(read_pages(call, [args.url], question if summarise else "", former)[0])
     fields = _interruptibly(lambda: results.page_fields(page, question, args.offset, summarise=summarise))
     if note := fields.pop("note", None):
         add_note(result, note)

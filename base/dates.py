@@ -4,7 +4,11 @@ import calendar
 import re
 import unicodedata
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, date, datetime
+from email.utils import parsedate_to_datetime
+
+from .text import unquoted
 
 NEWS_ARCHIVE_START = date(2025, 12, 1)
 
@@ -35,7 +39,16 @@ _AMBIGUOUS = _compile(
     rf"(?P<d>\d\d?)[-/.](?P<m>\d\d?)[-/.]{_Y}",
 )
 _WHOLE_MONTH = _compile(rf"{_Y}[-/](?P<m>\d\d?)", rf"{_MONTH},?\s+{_Y}")
-_TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d([T ]\d.*)?")
+_RARER = _compile(
+    rf"{_MONTH}[-/]{_DAY}[-/]{_Y}",
+    rf"{_DAY}/?{_MONTH[2:]}/?{_Y}",
+    rf"{_Y}[-/ ]{_MONTH}[-/ ]{_DAY}",
+    rf"{_Y}\.? (?P<m>\d\d?)\.? (?P<d>\d\d?)",
+)
+_WHOLE_DAYS = _UNAMBIGUOUS + _AMBIGUOUS + _RARER
+_DASH = re.compile("[\u2010-\u2015\u2212]")
+_TIME = re.compile(r"\d:\d\d|\dT\d")
+_TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d([T ]\d.*)?|\d{8}(T\d.*)?")
 # Year 1 and 1970 are how programs write "no date"; nothing on the web was crawled before this.
 _FIRST_CRAWL_YEAR = 1990
 
@@ -46,44 +59,79 @@ def today() -> date:
 
 def parse_day(value: object) -> date:
     """Read one whole day, or raise ValueError with the reason. Never guesses."""
-    text = unicodedata.normalize("NFKC", str(value)).strip() if isinstance(value, str | int | date) else ""
-    for pattern in _UNAMBIGUOUS:
-        if match := pattern.fullmatch(text):
-            if day := _day_of(match):
-                return day
-            raise ValueError("is not a day in the calendar")
-    if re.search(r"\d:\d\d|\dT\d", text):
-        raise ValueError("has a time, but the archive cuts at whole days, so the rest of that day would leak")
-    if _AMBIGUOUS[0].fullmatch(text):
+    text = _tidied(value)
+    days = readings(text)
+    if len(days) > 1:
         raise ValueError("is ambiguous: day and month could be in either order")
+    if days:
+        return days[0]
+    if any(pattern.fullmatch(text) for pattern in _WHOLE_DAYS):
+        raise ValueError("is not a day in the calendar")
+    if _TIME.search(text):
+        raise ValueError("has a time, but the archive cuts at whole days, so the rest of that day would leak")
     raise ValueError("must be one full date, with year, month and day")
+
+
+def readings(value: object) -> list[date]:
+    """Each day that a value could be. Where there are two, the one with the month first leads."""
+    matches = filter(None, (pattern.fullmatch(_tidied(value)) for pattern in _WHOLE_DAYS))
+    return list(dict.fromkeys(filter(None, map(_day_of, matches))))
+
+
+def looks_like_a_day(value: object) -> bool:
+    """Whether a value is a date, however unusable."""
+    text = _tidied(value)
+    return bool(readings(text) or utc_day(text) or any(each.fullmatch(text) for each in _AMBIGUOUS))
 
 
 def parse_month_or_day(value: object) -> date:
     """A day, or the last day of a month such as 2025-03."""
-    text = str(value).strip()
+    text = _tidied(value)
     if match := next(filter(None, (pattern.fullmatch(text) for pattern in _WHOLE_MONTH)), None):
         first = parse_day(f"{match['y']}-{_MONTH_NUMBERS.get(match['m'][:3].lower(), match['m'])}-1")
         return first.replace(day=calendar.monthrange(first.year, first.month)[1])
     return parse_day(value)
 
 
-def utc_day(timestamp: str | None) -> date | None:
-    """The UTC day of an ISO 8601 timestamp, or None if it cannot be read for certain."""
-    text = (timestamp or "").strip().upper()
-    if not _TIMESTAMP.fullmatch(text):
-        return None
+def utc_moment(timestamp: str | None) -> datetime | None:
+    """A timestamp as machines write them: ISO 8601, RFC 2822, 14 digits, or seconds or ms since 1970."""
+    text = re.sub(r" ?(?:UTC|GMT)$", "Z", (timestamp or "").strip().upper())
+    text = re.sub(r"^(\d{8})(\d{6})$", r"\1T\2", re.sub(r"^(\d{4})/(\d\d)/(\d\d)", r"\1-\2-\3", text))
     try:
-        moment = datetime.fromisoformat(text)
-        day = (moment.astimezone(UTC) if moment.tzinfo else moment).date()
+        if re.fullmatch(r"1\d{9}(\d{3})?", text):
+            moment = datetime.fromtimestamp(int(text[:10]), UTC)
+        elif _TIMESTAMP.fullmatch(text):
+            moment = datetime.fromisoformat(re.sub(r" (?=[+-]\d)", "", text))
+        elif re.fullmatch(r"(\w{3}, )?\d\d? \w{3} \d{4} [\d:]+(Z| [+-]\d{4})", text):
+            moment = parsedate_to_datetime(re.sub("Z$", " +0000", text))
+        else:
+            return None
+        moment = moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
     except (ValueError, OverflowError):
         return None
-    return day if day.year >= _FIRST_CRAWL_YEAR else None
+    return moment if moment.year >= _FIRST_CRAWL_YEAR else None
+
+
+def utc_day(timestamp: str | None) -> date | None:
+    """The UTC day of a timestamp, or None if it cannot be read for certain."""
+    moment = utc_moment(timestamp)
+    return moment.date() if moment else None
+
+
+def is_after(stamp: str | None, day: date) -> bool:
+    """Whether a date, written in any way, could be later than the day. A month counts from its start."""
+    if exact := utc_day(stamp):
+        return exact > day
+    text = _tidied(stamp)
+    with suppress(ValueError):
+        if parse_month_or_day(text).replace(day=1) > day:
+            return True
+    return any(each > day for each in days_in(text))
 
 
 def days_in(text: str) -> set[date]:
     """Every day that the text could be naming."""
-    matches = (match for pattern in _UNAMBIGUOUS + _AMBIGUOUS for match in pattern.finditer(text))
+    matches = (match for pattern in _WHOLE_DAYS for match in pattern.finditer(text))
     return {day for match in matches if (day := _day_of(match))}
 
 
@@ -92,7 +140,7 @@ def replace_days(text: str, unwanted: Callable[[date], bool], replacement: str) 
         day = _day_of(match)
         return replacement if day and unwanted(day) else match[0]
 
-    for pattern in _UNAMBIGUOUS + _AMBIGUOUS:
+    for pattern in _WHOLE_DAYS:
         text = pattern.sub(replace, text)
     return text
 
@@ -107,3 +155,15 @@ def _day_of(match: re.Match[str]) -> date | None:
         return date(int(match["y"]), month, int(match["d"]))
     except ValueError:
         return None
+
+
+def _tidied(value: object) -> str:
+    """With plain digits, dashes and spaces, and without what a sentence or a shell puts around a date."""
+    if isinstance(value, float) and value.is_integer():
+        value = int(value)
+    text = unicodedata.normalize("NFKC", str(value)[:200]) if isinstance(value, str | int | date) else ""
+    text = "".join(
+        str(unicodedata.decimal(each, each)) for each in text if unicodedata.category(each) != "Cf"
+    )
+    text = re.sub(r" ?- ?(?=\w)", "-", " ".join(_DASH.sub("-", text).split()))
+    return re.sub(r"(?<=\d)(?: UTC|Z)$", "", unquoted(text).rstrip(".,;")) if not _TIME.search(text) else text

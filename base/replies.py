@@ -18,6 +18,13 @@ def _label(value: object) -> str | None:
     return encodable(value[:_MAX_LABEL_CHARS]) if value and isinstance(value, str) else None
 
 
+def _stamp(value: object) -> str | None:
+    if isinstance(value, int | float) and 1 < value < 10**15:
+        return str(int(value))
+    return _label(value)
+
+
+Stamp = Annotated[str | None, BeforeValidator(_stamp)]
 Text = Annotated[str, BeforeValidator(_text)]
 Label = Annotated[str | None, BeforeValidator(_label)]
 
@@ -26,8 +33,8 @@ class Record(BaseModel):
     url: Text
     title: Text = ""
     host: Label = None
-    crawl_date: Label = None
-    publish_date: Label = None
+    crawl_date: Stamp = None
+    publish_date: Stamp = None
 
 
 class Hit(Record):
@@ -54,11 +61,17 @@ class SearchReply(BaseModel):
         given = body.get("hits")
         if not isinstance(given, list):
             raise ValueError("it has no list of hits")
+        if not given:
+            _refuse_an_error(body)
         hits = [hit for hit in given if isinstance(hit, dict) and is_usable(_text(hit.get("url")))]
         if given and not hits:
             raise ValueError("none of its hits has a URL")
         return cls.model_validate(
-            {"hits": hits, "degraded": body.get("degraded"), "malformed": len(given) - len(hits)}
+            {
+                "hits": hits,
+                "degraded": body.get("degraded") or body.get("corpora_missing"),
+                "malformed": len(given) - len(hits),
+            }
         )
 
 
@@ -76,5 +89,14 @@ def page_from_wire(body: dict[str, Any], asked: str) -> Page:
     # A null text is a capture without text; no `text` at all is some other reply.
     if not target and not isinstance(body.get("text", ...), str | None):
         raise ValueError("it has no text")
+    if not _text(body.get("text")).strip():
+        _refuse_an_error(body)
     url = _text(body.get("url"))
     return Page.model_validate({**body, "url": url if is_usable(url) else asked, "redirect_to": target})
+
+
+def _refuse_an_error(body: dict[str, Any]) -> None:
+    """An empty answer that admits a fault must not read as "nothing there"."""
+    is_denied = any(body.get(name) is False for name in ("result", "success"))
+    if is_denied or any(body.get(name) for name in ("error", "errors", "errorCode")):
+        raise ValueError("it is empty and reports an error")

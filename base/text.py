@@ -1,11 +1,26 @@
 """Small repairs for text from outside."""
 
-import json
 import re
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # Replacing anything shorter than this would mangle ordinary words; no real key is so short.
 _MIN_SECRET_CHARS = 6
+_QUOTES = "\"'`‘’“”"
+_BRACKETS = {"[": "]", "(": ")", "{": "}"}
+_WORDS_FOR_NOTHING = {
+    "",
+    "null",
+    "none",
+    "nil",
+    "undefined",
+    "n/a",
+    "nan",
+    "false",
+    "[]",
+    "{}",
+    "<none>",
+    "<nil>",
+}
 
 
 def encodable(text: str) -> str:
@@ -25,16 +40,29 @@ def redact(text: str, secret: str) -> str:
     return text.replace(secret, "[redacted]") if len(secret) >= _MIN_SECRET_CHARS else text
 
 
+def is_nothing(value: object) -> bool:
+    """Whether a value is blank, or one of the words that programs and models write for no value."""
+    return is_blank(value) or (isinstance(value, str) and unquoted(value).lower() in _WORDS_FOR_NOTHING)
+
+
+def unquoted(text: str) -> str:
+    text = text.strip()
+    while len(text) > 1 and text[0] in _QUOTES and text[-1] in _QUOTES:
+        text = text[1:-1].strip()
+    return text
+
+
 def split_list(value: object) -> list[str]:
-    """Read a list of names given as a list, a JSON list, or text with commas or spaces between."""
-    if value is None:
-        return []
-    if isinstance(value, str) and value.lstrip().startswith("["):
-        try:
-            value = json.loads(value)
-        except (ValueError, RecursionError):
-            raise ValueError("starts like a JSON list but is not one") from None
-    items = [value] if isinstance(value, str) else value
-    if not isinstance(items, list | tuple) or not all(isinstance(item, str) for item in items):
+    """Read names from a list, or from text in which JSON, Python, YAML or a person has listed them."""
+    items = [] if value is None else value if isinstance(value, list | tuple) else [value]
+    if not all(item is None or isinstance(item, str) for item in items):
         raise ValueError("must be a list of strings")
-    return list(dict.fromkeys(name for item in items for name in re.findall(r"[^\s,;]+", item)))
+    names = []
+    for item in items:
+        text = "" if is_nothing(item) else unquoted(item) if item.strip()[1:2] == "[" else item.strip()
+        if closer := _BRACKETS.get(text[:1]):
+            if not text.endswith(closer):
+                raise ValueError(f"starts a list with {text[0]} but does not close it")
+            text = text[1:-1].replace("\\/", "/")
+        names += [name.strip(_QUOTES) for name in re.findall(r"[^\s,;|，、；]+", text) if name != "-"]
+    return [name for name in dict.fromkeys(names) if not is_nothing(name)]

@@ -1,34 +1,46 @@
-"""URLs and hosts. The archive matches URLs byte for byte, so a URL is never normalised."""
+"""URLs. The archive matches them byte for byte, so one is sent as it was given, and only then respelt."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Callable
 from itertools import product
 from urllib.parse import quote, unquote
 
-from .text import clip, split_list
+from .domains import host_of
 
 MAX_URL_CHARS = 4_000
+MAX_RESPELLINGS = 8
 
 _PARTS = re.compile(r"((?:[a-z][a-z0-9+.-]*:)?//|)([^/?#\\]*)([^?#]*)([^#]*)", re.IGNORECASE)
-_HOST = re.compile(r"[a-z0-9_-]+(\.[a-z0-9_-]+)*")
+_SCHEME = re.compile(r"https?://", re.IGNORECASE)
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+_INVISIBLE = re.compile("[\u200b-\u200f\u202a-\u202e\u2060\ufeff]")
 # Escapes of / ? # % and of control characters stay: decoding them would name another page.
 _HARMLESS_ESCAPES = re.compile(r"(?:%(?!2[F35]|3F|[01].|7F)[0-9A-F]{2})+", re.IGNORECASE)
+_TRACKER = re.compile(r"(?:utm_\w+|fbclid|gclid|msclkid|igshid|mc_[ce]id|ocid|cmpid|smid|ref|ref_src)=", re.I)
+
+_PAIRS = dict(zip("<([{\"'`*_“‘«（【「", ">)]}\"'`*_”’»）】」", strict=True))
+_SENTENCE_ENDS = ".,;:!?…。，；！？、"
+_LABEL = re.compile(r"(?:[-*•]\s+|(?:url|link|source|see)\b:?\s+|url:)", re.IGNORECASE)
+_MARKDOWN_LINK = re.compile(r'\[[^\]]*\]\(\s*(\S+?)(?:\s+"[^"]*")?\s*\)')
+_FOOTNOTE = re.compile(r"(?:\[\^?\d{1,3}\]|【[^】]{1,40}】)$")
 
 
 def parse_url(text: str) -> str:
     """One http(s) URL as it was given, less any wrapping. Raises ValueError with the reason."""
-    url = text.strip()
-    if url[:1] + url[-1:] in ("<>", '""', "''", "``"):
-        url = url[1:-1].strip()
-    if re.search(r"[\s,;|>]<?https?://", url, re.IGNORECASE):
+    url = _unwrapped(text)
+    # In a query, a URL after a comma is a value.
+    if re.search(r"\s\W?https?://", url, re.I) or re.search(
+        r"[,;|>]<?https?://", url.partition("?")[0], re.I
+    ):
         raise ValueError("holds two URLs; fetch one at a time")
-    if re.search(r"\s", url) or _CONTROL.search(url):
-        raise ValueError("must be one URL, without white space or control characters (write a space as %20)")
-    if not re.match(r"https?://", url, re.IGNORECASE):
+    if _CONTROL.search(url):
+        raise ValueError("must be one URL, without line breaks or control characters")
+    if not _SCHEME.match(url):
         if re.match(r"[a-z][a-z0-9+.-]*:(?!\d)", url, re.IGNORECASE):
             raise ValueError("must start with http:// or https://")
         url = "https://" + url.removeprefix("//")
+    if "." not in host_of(url):
+        url = _without_prose(url)  # where there is no path, a sentence runs straight into the host
     _, authority, path, _ = _split(url)
     if "@" in authority:
         raise ValueError("must not hold a user name or password")
@@ -44,60 +56,87 @@ def is_usable(url: str) -> bool:
     return len(url) <= MAX_URL_CHARS and bool(host_of(url)) and not _CONTROL.search(url)
 
 
-def host_of(url: str) -> str:
-    """The host of a URL or bare domain, in the one spelling that we compare; "" if there is none."""
-    return _canonical(_split(url.strip())[1].rpartition("@")[2][:1_000])
-
-
-def parse_domains(value: object) -> tuple[str, ...]:
-    hosts = []
-    for name in split_list(value):
-        host = host_of(re.sub(r"(^|(?<=//))\*?\.", "", name))
-        if not host:
-            raise ValueError(f"holds {clip(name, 60)!r}, which is not a domain")
-        hosts.append(host)
-    return tuple(dict.fromkeys(hosts))
-
-
-def is_within(url: str, domains: Iterable[str]) -> bool:
-    """Whether a URL or host is on one of the domains or their subdomains."""
-    host = "." + host_of(url)
-    return any(host.endswith("." + domain) for domain in domains)
-
-
 def respellings(url: str) -> list[str]:
-    """Up to eight other spellings of the same page, the smallest changes first."""
+    """Other spellings of the same page, the likeliest first.
+
+    Each change has a cost for making it and one for leaving it out, and a spelling's rank is their sum.
+    """
+    is_plain_http = url.lower().startswith("http://")
+    changes: list[tuple[Callable[[str], str], float, float]] = [
+        (_without_prose, 0, 1.5 if " " in url else 2.5),
+        (_without_trackers, 0, 2.5),
+        (_other_scheme, *((0, 1.5) if is_plain_http else (3.5, 0))),
+        (_other_escapes, 1, 0),
+        (_other_slash, 1, 0),
+        (_other_www, 1, 0),
+    ]
+    costs: dict[str, float] = {}
+    for chosen in product((False, True), repeat=len(changes)):
+        spelling, cost = url.partition("#")[0], 0.0
+        for is_made, (change, if_made, if_not) in zip(chosen, changes, strict=True):
+            spelling, cost = (change(spelling), cost + if_made) if is_made else (spelling, cost + if_not)
+        scheme, host, path, query = _split(spelling)
+        spelling = scheme.lower() + host.lower() + path + query
+        costs[spelling] = min(cost, costs.get(spelling, cost))
+    costs.pop(url, None)
+    return sorted(costs, key=costs.__getitem__)[:MAX_RESPELLINGS]
+
+
+def _unwrapped(text: str) -> str:
+    """Without what prose puts before a URL or around it. What merely follows it could be part of it."""
+    url = text.strip()
+    for _ in range(8):
+        url = _INVISIBLE.sub("", url[:1]) + url[1:]
+        if label := _LABEL.match(url):
+            url = url[label.end() :]
+        inner = _FOOTNOTE.sub("", url).rstrip(_SENTENCE_ENDS)
+        if link := _MARKDOWN_LINK.fullmatch(inner):
+            url = link[1]
+        elif len(inner) > 1 and _PAIRS.get(inner[0]) == inner[-1]:
+            url = inner[1:-1].strip()
+    return url.replace("\\/", "/") if ":\\/\\/" in url else url
+
+
+def _without_prose(url: str) -> str:
+    url = re.sub(r"\\(?=[_*()\[\]~#&-])", "", _INVISIBLE.sub("", url)).replace("&amp;", "&").split()[0]
+    for _ in range(8):
+        url = _FOOTNOTE.sub("", url).rstrip(_SENTENCE_ENDS + "\"'`*”’»>")
+        opener = {")": "(", "]": "[", "}": "{", "）": "（"}.get(url[-1])
+        if opener and url.count(opener) < url.count(url[-1]):
+            url = url[:-1]
+    return url
+
+
+def _without_trackers(url: str) -> str:
+    start, _, query = url.partition("?")
+    kept = "&".join(pair for pair in query.split("&") if not _TRACKER.match(pair))
+    return f"{start}?{kept}" if kept else start
+
+
+def _other_scheme(url: str) -> str:
+    scheme, *rest = _split(url)
+    return ("http://" if scheme.lower() == "https://" else "https://") + "".join(rest)
+
+
+def _other_escapes(url: str) -> str:
     scheme, host, path, query = _split(url)
-    scheme, host = scheme.lower(), host.lower()
-    other_host = host.removeprefix("www.") if host.startswith("www.") else "www." + host
-    spellings = []
-    for escapes, slash, www in sorted(product((False, True), repeat=3), key=sum):
-        spelled = _toggle_escapes(path) if escapes else path
-        if slash:
-            spelled = spelled[:-1] if spelled.endswith("/") else spelled + "/"
-        spellings.append(scheme + (other_host if www else host) + spelled + query)
-    return [spelling for spelling in dict.fromkeys(spellings) if spelling != url]
+    try:
+        decoded = _HARMLESS_ESCAPES.sub(lambda match: unquote(match[0], errors="strict"), path)
+    except UnicodeDecodeError:
+        return url
+    return scheme + host + (decoded if decoded != path else quote(path, safe="/%:@!$&'*+,;=")) + query
+
+
+def _other_slash(url: str) -> str:
+    scheme, host, path, query = _split(url)
+    return scheme + host + (path[:-1] if path.endswith("/") else path + "/") + query
+
+
+def _other_www(url: str) -> str:
+    scheme, host, path, query = _split(url)
+    return scheme + (host[4:] if host.lower().startswith("www.") else "www." + host) + path + query
 
 
 def _split(url: str) -> tuple[str, ...]:
     """Scheme with its slashes, authority, path and query; unlike urlsplit, exactly as written."""
-    match = _PARTS.match(url)
-    assert match  # every part is optional
-    return match.groups()
-
-
-def _canonical(authority: str) -> str:
-    try:
-        host = unquote(re.sub(r":\d*$", "", authority)).rstrip(".").encode("idna").decode()
-    except UnicodeError:
-        return ""
-    host = host.lower().rstrip(".")
-    return host if len(host) <= 253 and _HOST.fullmatch(host) else ""
-
-
-def _toggle_escapes(path: str) -> str:
-    try:
-        decoded = _HARMLESS_ESCAPES.sub(lambda match: unquote(match[0], errors="strict"), path)
-    except UnicodeDecodeError:
-        return path
-    return decoded if decoded != path else quote(path, safe="/%:@!$&'*+,;=")
+    return next(_PARTS.finditer(url)).groups()

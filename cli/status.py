@@ -2,9 +2,13 @@
 
 import os
 from argparse import Namespace
+from collections.abc import Iterator
+from dataclasses import replace
 
+from ..base.dates import NEWS_ARCHIVE_START
 from ..base.errors import ToolError
-from ..host import settings
+from ..host import hermes, models, settings, sources
+from ..host.settings import Profile
 from ..ledger import database
 from .output import Commands, show, table
 
@@ -16,20 +20,20 @@ def add_to(commands: Commands) -> None:
 
 def _status(options: Namespace) -> bool:
     profile = settings.load()
-    faults, warnings = [], []
+    faults, warnings = list(profile.problems), [*profile.warnings, *_pin_warnings(profile)]
     try:
-        profile.usable_key()
+        replace(profile, problems=[]).usable_key()
     except ToolError as error:
         faults.append(error.cause)
     size, store_fault = _store_state(profile.store_path)
+    if store_fault:
+        store_fault += f" Mend that, or name another file: {_how_to_set(profile, 'store', 'FILE')}."
     if store_fault and (profile.settings.as_of or profile.settings.cache == "replay"):
         faults.append(store_fault)
     elif store_fault:
-        warnings.append(f"{store_fault} Calls will go on uncached and unrecorded.")
+        warnings.append(f"{store_fault} Until then calls go on uncached and unrecorded.")
     elif profile.settings.cache == "replay" and not os.path.exists(profile.store_path):
-        faults.append("There is no store to replay from.")
-    if profile.sources.get("as_of", "").endswith(".env"):
-        warnings.append("BACKSEARCH_AS_OF is set in .env, which overrides the value in your shell.")
+        faults.append(f"There is no store to replay from. Name one: {_how_to_set(profile, 'store', 'FILE')}.")
 
     if not profile.offers_tools():
         verdict = "The tools will not be offered to the model."
@@ -47,6 +51,37 @@ def _status(options: Namespace) -> bool:
     notes = [f"problem: {fault}" for fault in faults] + [f"warning: {warning}" for warning in warnings]
     show("\n".join([verdict, *notes, "", table(rows)]))
     return not faults
+
+
+def _pin_warnings(profile: Profile) -> Iterator[str]:
+    pin = profile.settings.as_of
+    if profile.sources.get("as_of", "").endswith(".env"):
+        yield "BACKSEARCH_AS_OF is set in .env, which overrides the value in your shell."
+    if not pin or pin == settings.UNREADABLE_PIN:
+        return
+    if pin < NEWS_ARCHIVE_START:
+        yield (
+            f"The pin is before the news archive starts, on {NEWS_ARCHIVE_START}, and a run that finds "
+            f"nothing is spoiled. Move it: {_how_to_set(profile, 'as_of', 'DATE')}."
+        )
+    model, provider = hermes.configured_model()
+    cutoff = models.training_cutoff(profile, model, provider, pin)
+    if cutoff is None:
+        how = _how_to_set(profile, "model_cutoff", "YYYY-MM")
+        yield f"The training cutoff of {model or 'the model'} is unknown. State it: {how}."
+    elif cutoff != settings.IGNORED and cutoff > pin.isoformat():
+        yield (
+            f"{model} was trained until {cutoff}, after the pin, so every run is spoiled. Choose another "
+            f"with `hermes model`, or accept the risk: {_how_to_set(profile, 'model_cutoff', 'ignore')}."
+        )
+
+
+def _how_to_set(profile: Profile, name: str, value: str) -> str:
+    """In the place that is in force, since a variable would override the config."""
+    variable, _, place = profile.sources.get(name, "").partition(" in ")
+    if place == ".env":
+        return f"write {variable}={value} in {profile.home / '.env'}"
+    return f"`export {variable}={value}`" if place else sources.command_to_set(name, value)
 
 
 def _store_state(path: str) -> tuple[str, str | None]:

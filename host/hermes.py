@@ -5,7 +5,7 @@ import logging
 import os
 import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from datetime import UTC, date, datetime
 from functools import cache, lru_cache
 from importlib import import_module
@@ -16,16 +16,26 @@ from typing import Any, NamedTuple
 from dotenv import dotenv_values
 
 from ..base import process
+from ..base.text import split_list
 
 log = logging.getLogger(__name__)
 _reading_config = process.lock_that_forks_wait_for()
 
 _OUR_LINE = re.compile(r"^[ \t]*(?:export[ \t]+)?((?:BACKSEARCH|OPENREWARD)_\w+)[ \t]*=?(.*)", re.MULTILINE)
+_MENTION = re.compile(
+    r"^[^#\n]*?(BACKSEARCH_\w+)[\"']?[ \t=:]+[\"']?([^\"'\n]*)", re.MULTILINE | re.IGNORECASE
+)
+
+
+class _Garbled(str):
+    pass
 
 
 class Variable(NamedTuple):
     value: str
     source: str
+    is_garbled: bool = False
+    """Whether it is on a line of .env that sets nothing, such as `set NAME=value`."""
 
 
 def home() -> Path:
@@ -33,7 +43,7 @@ def home() -> Path:
     if hermes := _optional("hermes_constants"):
         folder: Path = hermes.get_hermes_home()
         return folder
-    return Path(_home_at_start())
+    return _home_at_start()
 
 
 def config() -> Mapping[str, Any]:
@@ -56,19 +66,23 @@ def dotenv(profile: Path | str) -> dict[str, str]:
     return _parse_dotenv(path.read_bytes()) if path.is_file() else {}
 
 
-def variables(profile: Path, in_dotenv: dict[str, str], prefixes: tuple[str, ...]) -> dict[str, Variable]:
-    """The profile's variables that have one of the prefixes: its .env over the environment."""
-    found = {
-        name: Variable(os.environ[name], "environment") for name in os.environ if name.startswith(prefixes)
-    }
-    if found and (started_in := _home_at_start()) != str(profile):
+def variables(
+    profile: Path, in_dotenv: dict[str, str], is_wanted: Callable[[str], bool]
+) -> dict[str, Variable]:
+    """The profile's variables that are wanted: its .env over the environment."""
+    found = {name: Variable(os.environ[name], "environment") for name in os.environ if is_wanted(name)}
+    if found and (started_in := _home_at_start()) != profile:
         # A gateway loaded the .env of the profile that it started in; those values are not this profile's.
         for name in dotenv(started_in):
             found.pop(name, None)
     scopes = _optional("agent.secret_scope")
     scope: Mapping[str, str] = getattr(scopes, "current_secret_scope", dict)() or {}
     for values, source in ((scope, "environment"), (in_dotenv, ".env")):
-        found.update((name, Variable(values[name], source)) for name in values if name.startswith(prefixes))
+        found.update(
+            (name, Variable(values[name], source, isinstance(values[name], _Garbled)))
+            for name in values
+            if is_wanted(name)
+        )
     return found
 
 
@@ -84,6 +98,27 @@ def secret(in_dotenv: dict[str, str], name: str) -> Variable:
         from_host = os.environ.get(name)
     from_file = in_dotenv.get(name)
     return Variable(from_file, ".env") if from_file else Variable(from_host or "", "environment")
+
+
+def configured_model() -> tuple[str, str]:
+    """The model's name and provider in Hermes's config, either of which may be empty."""
+    model = config().get("model") or ""
+    if not isinstance(model, Mapping):
+        return str(model), ""
+    return str(model.get("default") or model.get("model") or ""), str(model.get("provider") or "")
+
+
+def website_blocklist(hermess_config: Mapping[str, Any], profile: Path) -> list[str]:
+    """The entries of Hermes's own block list, if it is on. Raises OSError or ValueError if unreadable."""
+    policy = (hermess_config.get("security") or {}).get("website_blocklist") or {}
+    if not policy.get("enabled"):
+        return []
+    entries = split_list(policy.get("domains"))
+    files = policy.get("shared_files") or []
+    for name in [files] if isinstance(files, str) else files:
+        lines = (profile / Path(name).expanduser()).read_text("utf-8-sig").splitlines()
+        entries += [entry for line in lines if (entry := line.partition("#")[0].strip())]
+    return entries
 
 
 def is_isolated() -> bool:
@@ -191,8 +226,14 @@ def _optional(name: str) -> Any:
         return None
 
 
-def _home_at_start() -> str:
-    return os.path.normpath(os.environ.get("HERMES_HOME") or os.path.expanduser("~/.hermes"))
+def _home_at_start() -> Path:
+    """The profile whose .env Hermes loaded into the environment."""
+    if ask := getattr(_optional("hermes_constants"), "get_process_hermes_home", None):
+        return Path(ask())
+    local = os.environ.get("LOCALAPPDATA") if sys.platform == "win32" else None
+    return Path(
+        os.environ.get("HERMES_HOME") or (Path(local, "hermes") if local else Path.home() / ".hermes")
+    )
 
 
 @lru_cache(maxsize=64)
@@ -201,4 +242,8 @@ def _parse_dotenv(raw: bytes) -> dict[str, str]:
     text = io.StringIO(raw.decode("utf-16" if utf16 else "utf-8-sig", "replace"), newline=None).read()
     parsed = {name: value or "" for name, value in dotenv_values(stream=io.StringIO(text)).items()}
     # python-dotenv skips a line that it cannot parse. Ours are kept raw, to be refused by name.
-    return dict(_OUR_LINE.findall(text)) | parsed
+    found = dict(_OUR_LINE.findall(text)) | parsed
+    mentions = _MENTION.findall(text)
+    return found | {
+        name: _Garbled(value) for name, value in mentions if not any(name in each for each in found)
+    }

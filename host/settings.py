@@ -3,26 +3,27 @@
 import logging
 import os
 import re
-from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 from pathlib import Path
-from typing import Annotated, Any, Final, Literal
+from typing import Annotated, Final, Literal
 
 from pydantic import BaseModel, BeforeValidator, ValidationError
 
 from ..base.dates import parse_day, parse_month_or_day, today
+from ..base.domains import parse_domains
 from ..base.errors import ToolError
-from ..base.text import is_blank, split_list
-from ..base.urls import parse_domains
-from . import hermes
+from ..base.text import is_blank, is_nothing, split_list, unquoted
+from . import hermes, sources
 
 log = logging.getLogger(__name__)
 
 KEY_VARIABLE = "OPENREWARD_API_KEY"
 URL_VARIABLE = "OPENREWARD_SEARCH_URL"
 DEFAULT_URL = "https://search.openreward.ai"
-_PREFIX = "BACKSEARCH_"
+_SDK_PIN = "OPENREWARD_WEB_AS_OF"
+_CA_VARIABLES = ("HERMES_CA_BUNDLE", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+_VARIABLE = re.compile(r"\$(?:env:)?([a-z_]\w*)|\$\{(\w+)\}|%([a-z_]\w*)%", re.IGNORECASE)
 _BASE_URL = re.compile(r"https?://([a-z0-9._-]+|\[[0-9a-f:]+\])(:\d{1,5})?(/[\w./~%-]*)?", re.I | re.ASCII)
 _SWITCH = {"true": "on", "yes": "on", "1": "on", "false": "off", "no": "off", "0": "off"}
 
@@ -53,7 +54,7 @@ def _cache_mode(value: object) -> str:
 
 
 def _limit(value: object) -> int | None:
-    if _word(value) in ("none", "off", "false"):
+    if is_nothing(value) or _word(value) in ("off", "false", "unlimited"):
         return None
     if not re.fullmatch(r"[0-9]{1,18}(\.0)?", _word(value)):
         raise ValueError("must be a whole number, or none")
@@ -64,19 +65,39 @@ def _model_cutoff(value: object) -> date | str | None:
     if _word(value) in ("ignore", IGNORED):
         return IGNORED
     try:
-        return None if _word(value) == "none" else parse_month_or_day(value)
+        return None if is_nothing(value) else parse_month_or_day(value)
     except ValueError:
         raise ValueError("must be a month such as 2025-03, a day, or ignore") from None
 
 
 def _session(value: object) -> str | None:
-    return None if _word(value) == "none" else str(value).strip()
+    return None if is_nothing(value) else str(value).strip()
 
 
 def _path(value: object) -> str:
-    if not isinstance(value, str) or "\0" in value:
-        raise ValueError("must be the path of a file")
-    return os.path.abspath(os.path.expanduser(value.strip()))
+    if not isinstance(value, str) or not value.isprintable():
+        raise ValueError("must be the path of a file; in .env, write one with backslashes without quotes")
+    path = os.path.expanduser(value.strip())
+    if os.path.isfile(path):  # whatever it is called, a store that is there stays in use
+        return os.path.abspath(path)
+    if (
+        is_nothing(path)
+        or _word(path) in (*_SWITCH, "on", "off", "default", "memory", ":memory:")
+        or "://" in path
+    ):
+        raise ValueError("must be the path of a file. Leave it unset for the default, or set cache to off")
+
+    def expanded(match: re.Match[str]) -> str:
+        name = next(filter(None, match.groups()))
+        found = os.getcwd() if name.upper() in ("PWD", "CD") else os.environ.get(name)
+        if not found:
+            raise ValueError(f"holds {match[0]}, which is not set")
+        return found
+
+    path = os.path.expanduser(_VARIABLE.sub(expanded, unquoted(path)))
+    if re.search(r"^~|\$[({]|`", path):
+        raise ValueError("holds something that only a shell can expand; write the path out")
+    return os.path.abspath(path)
 
 
 def _names(value: object) -> list[str]:
@@ -111,6 +132,11 @@ class Profile:
     problems: list[str]
     base_url: str = DEFAULT_URL
     key: hermes.Variable = field(default=hermes.Variable("", ""), repr=False)
+    warnings: list[str] = field(default_factory=list)
+    as_written: dict[str, object] = field(default_factory=dict)
+    hermess_blocks: tuple[str, ...] = ()
+    """The hosts of security.website_blocklist. They are screened out, but not sent to the service."""
+    ca_bundles: tuple[str, ...] = ()
 
     @property
     def store_path(self) -> str:
@@ -150,47 +176,59 @@ def tools_are_offered() -> bool:
 
 
 def _load(home: Path) -> Profile:
-    given = _from_config()
-    in_dotenv = hermes.dotenv(home)
-    variables = hermes.variables(home, in_dotenv, (_PREFIX, URL_VARIABLE))
-    for variable, (value, source) in variables.items():
-        name = variable.removeprefix(_PREFIX).lower()
-        if variable.startswith(_PREFIX) and (name == "as_of" or not is_blank(value)):
-            given[name] = (value, f"{variable} in {source}")
-    values = {name: value for name, (value, _) in given.items()}
-    sources = {name: source for name, (_, source) in given.items()}
+    config, in_dotenv = hermes.config(), hermes.dotenv(home)
+    others = (URL_VARIABLE, _SDK_PIN, *_CA_VARIABLES)
+    ours = hermes.variables(home, in_dotenv, lambda name: name in others or sources.is_ours(name))
+    other = {name: ours.pop(name).value.strip() for name in others if name in ours}
+    found = sources.find(config, ours, _NAMES)
+    values = {name: given.value for name, given in found.settings.items()}
+    origins = {name: given.source for name, given in found.settings.items()}
 
-    faults: dict[str, str] = {}
+    settings, faults = _validated(values)
+    if found.has_stray_pin or "as_of" in faults:
+        settings = settings.model_copy(update={"as_of": UNREADABLE_PIN})
+    problems = [
+        f"The setting {name} ({origins[name]}) {why}." for name, why in faults.items()
+    ] + found.problems
+    warnings = found.warnings
+    if other.get(_SDK_PIN) and not settings.as_of:
+        warnings.append(f"{_SDK_PIN} is for the vendor's SDK, and pins nothing here. Set BACKSEARCH_AS_OF.")
+
+    url = other.get(URL_VARIABLE, "").rstrip("/") or DEFAULT_URL
+    if not _BASE_URL.fullmatch(url):
+        problems.append(f"{URL_VARIABLE} must be a plain URL such as {DEFAULT_URL}.")
+    bundles = {name: os.path.expanduser(other[name]) for name in _CA_VARIABLES if other.get(name)}
+    warnings += [f"{name} names no file." for name, path in bundles.items() if not os.path.isfile(path)]
+    try:
+        hermess_blocks = parse_domains(hermes.website_blocklist(config, home))
+    except (OSError, ValueError) as error:
+        hermess_blocks = ()
+        problems.append(f"Hermes's security.website_blocklist cannot be read: {error}.")
+    return Profile(
+        home,
+        settings,
+        origins,
+        problems,
+        url,
+        hermes.secret(in_dotenv, KEY_VARIABLE),
+        warnings=warnings,
+        as_written=values,
+        hermess_blocks=hermess_blocks,
+        ca_bundles=tuple(filter(os.path.isfile, dict.fromkeys(bundles.values()))),
+    )
+
+
+def _validated(values: dict[str, object]) -> tuple[Settings, dict[str, str]]:
+    """The settings, with defaults in place of those that are faulty, and the faults."""
+    faults = {}
     try:
         settings = Settings.model_validate(values)
     except ValidationError as error:
-        unknown = f"is unknown; plugins.entries.backsearch.settings takes {', '.join(_NAMES)}"
-        for fault in error.errors():
-            name = str(fault["loc"][0])
-            faults[name] = fault["msg"].removeprefix("Value error, ") if name in _NAMES else unknown
+        faults = {str(each["loc"][0]): each["msg"].removeprefix("Value error, ") for each in error.errors()}
         settings = Settings.model_validate({name: values[name] for name in values.keys() - faults.keys()})
     if settings.replay_of and settings.cache != "replay":  # or what was meant to be free would be billed
         faults["replay_of"] = "is set, but cache is not replay"
-    # A misspelt or misplaced as_of was meant as a pin, so it fails closed too.
-    if any(re.sub("[^a-z]", "", name.lower()).endswith("asof") for name in faults):
-        settings = settings.model_copy(update={"as_of": UNREADABLE_PIN})
-    problems = [f"The setting {name[:80]} ({sources[name][:120]}) {why}." for name, why in faults.items()]
-
-    url = variables.get(URL_VARIABLE, ("",))[0].strip().rstrip("/") or DEFAULT_URL
-    if not _BASE_URL.fullmatch(url):
-        problems.append(f"{URL_VARIABLE} must be a plain URL such as {DEFAULT_URL}.")
-    return Profile(home, settings, sources, problems, url, hermes.secret(in_dotenv, KEY_VARIABLE))
-
-
-def _from_config() -> dict[str, tuple[object, str]]:
-    entry: Any = hermes.config()
-    for name in ("plugins", "entries", "backsearch"):
-        entry = entry.get(name) or {}
-    section: Mapping[object, object] = entry.get("settings") or {}
-    values = {str(name): value for name, value in section.items() if name == "as_of" or not is_blank(value)}
-    # Left outside `settings`, one of ours would otherwise be ignored without a word.
-    values.update((f"backsearch.{name}", entry[name]) for name in _NAMES if name in entry)
-    return {name: (value, "config.yaml") for name, value in values.items()}
+    return settings, faults
 
 
 def _key_fault(key: str) -> str | None:
@@ -208,4 +246,4 @@ def _key_fault(key: str) -> str | None:
 
 
 def _word(value: object) -> str:
-    return str(value).strip().lower()
+    return unquoted(str(value)).lower()

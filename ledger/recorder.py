@@ -127,6 +127,10 @@ class Recorder:
             return store.rows_of(db, self._conversation.id) if db else []
         return []
 
+    def has_delivered(self, url: object) -> bool:
+        calls = (row for row in self.earlier_rows() if row.kind == "call")
+        return any(record.url == url for call in calls for record in call.delivered)
+
     def _fill(self, row: Row) -> Row:
         row.time, row.pin = store.now(), self._pin_text
         row.conversation, row.session = self._conversation.id, self.session.id

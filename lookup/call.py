@@ -10,7 +10,7 @@ from typing import Any, ClassVar, Generic, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from ..backsearch_client import Client
+from ..backsearch_client import Client, Service
 from ..base.dates import today
 from ..base.deadline import Deadline
 from ..base.errors import ToolError
@@ -86,10 +86,11 @@ class Call:
         self.as_of = as_of
         self.pinned = bool(recorder.pin)
         self.row = row
-        self.screen = Screen(as_of, self.pinned, self.settings.blocked_domains, self.settings.corpus)
+        blocked = self.settings.blocked_domains + self.profile.hermess_blocks
+        self.screen = Screen(as_of, self.pinned, blocked, self.settings.corpus)
         self.deadline = Deadline(hermes.is_interrupted)
         self._recorder = recorder
-        self._key = key
+        self._service = Service(self.profile.base_url, key, self.profile.ca_bundles)
 
     def look_up(self, lookups: Sequence[Lookup[Reply]]) -> list[Reply | ToolError]:
         """Each lookup's outcome, in order. They run together as far as the budget is sure to reach."""
@@ -121,7 +122,7 @@ class Call:
 
     def _errand(self, lookup: Lookup[Reply]) -> _Errand[Reply]:
         endpoint = self.profile.base_url + lookup.path
-        client = Client(self.profile.base_url, self._key, self.deadline, patient=self.pinned)
+        client = Client(self._service, self.deadline, patient=self.pinned)
         formerly = request_text(endpoint, lookup.formerly or lookup.request)
         return _Errand(lookup, client, Asked(endpoint=endpoint, request=lookup.request), formerly)
 

@@ -5,6 +5,7 @@ from typing import Any
 from urllib.parse import urljoin
 
 from ..backsearch_client import Client
+from ..base.domains import host_of, site
 from ..base.errors import ToolError
 from ..base.replies import Capture, Page, page_from_wire
 from ..base.urls import parse_url, respellings
@@ -32,7 +33,7 @@ class Fetch(Lookup[Capture]):
                 if error.status != 404:
                     raise
             else:
-                return Capture(pages=[page], leads_on=bool(page.redirect_to))
+                return Capture(pages=[page], leads_on=_leads_away(page))
         return Capture(pages=[])
 
     def reuse(self, reply: Capture, *, settled: bool) -> Reuse:
@@ -65,7 +66,7 @@ class Fetch(Lookup[Capture]):
             if self.screen.blocks(target := _target(page)):
                 row.withheld.append(Withheld(url=target, crawl_date=None, why="blocked_domain"))
                 raise blocked()
-        if page.redirect_to:
+        if _leads_away(page):
             if not (target and reply.leads_on):
                 raise _dead_end()
             return target
@@ -77,18 +78,25 @@ class Fetch(Lookup[Capture]):
         return bool(page.text.strip() or ("summarize" in self.request and page.summary.strip()))
 
 
-def read_pages(call: Call, urls: list[str], summary_prompt: str = "") -> list[Page | ToolError]:
+def read_pages(
+    call: Call, urls: list[str], summary_prompt: str = "", former_prompt: str = ""
+) -> list[Page | ToolError]:
     """Each URL's page, or why there is none. The pages are asked for together, one hop at a time."""
-    request: dict[str, Any] = {"as_of": call.as_of.isoformat()}
-    if summary_prompt:
-        request |= {"summarize": True, "prompt": summary_prompt}
+    as_of = call.as_of.isoformat()
+
+    def request(url: str, prompt: str) -> dict[str, Any]:
+        return {"url": url, "as_of": as_of} | ({"summarize": True, "prompt": prompt} if prompt else {})
+
     ends: dict[int, Page | ToolError] = {
         n: blocked() for n, url in enumerate(urls) if call.screen.blocks(url)
     }
-    names = [call.name_request("page", [url, request["as_of"]]) for url in urls]
+    names = [call.name_request("page", [url, as_of]) for url in urls]
     trails = [[url] for url in urls]
     while waiting := [n for n in range(len(urls)) if n not in ends]:
-        lookups = [Fetch({"url": trails[n][-1], **request}, call.screen) for n in waiting]
+        hops = [trails[n][-1] for n in waiting]
+        lookups = [
+            Fetch(request(url, summary_prompt), call.screen, request(url, former_prompt)) for url in hops
+        ]
         for n, lookup, reply in zip(waiting, lookups, call.look_up(lookups), strict=True):
             step = _step(call, lookup, reply, trails[n])
             if isinstance(step, str):
@@ -122,6 +130,12 @@ def _step(call: Call, lookup: Fetch, reply: Capture | ToolError, trail: list[str
 
 def _dead_end() -> ToolError:
     return ToolError("no_capture", "This URL redirects, and the redirects reach no archived page.")
+
+
+def _leads_away(page: Page) -> bool:
+    """A capture that has text, and redirects within its site, is the page."""
+    is_the_page = page.text.strip() and site(host_of(_target(page))) == site(host_of(page.url))
+    return bool(page.redirect_to) and not is_the_page
 
 
 def _target(page: Page) -> str:

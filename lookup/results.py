@@ -7,10 +7,10 @@ from datetime import date
 from typing import Any
 
 from ..base.dates import replace_days, utc_day
+from ..base.domains import host_of
 from ..base.errors import ToolError
 from ..base.replies import Hit, Page, Record
 from ..base.text import clip, encodable
-from ..base.urls import host_of
 from ..host import wording
 from .passages import GAP, best_passages
 
@@ -109,7 +109,7 @@ def page_fields(page: Page, question: str, offset: int, *, summarise: bool) -> R
     fields: Result = {"url": page.url} | {
         name: value for name, value in known.items() if value not in (None, "")
     }
-    room = min(_MAX_WRITTEN_TEXT_CHARS, MAX_RESULT_CHARS - 1_000 - len(_written(fields)))
+    room = min(_MAX_WRITTEN_TEXT_CHARS, MAX_RESULT_CHARS - 1_500 - len(_written(fields)))
     if summarise and page.summary.strip():
         text = _head(page.summary, room)
         cut = {"truncated": True, "note": "The summary was cut. Omit prompt to read the page."}

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Literal
 
-from ..base.dates import utc_day
+from ..base.dates import is_after, utc_day
+from ..base.domains import is_within
 from ..base.errors import ToolError
 from ..base.replies import Hit, Record
-from ..base.urls import is_within
 from ..ledger.rows import CallRow, Withheld
 
 log = logging.getLogger(__name__)
 
-Objection = Literal["late", "undated", "blocked_domain", "other_corpus"]
+Objection = Literal["late", "undated", "blocked_domain", "other_domain", "other_corpus"]
 
 
 @dataclass(frozen=True)
@@ -22,6 +22,9 @@ class Screen:
     pinned: bool
     blocked_domains: tuple[str, ...]
     corpus: tuple[str, ...]
+    allowed_hits: tuple[str, ...] = ()
+    unwanted_hits: tuple[str, ...] = ()
+    """The model's own two lists, which the service may not have kept to."""
 
     def blocks(self, url: str) -> bool:
         return is_within(url, self.blocked_domains)
@@ -39,14 +42,17 @@ class Screen:
     def objection(self, record: Record) -> Objection | None:
         """Why the model must not see this record, if it must not."""
         crawled = utc_day(record.crawl_date)
-        # A publisher's date can show that an undated record is late, but never that it is early.
-        day = crawled or utc_day(record.publish_date)
-        if day and day > self.as_of:
+        # A publisher's date can show that a record is late, but never that it is early.
+        stamps = [record.crawl_date, record.publish_date if self.pinned or not crawled else None]
+        if any(is_after(stamp, self.as_of) for stamp in stamps):
             return "late"
         if self.pinned and not crawled:
             return "undated"
         if self.blocks(record.url) or self.blocks(record.host or ""):
             return "blocked_domain"
+        is_allowed = not self.allowed_hits or is_within(record.url, self.allowed_hits)
+        if not is_allowed or is_within(record.url, self.unwanted_hits):
+            return "other_domain"
         if isinstance(record, Hit) and self.corpus and record.corpus and record.corpus not in self.corpus:
             return "other_corpus"
         return None

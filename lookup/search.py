@@ -3,15 +3,18 @@
 import logging
 import re
 import unicodedata
+from dataclasses import replace
 from typing import Any
 
 from ..backsearch_client import Client
+from ..base.domains import site
 from ..base.errors import ToolError, or_raise
 from ..base.replies import SearchReply
 from ..ledger.rows import Withheld
 from ..ledger.store import Reuse
+from . import formerly
 from .call import Call, Lookup
-from .screen import blocked, withheld
+from .screen import Screen, blocked, withheld
 
 log = logging.getLogger(__name__)
 
@@ -42,13 +45,20 @@ class Search(Lookup[SearchReply]):
 
 
 def search(
-    call: Call, query: str, k: int, allowed: tuple[str, ...], unwanted: tuple[str, ...]
+    call: Call,
+    query: str,
+    k: int,
+    allowed: tuple[str, ...],
+    unwanted: tuple[str, ...],
+    as_given: dict[str, Any],
 ) -> SearchReply:
     """The reply, less the hits that the model must not see. Raises if that is all of them."""
     request = _request(call, query, k, allowed, unwanted)
+    former = formerly.search_request(as_given, call.profile.as_written, request["as_of"])
+    lookup = Search(request, replace(call.screen, allowed_hits=allowed, unwanted_hits=unwanted), former)
     name = call.name_request("search", request)
     try:
-        reply = _screened(call, _best_reply(call, Search(request, call.screen)))
+        reply = _screened(call, lookup.screen, _best_reply(call, lookup))
     except ToolError as error:
         error.request = name
         raise
@@ -57,11 +67,11 @@ def search(
     return reply
 
 
-def _screened(call: Call, reply: SearchReply) -> SearchReply:
+def _screened(call: Call, screen: Screen, reply: SearchReply) -> SearchReply:
     if reply.malformed:
         call.row.withheld += [Withheld(url="", crawl_date=None, why="malformed")] * reply.malformed
         log.warning("Left out %d hits that have no usable URL", reply.malformed)
-    hits = [hit for hit in reply.hits if not call.screen.withhold(hit, call.row)]
+    hits = [hit for hit in reply.hits if not screen.withhold(hit, call.row)]
     if reply.degraded and not hits:
         raise ToolError("unavailable", "Part of the archive did not answer, and the rest gave nothing.")
     if reply.hits and not hits:
@@ -73,15 +83,16 @@ def _request(
     call: Call, query: str, k: int, allowed: tuple[str, ...], unwanted: tuple[str, ...]
 ) -> dict[str, Any]:
     request: dict[str, Any] = {"query": query, "as_of": call.as_of.isoformat(), "k": k}
+    # Lists are sorted, so that equal requests have one key.
     # The service is told of the user's blocked domains too, so that they do not use up the k places.
     if allowed:
-        request["allowed_domains"] = [name for name in allowed if not call.screen.blocks(name)]
+        request["allowed_domains"] = sorted(name for name in allowed if not call.screen.blocks(name))
         if not request["allowed_domains"]:
             raise blocked()
     elif domains := [*unwanted, *call.settings.blocked_domains]:
-        request["blocked_domains"] = list(dict.fromkeys(domains))
+        request["blocked_domains"] = sorted(set(map(site, domains)))
     if call.settings.corpus:
-        request["corpus"] = list(call.settings.corpus)
+        request["corpus"] = sorted(call.settings.corpus)
     return request
 
 
@@ -102,8 +113,8 @@ def _best_reply(call: Call, lookup: Search) -> SearchReply:
 
 
 def _without_punctuation(query: str) -> str:
-    def replace(match: re.Match[str]) -> str:
+    def space(match: re.Match[str]) -> str:
         return match[0] if unicodedata.category(match[0]).startswith("M") else " "
 
     # Decimal points and the vowel signs of Indic scripts are part of their words.
-    return " ".join(re.sub(r"(?!(?<=\d)\.\d)[\W_]", replace, query).split())
+    return " ".join(re.sub(r"(?!(?<=\d)\.\d)[\W_]", space, query).split())

@@ -1,11 +1,13 @@
 import gzip
 import logging
+import ssl
 import threading
 from datetime import UTC, datetime, timedelta
 from email.utils import format_datetime
 
 import httpx
 import pytest
+import trustme
 
 from helpers import fetch, hit, ledger, raw, search
 from hermes_backsearch import backsearch_client
@@ -33,7 +35,11 @@ def pauses(monkeypatch):
         (httpx.Response(400, json={"message": "Too odd. " * 900}), "request_rejected", 1, "Too odd."),
         (httpx.Response(422, json={"detail": [{"msg": "k is large"}]}), "request_rejected", 1, "k is large"),
         (httpx.Response(429), "rate_limited", 4, "429"),
-        *((httpx.Response(status), "unavailable", 4, str(status)) for status in (500, 502, 503, 504)),
+        *(
+            (httpx.Response(status), "unavailable", 4, str(status))
+            for status in (408, 500, 502, 503, 504, 520, 524)
+        ),
+        (httpx.Response(403, text="<html>Access denied</html>"), "unavailable", 1, "gateway"),
         (httpx.Response(501), "unavailable", 1, "501"),
         (httpx.Response(200, text="<html>Sign in</html>"), "bad_response", 1, "JSON"),
         (httpx.Response(200, json=[]), "bad_response", 1, "JSON"),
@@ -186,3 +192,23 @@ def test_no_request_is_made_after_an_interrupt(service, monkeypatch):
         thread.join(30)
         assert not thread.is_alive()
     assert service["search"].call_count == 1
+
+
+@pytest.mark.parametrize(
+    "variable", ["HERMES_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"]
+)
+def test_a_private_ca_is_named_as_the_cause_and_then_honoured(env, tmp_path, variable):
+    authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    authority.issue_cert("127.0.0.1").configure_cert(tls)
+    authority.cert_pem.write_to_path(tmp_path / "ca.pem")
+    with Archive(tls) as archive:
+        env(OPENREWARD_SEARCH_URL=archive.url)
+        error = search()["error"]
+        assert ("certificate" in error, "HERMES_CA_BUNDLE" in error, "later may help" in error) == (
+            True,
+            True,
+            False,
+        )
+        assert archive.connections == 1
+        (tmp_path / ".env").write_text(f"{variable}={tmp_path / 'ca.pem'}")
+        assert search()["success"]

@@ -28,6 +28,14 @@ def test_status_gives_each_setting_with_its_source_and_changes_nothing(run, serv
         ({"OPENREWARD_API_KEY": None}, 1, "will not be offered"),
         ({"BACKSEARCH_AS_OF": ""}, 1, "set but empty"),
         ({"BACKSEARCH_CACHE": "replay"}, 1, "no store to replay"),
+        ({"BACKSEARCH_AS_OF": "2023-06-01"}, 0, "Move it: `export BACKSEARCH_AS_OF=DATE`"),
+        ({"BACKSEARCH_AS_OF": CUTOFF}, 0, "settings.model_cutoff YYYY-MM --force`"),
+        (
+            {"BACKSEARCH_AS_OF": CUTOFF, "BACKSEARCH_MODEL_CUTOFF": "2026-06"},
+            0,
+            "BACKSEARCH_MODEL_CUTOFF=ignore",
+        ),
+        ({"BACKSEARCH_STORE": __file__ + "/x"}, 0, "`export BACKSEARCH_STORE=FILE`"),
         ({"BACKSEARCH_STORE": __file__}, 0, "uncached"),
         ({"BACKSEARCH_STORE": __file__, "BACKSEARCH_AS_OF": CUTOFF}, 1, "not a database"),
         ({"BACKSEARCH_STORE": __file__ + "/x", "BACKSEARCH_AS_OF": CUTOFF}, 1, "cannot be written"),
@@ -42,14 +50,23 @@ def test_status_says_what_is_wrong(run, env, variables, code, words):
 
 def test_search_takes_the_tools_arguments_and_gives_its_exact_result(run, service):
     service["search"].respond(json={"hits": [hit()]})
-    flags = ["--as-of", CUTOFF, "--k", "3", "--allowed-domains", "a.com,b.com", "--allowed-domains", "c.com"]
+    flags = [
+        "--as-of",
+        CUTOFF,
+        "--k",
+        "3",
+        "--allowed-domains",
+        "a.com,b.com",
+        "--allowed-domains",
+        "example.com",
+    ]
     code, output = run("search", "rate", *flags, "--json")
     (request,) = sent(service["search"])
     assert request == {
         "query": "rate",
         "as_of": CUTOFF,
         "k": 3,
-        "allowed_domains": ["a.com", "b.com", "c.com"],
+        "allowed_domains": ["a.com", "b.com", "example.com"],
     }
     assert (code, output) == (0, tools.backsearch(request) + "\n")
 

@@ -215,3 +215,12 @@ def test_the_live_tests_pass_against_the_stand_in(archive):
     assert "passed" in output
     assert "skipped" not in output
     assert archive.billed > 10
+
+
+@hermes
+def test_a_pin_that_hermes_config_set_put_elsewhere_still_seals(home, model):
+    home.install()
+    ok(home.hermes("config", "set", "BACKSEARCH_AS_OF", CUTOFF))
+    script = model.script("Question", ("terminal", {"command": "date"}))
+    ok(home.hermes("-z", "Question"))
+    assert "terminal is blocked" in script.results[0]

@@ -8,7 +8,7 @@ import pytest
 
 from helpers import audit, fetch, search, turn
 from hermes_backsearch.base.dates import utc_day
-from hermes_backsearch.base.urls import is_within
+from hermes_backsearch.base.domains import is_within
 from hermes_backsearch.host import settings
 from hermes_backsearch.ledger import sessions
 

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from helpers import CUTOFF, URL, fetch, page, search, sent
+from helpers import CUTOFF, URL, fetch, hit, page, search, sent
 from hermes_backsearch import tools
 from hermes_backsearch.schemas import TOOL_SCHEMAS
 
@@ -15,10 +15,33 @@ from hermes_backsearch.schemas import TOOL_SCHEMAS
             for spelling in [
                 *(" 2026-01-15 ", "2026-1-15", "2026/01/15", "January 15, 2026", "2026年1月15日", 20260115),
                 *("15 Jan 2026", "Thursday, January 15th, 2026", "２０２６－０１－１５"),
+                *(
+                    "2026–01–15",
+                    "2026−01−15",
+                    "15/01/2026",
+                    "1/15/2026",
+                    "15.01.2026",
+                    "15-Jan-2026",
+                    "Jan-15-2026",
+                ),
+                *(
+                    "'2026-01-15'",
+                    "2026-01-15.",
+                    "2026. 1. 15.",
+                    "٢٠٢٦-٠١-١٥",
+                    "\u200b2026-01-15",
+                    20260115.0,
+                    "15JAN2026",
+                ),
+                *("2026-Jan-15", "2026-01-15 UTC"),
             ]
         ),
+        ("as_of", "02/02/2026", "2026-02-02"),
         ("as_of", "2031-01-01", "2031-01-01"),
-        *(("k", given, k) for given, k in [("8", 8), (8.0, 8), (500, 20), (0, 1), (None, 5), ("", 5)]),
+        *(
+            ("k", given, k)
+            for given, k in [("8", 8), (8.0, 8), (500, 20), (0, 1), (None, 5), ("", 5), ("null", 5)]
+        ),
         *(
             ("allowed_domains", given, ["a.com", "b.com"])
             for given in [
@@ -26,9 +49,17 @@ from hermes_backsearch.schemas import TOOL_SCHEMAS
                 ["a.com,b.com"],
                 ["https://a.com/markets", "*.b.com"],
                 '["a.com", "b.com"]',
+                "['a.com', 'b.com']",
+                "[b.com, a.com]",
+                "(“a.com”, “b.com”)",
+                ["['a.com']", None, "None", "site:b.com"],
+                "- a.com\n- b.com",
+                "a.com，b.com",
                 ["a.com.", "b.com:443", "A.com"],
             ]
         ),
+        ("allowed_domains", "gov, .info, *.edu, uk", ["edu", "gov", "info", "uk"]),
+        ("blocked_domains", ["www.b.com", "a.com", "b.com"], ["a.com", "b.com"]),
         ("blocked_domains", ["bücher.example"], ["xn--bcher-kva.example"]),
     ],
 )
@@ -81,6 +112,12 @@ def test_a_url_is_unwrapped_but_never_normalised(service, given, expected):
         (search, "k", "many", "whole number"),
         (search, "k", float("nan"), "whole number"),
         (search, "allowed_domains", [f"d{n}.com" for n in range(101)], "100"),
+        (search, "allowed_domains", ["Reuters"], "'Reuters'"),
+        (search, "allowed_domains", "a.com, FT", "'FT'"),
+        (search, "allowed_domains", "-a.com", "'-a.com'"),
+        (search, "query", "site:gov.example", "beside site:"),
+        (search, "query", "site:Reuters rates", "'Reuters'"),
+        (search, "as_of", "13/13/2026", "not a day"),
         (search, "blocked_domains", ["<html>"], "not a domain"),
         (fetch, "url", "https://me:pw@example.com/a", "password"),
         (fetch, "url", f"{URL} {URL}", "two URLs"),
@@ -126,3 +163,66 @@ def test_the_schemas_are_short_and_suit_every_provider():
                 {"type": "integer"},
                 {"type": "array", "items": {"type": "string"}},
             )
+
+
+@pytest.mark.parametrize(
+    "word", ["null", "None", "NULL", "undefined", "nil", "N/A", "[]", '"null"', False, []]
+)
+def test_a_word_for_nothing_is_an_absent_argument(service, word):
+    service["search"].respond(json={"hits": [hit()]})
+    service["fetch"].respond(json=page())
+    assert "note" not in search(allowed_domains=word, blocked_domains=word, k=word, read_top=word, other=word)
+    assert fetch(prompt=word, offset=word)["success"]
+    assert sent(service["search"]) == [{"query": "Veldmark rate", "as_of": CUTOFF, "k": 5}]
+    assert sent(service["fetch"]) == [{"url": URL, "as_of": CUTOFF}]
+
+
+@pytest.mark.parametrize(
+    ("given", "request_has", "note"),
+    [
+        (
+            {"include_domains": ["example.com"], "max_results": 15},
+            {"allowed_domains": ["example.com"], "k": 15},
+            "",
+        ),
+        ({"excludeDomains": "a.com"}, {"blocked_domains": ["a.com"]}, ""),
+        ({"limit": 9, "k": 3}, {"k": 3}, "The argument limit was ignored: use k."),
+        ({"end_date": "2026-01-01"}, {"as_of": CUTOFF}, "The argument end_date was ignored: use as_of."),
+        ({"topic": "news"}, {}, "The argument topic was ignored: backsearch takes query, as_of, k,"),
+        ({"as_of": "2062-01-15"}, {"as_of": "2062-01-15"}, "as_of 2062-01-15 is in the future"),
+    ],
+)
+def test_another_tools_argument_is_used_or_named(service, given, request_has, note):
+    service["search"].respond(json={"hits": [hit()]})
+    result = search(**given)
+    assert sent(service["search"])[0].items() >= request_has.items()
+    assert (result.get("note", "").startswith(note), "note" in result) == (True, bool(note))
+
+
+@pytest.mark.parametrize(
+    ("given", "query", "lists"),
+    [
+        ({"query": "site:gov.example rate decision"}, "rate decision", {"allowed_domains": ["gov.example"]}),
+        (
+            {"query": "rate (site:a.com OR SITE:https://b.com/x)"},
+            "rate",
+            {"allowed_domains": ["a.com", "b.com"]},
+        ),
+        ({"query": "rate site: a.com"}, "rate", {"allowed_domains": ["a.com"]}),
+        (
+            {"query": "rate -site:a.com", "blocked_domains": "b.com"},
+            "rate",
+            {"blocked_domains": ["a.com", "b.com"]},
+        ),
+        (
+            {"query": "rate site:a.gov", "allowed_domains": "gov, b.com"},
+            "rate",
+            {"allowed_domains": ["a.gov"]},
+        ),
+        ({"query": "crash site: Nevada website:a.com"}, "crash site: Nevada website:a.com", {}),
+    ],
+)
+def test_the_site_operator_becomes_the_domain_filter(service, given, query, lists):
+    service["search"].respond(json={"hits": []})
+    search(**given)
+    assert sent(service["search"]) == [{"query": query, "as_of": CUTOFF, "k": 5, **lists}]

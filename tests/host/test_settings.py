@@ -1,4 +1,6 @@
 import contextvars
+import os
+import sys
 from contextlib import contextmanager
 from datetime import UTC, date, datetime, timedelta
 
@@ -78,6 +80,8 @@ def test_a_bad_key_is_explained_without_being_shown(service, env, key, cause):
         *(("cache", value, mode) for value, mode in [(True, "on"), (False, "off"), ("Replay", "replay")]),
         *(("allow_tools", value, ("a", "b_*")) for value in ("a, b_*", '["a", "b_*"]', ["a", "b_*"])),
         ("blocked_domains", "https://A.com/x,*.b.com", ("a.com", "b.com")),
+        ("blocked_domains", "[a.com, b.com]", ("a.com", "b.com")),
+        ("blocked_domains", "none", ()),
         ("corpus", "cc_news", ("cc_news",)),
         *(
             ("max_lookups", value, limit)
@@ -106,7 +110,14 @@ def test_dotenv_beats_the_shell_which_beats_the_config(configure, env, tmp_path)
         ("BACKSEARCH_CACHE", "sometimes"),
         ("BACKSEARCH_MAX_LOOKUPS", "-1"),
         ("BACKSEARCH_BLOCKED_DOMAINS", "[a.com"),
-        ("BACKSEARCH_ALLOW_TOOLS", "'terminal'"),
+        ("BACKSEARCH_ALLOW_TOOLS", "a=b"),
+        ("BACKSEARCH_BLOCKED_DOMAINS", "Polymarket, Kalshi"),
+        ("BACKSEARCH_BLOCK_DOMAINS", "a.com"),
+        ("BACKSEARCH_MODEL_CUTOFF", "recent"),
+        *(
+            ("BACKSEARCH_STORE", path)
+            for path in ("none", "off", ":memory:", "$UNSET/a", "$(pwd)/a", "~nobody7/a")
+        ),
         ("BACKSEARCH_CASHE", "off"),
         ("OPENREWARD_SEARCH_URL", "search.example.com"),
         ("OPENREWARD_SEARCH_URL", "https://me:pw@example.com"),
@@ -147,6 +158,15 @@ def test_a_bad_pin_in_the_shell_fails_closed(env, value):
         "BACKSEARCH_AS_OF",
         "BACKSEARCH_AS_OF: 2026-01-15",
         "BACKSEARCH_ASOF=2026-01-15",
+        "set BACKSEARCH_AS_OF=2026-01-15",
+        'set "BACKSEARCH_AS_OF=2026-01-15"',
+        "setx BACKSEARCH_AS_OF 2026-01-15",
+        '$env:BACKSEARCH_AS_OF = "2026-01-15"',
+        "backsearch_as_of=2026-01-15",
+        "HERMES_BACKSEARCH_AS_OF=2026-01-15",
+        "OTHER=1BACKSEARCH_AS_OF=2026-01-15",
+        "BACKSEARCH_CUTOFF=soon",
+        "BACKSEARCH_WHEN=01/02/2026",
     ],
 )
 def test_a_bad_pin_in_dotenv_fails_closed(tmp_path, line):
@@ -163,6 +183,9 @@ def test_a_bad_pin_in_dotenv_fails_closed(tmp_path, line):
         {"settings": {"as-of": CUTOFF}},
         {"settings": f"as_of={CUTOFF}"},
         {"as_of": CUTOFF},
+        {"config": {"as_of": CUTOFF}},
+        {"settings": {"when": CUTOFF}},
+        {"settings": [{"as_of": CUTOFF}]},
     ],
 )
 def test_a_bad_pin_in_the_config_fails_closed(configure, entry):
@@ -228,3 +251,88 @@ def test_each_profile_has_its_own_key_pin_and_store(archive, env, gateway, tmp_p
     with gateway(tmp_path / "keyless"):
         assert search()["code"] == "not_configured"
     assert contextvars.Context().run(search)["code"] == "not_configured"
+
+
+@pytest.mark.parametrize(
+    "config",
+    [
+        {"BACKSEARCH_AS_OF": CUTOFF},
+        {"as_of": CUTOFF},
+        {"backsearch": {"as_of": PIN}},
+        {"plugins": {"backsearch": {"as_of": CUTOFF}}},
+        {"plugins": {"entries": {"hermes-plugin-backsearch": {"settings": {"as_of": CUTOFF}}}}},
+        {"plugins.entries.backsearch.settings.as_of": CUTOFF},
+        {"plugins": {"enabled": [{"backsearch": {"as_of": CUTOFF}}]}},
+    ],
+)
+def test_a_pin_in_the_wrong_place_fails_closed_and_status_says_where_it_belongs(monkeypatch, run, config):
+    monkeypatch.setattr(hermes, "config", lambda: config)
+    assert_fails_closed()
+    code, output = run("status")
+    assert (code, f"hermes config set plugins.entries.backsearch.settings.as_of {CUTOFF}" in output) == (
+        1,
+        True,
+    )
+
+
+def test_other_programs_settings_are_left_alone(archive, monkeypatch, env, run, tmp_path):
+    entries = {
+        "other": {"settings": {"as_of": CUTOFF}},
+        "backsearch": {"allow_tool_override": False, "settings": None},
+    }
+    monkeypatch.setattr(
+        hermes, "config", lambda: {"plugins": {"enabled": ["backsearch"], "entries": entries}}
+    )
+    (tmp_path / ".env").write_text("# BACKSEARCH_AS_OF=2026-01-01\nA=${BACKSEARCH_STORE}")
+    env(BACKSEARCH_TIMEOUT_MS=5000, OPENREWARD_WEB_AS_OF="2026-01-01")
+    assert search()["as_of"] == CUTOFF
+    code, output = run("status")
+    assert (code, "warning: BACKSEARCH_TIMEOUT_MS" in output, "pins nothing here" in output) == (
+        0,
+        True,
+        True,
+    )
+
+
+@pytest.mark.parametrize(
+    "written", ["$PWD/study.sqlite", "${PWD}/study.sqlite", "%CD%/study.sqlite", "$HERMES_HOME/study.sqlite"]
+)
+def test_a_variable_in_the_stores_path_is_expanded(monkeypatch, tmp_path, written):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("PWD", str(tmp_path))
+    (tmp_path / ".env").write_text(f"BACKSEARCH_STORE={written}")
+    assert settings.load().store_path == str(tmp_path / "study.sqlite")
+
+
+@pytest.mark.parametrize(
+    ("policy", "code"),
+    [
+        ({"enabled": True, "domains": ["www.example.com"]}, "blocked"),
+        ({"enabled": True, "shared_files": ["list.txt"]}, "blocked"),
+        ({"enabled": True, "shared_files": ["missing.txt"]}, "not_configured"),
+        ({"enabled": False, "domains": ["example.com"]}, "no_capture"),
+    ],
+)
+def test_hermess_own_block_list_is_honoured(archive, monkeypatch, tmp_path, policy, code):
+    (tmp_path / "list.txt").write_text("# Ours.\n*.example.com\n")
+    monkeypatch.setattr(hermes, "config", lambda: {"security": {"website_blocklist": policy}})
+    assert fetch()["code"] == code
+
+
+@pytest.mark.hermes
+def test_on_windows_the_default_home_is_hermess(env, gateway, monkeypatch, tmp_path):
+    """Simulated: only the platform's name is Windows's."""
+    for folder, line in {
+        "local/hermes": "BACKSEARCH_CORPUS=cc_web",
+        ".hermes": "BACKSEARCH_AS_OF=none",
+    }.items():
+        os.makedirs(tmp_path / folder)
+        (tmp_path / folder / ".env").write_text(line)
+    settings.load()
+    env(HERMES_HOME=None, HOME=tmp_path, LOCALAPPDATA=tmp_path / "local")
+    env(BACKSEARCH_AS_OF=CUTOFF, BACKSEARCH_CORPUS="cc_web")  # the shell's, and one that Hermes loaded
+    monkeypatch.setattr(hermes, "config", dict)
+    with gateway(tmp_path / "second"), monkeypatch.context() as windows:
+        windows.setattr(sys, "platform", "win32")
+        found = settings.load().settings
+    assert (found.as_of, found.corpus) == (PIN, ())

@@ -1,5 +1,7 @@
 """The .sql files here were dumped from real stores, and must never be edited or regenerated."""
 
+import hashlib
+import json
 import sqlite3
 from contextlib import closing
 from pathlib import Path
@@ -7,6 +9,7 @@ from pathlib import Path
 import pytest
 
 from helpers import CUTOFF, URL, audit, fetch, search, urls
+from hermes_backsearch import tools
 
 
 @pytest.fixture
@@ -43,3 +46,24 @@ def test_rows_of_format_1_keep_their_keys(restore):
     common = {"time", "conversation", "session", "parent_session", "kind", "pin"}
     assert [set(row) - common for row in audit("recorded").rows[-2:]] == [{"tool", "allowed"}, {"turn"}]
     assert audit("recorded").warnings == ["the model was not recorded, so its training cutoff is unknown"]
+
+
+@pytest.mark.parametrize("cache", ["on", "replay"])
+def test_recordings_still_answer_calls_whose_requests_have_changed(restore, service, env, cache):
+    """The settings and the calls are those that format-1-requests.sql was recorded with."""
+    restore("format-1-requests.sql")
+    env(BACKSEARCH_CACHE=cache, BACKSEARCH_AS_OF=None)
+    env(BACKSEARCH_BLOCKED_DOMAINS="www.odds.example, bets.example", BACKSEARCH_CORPUS="cc_web,cc_news")
+    calls = [row for row in audit("recorded").rows if row["kind"] == "call"]
+    assert len(calls) == 7
+    for call in calls:
+        result = json.loads(tools.HANDLERS[call["tool"]](call["arguments"], session_id="again"))
+        shown = [record.get("snippet") or record["text"] for record in result.get("hits", [result])]
+        digests = [hashlib.sha256(text.encode()).hexdigest() for text in shown]
+        assert digests == [record["text_sha256"] for record in call["delivered"]]
+    assert not service.calls
+
+
+def test_only_an_old_recording_is_found_by_the_old_key(archive):
+    assert [len(search(**more)["hits"]) for more in ({"k": 5}, {"max_results": 2})] == [4, 2]
+    assert archive.billed == 2

@@ -299,3 +299,21 @@ def test_processes_that_race_all_see_the_reply_that_was_stored_first(archive):
     children = [child("print(urls(search()))") for _ in range(3)]
     assert len({each.communicate()[0] for each in children}) == 1
     assert audit().billed_requests == 3
+
+
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        (r"\\server\share\my study.sqlite", "file:////server/share/my%20study.sqlite"),
+        (r"C:\runs\a#1.sqlite", "file:///C:/runs/a%231.sqlite"),
+        ("/runs/50%?.sqlite", "file:///runs/50%25%3F.sqlite"),
+    ],
+)
+def test_a_path_becomes_a_uri_without_an_authority(name, expected):
+    assert database.uri(name) == expected
+
+
+def test_a_path_that_starts_like_a_unc_path_works(archive, env, tmp_path):
+    env(BACKSEARCH_STORE=f"/{tmp_path}/a b#%.sqlite")
+    search()
+    assert (audit().calls, (tmp_path / "a b#%.sqlite").exists()) == (1, True)

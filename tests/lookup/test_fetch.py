@@ -3,7 +3,7 @@ import json
 import httpx
 import pytest
 
-from helpers import CUTOFF, URL, fetch, page, sent
+from helpers import CUTOFF, URL, fetch, hit, page, search, sent
 from hermes_backsearch.lookup.passages import GAP, best_passages
 from standin.articles import ARTICLES, BURIED_FACT, LONG, MOVED, REVISED
 
@@ -103,6 +103,17 @@ def test_passages_are_verbatim_and_in_order_in_any_language(filler, fact, questi
         ("https://example.com/café", "https://www.example.com/caf%C3%A9/"),
         ("https://Example.com/a?x=%20", "https://example.com/a/?x=%20"),
         ("https://example.com", "https://example.com/"),
+        *(
+            (f"{URL}{tail}", URL)
+            for tail in ("?utm_source=chat", ".", ").", "[1]", "**", " for details", "。", "?")
+        ),
+        ("http://www.example.com/a/?utm_source=chat&fbclid=1.", URL),
+        ("http://example.com/a", URL),
+        (URL, "http://example.com/a"),
+        ("http://www.example.com/a", "http://example.com/a"),
+        (f"{URL}?id=1&amp;utm_medium=x&amp;p=2", f"{URL}?id=1&p=2"),
+        (f"{URL}\\_(b).", f"{URL}_(b)"),
+        (f"{URL} b.pdf", f"{URL}%20b.pdf"),
     ],
 )
 def test_a_miss_is_respelt(service, given, archived):
@@ -161,7 +172,7 @@ def test_a_late_redirect_is_not_followed(service):
 
 
 def test_a_blocked_domain_is_never_fetched(service, env):
-    env(BACKSEARCH_BLOCKED_DOMAINS="bets.example")
+    env(BACKSEARCH_BLOCKED_DOMAINS="www.bets.example")
     holds(service, redirect(URL, "https://odds.bets.example/x"), page(url="https://odds.bets.example/x"))
     assert fetch(url="bets.example/x")["code"] == fetch()["code"] == "blocked"
     assert asked(service) == [URL]
@@ -171,3 +182,56 @@ def test_a_page_that_turns_out_to_be_on_a_blocked_domain_is_refused(service, env
     env(BACKSEARCH_BLOCKED_DOMAINS="bets.example")
     service["fetch"].respond(json=page(url="https://bets.example/x"))
     assert fetch()["code"] == "blocked"
+
+
+@pytest.mark.parametrize(
+    "wrapped",
+    [
+        "[Title]({})",
+        '[{0}]({0} "T").',
+        "({})",
+        "**{}**",
+        "<{}>.",
+        "“{}”",
+        "`{}`",
+        "URL: {}",
+        "- [a](<{}>)[2]",
+    ],
+)
+@pytest.mark.parametrize("url", [URL, f"{URL}_(b)"])
+def test_a_url_that_is_decorated_as_in_prose_is_found_at_once(service, wrapped, url):
+    holds(service, page(url=url))
+    assert (fetch(url=wrapped.format(url))["url"], asked(service)) == (url, [url])
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        f"{URL} b.pdf",
+        f"{URL},https://b.com",
+        f"{URL}.",
+        "https://me@example.com/a",
+        "example.com/a",
+        "http://intranet/a",
+    ],
+)
+def test_any_url_that_a_hit_showed_is_found(service, url):
+    service["search"].respond(json={"hits": [hit(url=url)]})
+    holds(service, page(url=url))
+    assert fetch(url=search()["hits"][0]["url"])["url"] == url
+    assert asked(service) == [url]
+
+
+@pytest.mark.parametrize(
+    ("target", "text"),
+    [("/b", "Here."), ("https://www.example.com/b", "Here."), ("https://b.com/", "There.")],
+)
+def test_a_capture_with_text_and_a_redirect_within_its_site_is_the_page(service, target, text):
+    holds(service, page("Here.", redirect={"to": target}), page("There.", url="https://b.com/"))
+    assert fetch()["text"] == text
+
+
+@pytest.mark.parametrize("body", ["<html><h1>404 Not Found</h1></html>", "default backend - 404"])
+def test_a_gateways_404_is_no_miss(service, body):
+    service["fetch"].respond(404, text=body)
+    assert (fetch()["code"], len(service.calls)) == ("unavailable", 1)

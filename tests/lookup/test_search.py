@@ -45,6 +45,12 @@ def any_time_zone(request):
         ("2026-01-16T00:00:00Z", False),
         ("2026-01-16 00:00:00", False),
         ("2026-01-15T22:00:00-05:00", False),
+        *((stamp, True) for stamp in ("20260115235959", 1768521599, "Thu, 15 Jan 2026 23:59:59 GMT")),
+        *((stamp, False) for stamp in ("20260310080000", 20260310080000, "20260116T000000Z", 1768521600000)),
+        *(
+            (stamp, False)
+            for stamp in ("2026/01/16 00:00:00 UTC", "15 Jan 2026 22:00:00 -0500", "March 10, 2026")
+        ),
     ],
 )
 def test_the_cutoff_is_the_end_of_the_day_in_utc(service, crawl_date, kept):
@@ -54,7 +60,7 @@ def test_the_cutoff_is_the_end_of_the_day_in_utc(service, crawl_date, kept):
 
 
 @pytest.mark.parametrize(
-    "crawl_date", [None, ..., "", "yesterday", 20260101, "2026-W01", "0001-01-01T00:00:00Z", "1970-01-01"]
+    "crawl_date", [None, ..., "", "yesterday", 2026, "2026-W01", "0001-01-01T00:00:00Z", "1970-01-01"]
 )
 def test_an_undated_record_is_marked_and_under_a_pin_withheld(service, env, crawl_date):
     records = [hit(crawl_date=crawl_date), page(crawl_date=crawl_date)]
@@ -209,3 +215,40 @@ def test_an_error_names_no_date_after_the_pin(service, env):
     service["search"].respond(422, json={"detail": "the index was rebuilt on 2026-06-01"})
     assert "2026" not in search()["error"]
     assert 'as_of="2025-12-20"' in search(as_of="soon")["error"]
+
+
+@pytest.mark.parametrize("published", ["2026-03-02", "March 2, 2026", "2026-03", "02/03/2026", 1772409600])
+def test_under_a_pin_a_late_publish_date_is_withheld_whatever_the_crawl_date(service, env, published):
+    service["search"].mock(answer(hit(publish_date=published)))
+    assert search()["success"]
+    env(BACKSEARCH_AS_OF=CUTOFF)
+    assert search()["code"] == "withheld"
+
+
+@pytest.mark.parametrize(
+    "lists", [{"allowed_domains": ["www.example.com"]}, {"blocked_domains": ["other.example"]}]
+)
+def test_a_hit_outside_the_models_own_lists_is_dropped_and_never_read(service, lists):
+    service["search"].mock(answer(hit(url="https://www.other.example/x"), hit("b")))
+    service["fetch"].respond(json=page())
+    assert urls(search(read_top=2, **lists)) == ["https://example.com/b"]
+    assert [request["url"] for request in sent(service["fetch"])] == ["https://example.com/b"]
+
+
+@pytest.mark.parametrize(
+    "more", [{"corpora_missing": ["cc_news"]}, {"error": "index offline"}, {"result": False}]
+)
+def test_an_empty_answer_that_admits_a_fault_is_an_error(service, more):
+    service["search"].mock(answer(**more))
+    assert search()["code"] in ("unavailable", "bad_response")
+
+
+def test_lists_in_another_order_are_the_same_request(archive, env):
+    env(BACKSEARCH_BLOCKED_DOMAINS="a.com,b.com", BACKSEARCH_CORPUS="cc_news,cc_web")
+    first = search()
+    env(
+        BACKSEARCH_BLOCKED_DOMAINS="b.com,www.a.com",
+        BACKSEARCH_CORPUS="cc_web,cc_news",
+        BACKSEARCH_CACHE="replay",
+    )
+    assert search("again") == first

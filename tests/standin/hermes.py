@@ -26,7 +26,7 @@ LOOPBACK_ONLY = {"HTTPS_PROXY": CLOSED_PORT, "HTTP_PROXY": CLOSED_PORT, "NO_PROX
 def is_users_own(variable):
     """Whether a variable from the user's shell would change what a test run does."""
     ours = variable.startswith(("HERMES_", "BACKSEARCH_", "OPENREWARD_", "AWS_"))
-    return ours or variable.upper().endswith(("_PROXY", "_API_KEY"))
+    return ours or variable.upper().endswith(("_PROXY", "_API_KEY", "_CA_BUNDLE"))
 
 
 def copy_plugin(target):

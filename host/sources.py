@@ -1,0 +1,105 @@
+"""Where settings are written: in their proper places, and in the places where they would go unnoticed."""
+
+import re
+from collections.abc import Collection, Iterator, Mapping
+from difflib import get_close_matches
+from typing import Any, NamedTuple
+
+from ..base.dates import looks_like_a_day
+from ..base.text import clip, is_blank
+from .hermes import Variable
+
+PREFIX = "BACKSEARCH_"
+SECTION = ("plugins", "entries", "backsearch", "settings")
+
+_WORDS_FOR_A_PIN = ("asof", "asofdate", "cutoff", "cutoffdate", "date", "pin", "until", "before")
+_NOBODYS_SECTIONS = {"plugins", "entries", "settings", "config", "env"}
+
+
+class Given(NamedTuple):
+    value: object
+    source: str
+
+
+class Found(NamedTuple):
+    settings: dict[str, Given]
+    problems: list[str]
+    warnings: list[str]
+    has_stray_pin: bool
+
+
+def command_to_set(name: str, value: object) -> str:
+    word = str(value) if re.fullmatch(r"[\w./,:-]{1,80}", str(value)) else "VALUE"
+    return f"`hermes config set {'.'.join(SECTION)}.{name} {word} --force`"
+
+
+def is_ours(variable: str) -> bool:
+    return "backsearch" in _squashed(variable)
+
+
+def find(config: Mapping[str, Any], variables: Mapping[str, Variable], names: Collection[str]) -> Found:
+    settings, problems, warnings, meant = {}, [], [], set()
+
+    def stray(what: str, name: str | None, value: object, removal: str) -> None:
+        meant.add(name)
+        cure = f"run {command_to_set(name, value)}" if name else f"the settings are {', '.join(names)}"
+        problems.append(f"{what} is misplaced or misspelt. {removal}; {cure}.")
+
+    for path, value in _leaves(config, ()):
+        if path[:-1] == SECTION and path[-1] in names:
+            if path[-1] == "as_of" or not is_blank(value):
+                settings[path[-1]] = Given(value, "config.yaml")
+        elif path != SECTION[: len(path)] or value:
+            is_in_ours = any(map(is_ours, path))
+            name = _meant(path[-1], value, names) if is_in_ours else None
+            if not is_in_ours and _NOBODYS_SECTIONS.issuperset(path[:-1]) and _squashed(path[-1]) == "asof":
+                name = "as_of"
+            if path in (SECTION, SECTION[:-1]):  # not a mapping, so it may hold anything
+                name, value = "as_of", None
+            if name or (path[: len(SECTION)] == SECTION and not is_blank(value)):
+                key = clip(".".join(path), 120)
+                stray(f"{key} in config.yaml", name, value, f"Remove it with `hermes config unset {key}`")
+
+    for variable, (value, source, is_garbled) in variables.items():
+        name, what = variable.removeprefix(PREFIX).lower(), f"{clip(variable, 80)} in {source}"
+        if variable.startswith(PREFIX) and name in names and not is_garbled:
+            if name == "as_of" or not is_blank(value):
+                settings[name] = Given(value, what)
+        elif near := _meant(variable, value, names):
+            if near == "as_of" or not is_blank(value):
+                stray(
+                    what,
+                    near,
+                    value,
+                    f"Write it as {PREFIX}{near.upper()}=VALUE on a line of its own, or remove it",
+                )
+        else:
+            warnings.append(f"{what} is not one of this plugin's settings, and does nothing here.")
+    return Found(settings, problems, warnings, "as_of" in meant)
+
+
+def _meant(key: str, value: object, names: Collection[str]) -> str | None:
+    """The setting that a key was probably meant for."""
+    word = _squashed(key).rpartition("backsearch")[2]
+    spellings = dict.fromkeys(_WORDS_FOR_A_PIN, "as_of") | {_squashed(name): name for name in names}
+    if near := [each for each in map(_squashed, names) if word.endswith(each)] or get_close_matches(
+        word, spellings, 1, 0.75
+    ):
+        return spellings[near[0]]
+    return "as_of" if looks_like_a_day(value) else None
+
+
+def _leaves(value: object, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], object]]:
+    """Each value with its path. Our settings are values whatever they hold, and lists are looked into."""
+    if isinstance(value, Mapping) and path[:-1] != SECTION:
+        for key, inner in value.items():
+            yield from _leaves(inner, (*path, str(key)))
+    elif path:
+        yield path, value
+        if isinstance(value, list) and path[:-1] != SECTION:
+            for item in value:
+                yield from _leaves(item, path) if isinstance(item, Mapping) else ()
+
+
+def _squashed(name: str) -> str:
+    return re.sub("[^a-z]", "", name.lower())

@@ -1,0 +1,46 @@
+"""The request that the first release made of a call, by which its recordings are still found.
+
+It read arguments and settings less well, and kept lists in the order given. Nothing here may change.
+"""
+
+import json
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from ..base.domains import host_in
+from ..base.text import encodable, is_blank
+
+
+def search_request(
+    given: Mapping[str, Any], settings: Mapping[str, Any], as_of: str
+) -> dict[str, Any] | None:
+    """None for a call that it would have refused."""
+    try:
+        k = 5 if is_blank(given.get("k")) else min(max(int(float(given["k"])), 1), 20)
+        request: dict[str, Any] = {"query": encodable(str(given["query"])).strip(), "as_of": as_of, "k": k}
+        blocked = _hosts(settings.get("blocked_domains"))
+        if allowed := _hosts(given.get("allowed_domains")):
+            suffixes = tuple(f".{domain}" for domain in blocked)
+            request["allowed_domains"] = [host for host in allowed if not f".{host}".endswith(suffixes)]
+        elif unwanted := _hosts(given.get("blocked_domains")) + blocked:
+            request["blocked_domains"] = list(dict.fromkeys(unwanted))
+        return request | ({"corpus": corpus} if (corpus := _names(settings.get("corpus"))) else {})
+    except (KeyError, ValueError, TypeError, OverflowError):
+        return None
+
+
+def summary_prompt(given: Mapping[str, Any]) -> str:
+    """It took a word for nothing, such as "null", for a prompt."""
+    prompt = given.get("prompt")
+    return encodable(prompt).strip() if isinstance(prompt, str) else ""
+
+
+def _hosts(value: Any) -> list[str]:
+    return list(dict.fromkeys(map(host_in, _names(value))))
+
+
+def _names(value: Any) -> list[str]:
+    if isinstance(value, str):
+        value = json.loads(value) if value.lstrip().startswith("[") else [value]
+    return list(dict.fromkeys(name for item in value or () for name in re.findall(r"[^\s,;]+", item)))
