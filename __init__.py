@@ -9,9 +9,10 @@ from .ledger import sessions
 from .ledger.audit import Audit, audit_session
 from .schemas import TOOL_SCHEMAS
 from .seal import hooks
+from .study import episode
 from .tools import HANDLERS
 
-__all__ = ["audit", "pin", "register"]
+__all__ = ["audit", "pin", "register", "run_episode"]
 
 
 def register(ctx: Any) -> None:
@@ -51,3 +52,25 @@ def audit(session_id: str) -> Audit:
         result: Audit = loaded.audit(session_id)
         return result
     return audit_session(settings.load().store_path, session_id)
+
+
+def run_episode(
+    question: str,
+    as_of: str | date,
+    *,
+    model: str | None = None,
+    prompt: str | None = None,
+    closed_book: bool = False,
+) -> dict[str, Any]:
+    """Ask one question under a pin, as `hermes backsearch run` does, and audit the answer.
+
+    The result has the keys of a line of results.jsonl, but for the study's own. A failure on the way
+    makes it not `clean`. Raises ValueError for a bad argument, and RuntimeError for a bad setup.
+    """
+    loaded = hermes.require_plugin()
+    if loaded.run_episode is run_episode:
+        return episode.run_episode(question, as_of, model, prompt, closed_book)
+    result: dict[str, Any] = loaded.run_episode(
+        question, as_of, model=model, prompt=prompt, closed_book=closed_book
+    )
+    return result

@@ -2,7 +2,7 @@ name: backsearch
 version: 0.1.0
 description: Search and read the web as it was on a date, with a sealed cutoff, replay and an audit.
 kind: standalone
-# Hermes already ships our three dependencies, so there is nothing to install into its environment.
+# Hermes already ships our dependencies, so there is nothing to install into its environment.
 python_runtime: external
 provides_tools: [backsearch, backfetch]
 provides_hooks: [pre_llm_call, post_llm_call, on_session_end, subagent_start, transform_tool_result]

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from .base.dates import NEWS_ARCHIVE_START, today
 from .base.deadline import Deadline
-from .base.errors import ToolError, or_raise
+from .base.errors import NEEDS_THE_USER, ToolError, or_raise
 from .base.replies import Page
 from .base.text import clip, redact
 from .host import hermes
@@ -82,7 +82,11 @@ def _handle(
     try:
         recorder.add(row, None if recorder.profile.settings.cache == "off" else text)
     except Exception as error:  # under a pin, what cannot be recorded is not shown
-        text = results.serialise(results.failure(_as_tool_error(error), pin))
+        row.failures.append(failure_of(failure := _as_tool_error(error)))
+        text = results.serialise(results.failure(failure, pin))
+    if (episode := recorder.session.episode) and not recorder.is_replay:
+        lasting = (each.cause for each in row.failures if each.code in NEEDS_THE_USER)
+        episode.halted = episode.halted or next(lasting, "")
     if turn:
         turn.receipts.add("tool", text)
     return text

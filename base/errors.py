@@ -44,6 +44,7 @@ _ADVICE: dict[Code, str] = {
     "store_failed": _NEEDS_USER,
     "budget_spent": "Trying again will not help. Answer from what you already have.",
 }
+NEEDS_THE_USER = frozenset(code for code, advice in _ADVICE.items() if advice.startswith(_NEEDS_USER))
 
 
 class ToolError(Exception):

@@ -59,7 +59,9 @@ def split_list(value: object) -> list[str]:
         raise ValueError("must be a list of strings")
     names = []
     for item in items:
-        text = "" if is_nothing(item) else unquoted(item) if item.strip()[1:2] == "[" else item.strip()
+        text = "" if is_nothing(item) else str(item).strip()
+        if text[1:2] == "[":  # a list that is itself in quotes
+            text = unquoted(text)
         if closer := _BRACKETS.get(text[:1]):
             if not text.endswith(closer):
                 raise ValueError(f"starts a list with {text[0]} but does not close it")

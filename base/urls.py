@@ -65,7 +65,7 @@ def respellings(url: str) -> list[str]:
     changes: list[tuple[Callable[[str], str], float, float]] = [
         (_without_prose, 0, 1.5 if " " in url else 2.5),
         (_without_trackers, 0, 2.5),
-        (_other_scheme, *((0, 1.5) if is_plain_http else (3.5, 0))),
+        (_other_scheme, 0, 1.5) if is_plain_http else (_other_scheme, 3.5, 0),
         (_other_escapes, 1, 0),
         (_other_slash, 1, 0),
         (_other_www, 1, 0),

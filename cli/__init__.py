@@ -2,14 +2,14 @@
 
 from argparse import ArgumentParser, Namespace
 
-from . import lookups, records, status
+from . import lookups, records, running, status
 
 HELP = "Search the web archive, check the setup, or run, audit and score a backtest"
 
 
 def setup(parser: ArgumentParser) -> None:
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for module in (status, lookups, records):
+    for module in (status, lookups, records, running):
         module.add_to(commands)
 
 

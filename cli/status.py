@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ..base.dates import NEWS_ARCHIVE_START
-from ..base.errors import ToolError
 from ..host import hermes, models, settings, sources
 from ..host.settings import Profile
 from ..ledger import database
@@ -21,10 +20,8 @@ def add_to(commands: Commands) -> None:
 def _status(options: Namespace) -> bool:
     profile = settings.load()
     faults, warnings = list(profile.problems), [*profile.warnings, *_pin_warnings(profile)]
-    try:
-        replace(profile, problems=[]).usable_key()
-    except ToolError as error:
-        faults.append(error.cause)
+    if key_fault := replace(profile, problems=[]).fault():
+        faults.append(key_fault)
     size, store_fault = _store_state(profile.store_path)
     if store_fault:
         store_fault += f" Mend that, or name another file: {_how_to_set(profile, 'store', 'FILE')}."

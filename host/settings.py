@@ -3,6 +3,7 @@
 import logging
 import os
 import re
+import threading
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 from pathlib import Path
@@ -17,6 +18,7 @@ from ..base.text import is_blank, is_nothing, split_list, unquoted
 from . import hermes, sources
 
 log = logging.getLogger(__name__)
+_needs_no_key = threading.Event()
 
 KEY_VARIABLE = "OPENREWARD_API_KEY"
 URL_VARIABLE = "OPENREWARD_SEARCH_URL"
@@ -146,17 +148,24 @@ class Profile:
         # A malformed key or setting leaves the tools on offer, so that their error can name it.
         return self.settings.cache == "replay" or bool(self.key.value.strip())
 
+    def fault(self, *, needs_key: bool = True) -> str | None:
+        """Why the tools cannot work, if they cannot."""
+        if self.problems:
+            return " ".join(self.problems[:5])
+        if (
+            needs_key
+            and self.settings.cache != "replay"
+            and (fault := _key_fault(self.key.value.strip(" \r\n")))
+        ):
+            cure = "Put a key from https://openreward.ai/ in the Hermes profile's .env file."
+            return f"{KEY_VARIABLE} {fault}. {cure}"
+        return None
+
     def usable_key(self) -> str:
         """The key to send ("" in a replay). Raises not_configured if the tools cannot work."""
-        if self.problems:
-            raise ToolError("not_configured", " ".join(self.problems[:5]))
-        if self.settings.cache == "replay":
-            return ""
-        key = self.key.value.strip(" \r\n")
-        if fault := _key_fault(key):
-            cure = "Put a key from https://openreward.ai/ in the Hermes profile's .env file."
-            raise ToolError("not_configured", f"{KEY_VARIABLE} {fault}. {cure}")
-        return key
+        if fault := self.fault():
+            raise ToolError("not_configured", fault)
+        return "" if self.settings.cache == "replay" else self.key.value.strip(" \r\n")
 
 
 def load() -> Profile:
@@ -172,7 +181,12 @@ def load() -> Profile:
 
 
 def tools_are_offered() -> bool:
-    return load().offers_tools()
+    return _needs_no_key.is_set() or load().offers_tools()
+
+
+def offer_tools_without_a_key() -> None:
+    """For a process that replays a study, whatever its profile says."""
+    _needs_no_key.set()
 
 
 def _load(home: Path) -> Profile:

@@ -13,6 +13,7 @@ PREFIX = "BACKSEARCH_"
 SECTION = ("plugins", "entries", "backsearch", "settings")
 
 _WORDS_FOR_A_PIN = ("asof", "asofdate", "cutoff", "cutoffdate", "date", "pin", "until", "before")
+_OURS = re.compile("back.?search", re.IGNORECASE)
 _NOBODYS_SECTIONS = {"plugins", "entries", "settings", "config", "env"}
 
 
@@ -34,7 +35,7 @@ def command_to_set(name: str, value: object) -> str:
 
 
 def is_ours(variable: str) -> bool:
-    return "backsearch" in _squashed(variable)
+    return bool(_OURS.search(variable))
 
 
 def find(config: Mapping[str, Any], variables: Mapping[str, Variable], names: Collection[str]) -> Found:
@@ -45,7 +46,9 @@ def find(config: Mapping[str, Any], variables: Mapping[str, Variable], names: Co
         cure = f"run {command_to_set(name, value)}" if name else f"the settings are {', '.join(names)}"
         problems.append(f"{what} is misplaced or misspelt. {removal}; {cure}.")
 
-    for path, value in _leaves(config, ()):
+    # Hermes's config has hundreds of values, and this is read for every call.
+    suspects = {key: value for key, value in config.items() if _may_hold_ours(str(key), value)}
+    for path, value in _leaves(suspects, ()):
         if path[:-1] == SECTION and path[-1] in names:
             if path[-1] == "as_of" or not is_blank(value):
                 settings[path[-1]] = Given(value, "config.yaml")
@@ -76,6 +79,15 @@ def find(config: Mapping[str, Any], variables: Mapping[str, Variable], names: Co
         else:
             warnings.append(f"{what} is not one of this plugin's settings, and does nothing here.")
     return Found(settings, problems, warnings, "as_of" in meant)
+
+
+def _may_hold_ours(key: str, value: object) -> bool:
+    return (
+        key in _NOBODYS_SECTIONS
+        or _squashed(key) == "asof"
+        or is_ours(key)
+        or "backsearch" in str(value).lower()
+    )
 
 
 def _meant(key: str, value: object, names: Collection[str]) -> str | None:

@@ -1,4 +1,4 @@
-"""The count behind max_lookups."""
+"""The counts behind max_lookups and --max-billed."""
 
 import threading
 from collections.abc import Callable
@@ -12,7 +12,7 @@ class Budget:
     def __init__(self, spent: int | None = None) -> None:
         """`spent` is None while it has yet to be recalled."""
         self._changed = threading.Condition()
-        self._spent = spent or 0
+        self.spent = spent or 0
         self._in_flight = 0
         self._recalled = spent is not None
 
@@ -20,7 +20,7 @@ class Budget:
         """Count what the conversation spent in earlier processes. Only the first call does anything."""
         with self._changed:
             if not self._recalled:
-                self._spent = max(self._spent, spent_before())
+                self.spent = max(self.spent, spent_before())
                 self._recalled = True
 
     def take(self, wanted: int, limit: int | None, deadline: Deadline) -> int:
@@ -28,15 +28,29 @@ class Budget:
         with self._changed:
             if limit is not None:
                 # The last slots may be with lookups that are about to fail.
-                while self._spent < limit <= self._spent + self._in_flight:
+                while self.spent < limit <= self.spent + self._in_flight:
                     deadline.check_interrupt()
                     self._changed.wait(min(POLL_SECONDS, deadline.remaining()))
-                wanted = max(0, min(wanted, limit - self._spent - self._in_flight))
+                wanted = max(0, min(wanted, limit - self.spent - self._in_flight))
             self._in_flight += wanted
             return wanted
 
     def settle(self, taken: int, cost: int) -> None:
         with self._changed:
             self._in_flight -= taken
-            self._spent += cost
+            self.spent += cost
             self._changed.notify_all()
+
+
+class Purse:
+    """A limit on billed requests that many conversations share."""
+
+    def __init__(self, limit: int) -> None:
+        self.limit = limit
+        self.refusal = f"The limit of {limit} billed requests is reached."
+        self.budget = Budget(spent=0)
+
+    @property
+    def is_spent(self) -> bool:
+        """A limit of 0 asks for what the store can answer, so only a refusal ends that."""
+        return 0 < self.limit <= self.budget.spent

@@ -32,7 +32,7 @@ class Recorder:
     def __init__(self, ids: Mapping[str, object]) -> None:
         """Decides the session, the settings and the pin for one handler or callback."""
         self.session = sessions.resolve(read_ids(ids))
-        self.profile = settings.load()
+        self.profile = self.session.episode.profile if self.session.episode else settings.load()
         self.pin = self.session.pin(self.profile.settings.as_of)
         self.is_replay = self.profile.settings.cache == "replay"
         self._conversation = self.session.conversation

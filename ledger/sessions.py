@@ -7,6 +7,8 @@ returned. The rest is dropped once a session has been idle for a while, and read
 import os
 import threading
 import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import date
 from typing import Any
@@ -16,8 +18,8 @@ from ..base import process
 from ..base.dates import today
 from ..base.text import encodable
 from ..host.ids import Ids
-from ..host.settings import parse_pin
-from .budget import Budget
+from ..host.settings import Profile, parse_pin
+from .budget import Budget, Purse
 from .receipts import Receipts
 from .replay import Recording
 from .rows import ModelUse
@@ -68,6 +70,19 @@ class Turn:
 
 
 @dataclass
+class Episode:
+    """What a study sets for one conversation, in place of Hermes's prompt and the profile's settings."""
+
+    profile: Profile
+    instructions: str
+    closed_book: bool
+    purse: Purse | None
+    halted: str = ""
+    """Why no further request to the model is worth paying for."""
+    turn: Turn | None = None
+
+
+@dataclass
 class Session:
     """One agent. Compression gives it a new id; the old ones still lead here."""
 
@@ -77,6 +92,7 @@ class Session:
     parent: "Session | None" = None
     turn: Turn | None = None
     has_tools: bool = False
+    episode: Episode | None = None
 
     def pin(self, configured: date | None = None) -> date | None:
         """The earliest of this session's pin, its ancestors' and the configured one."""
@@ -108,6 +124,20 @@ def pin(session_id: str, as_of: object) -> None:
     except ValueError as error:
         raise ValueError(f"as_of {as_of!r} {error}") from None
     _pins[_first_id(session_id)] = day
+
+
+@contextmanager
+def playing(session_id: str, as_of: date, episode: Episode) -> Iterator[None]:
+    """An episode has no review to come, so nothing of it is kept afterwards, not even its pin."""
+    _pins[session_id] = as_of
+    session = named(session_id)
+    session.episode = episode
+    try:
+        yield
+    finally:
+        with _lock:
+            for table in (_pins, _recent, _live):
+                table.pop(session_id, None)
 
 
 def find(session_id: str) -> Session | None:

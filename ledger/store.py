@@ -100,6 +100,10 @@ def has_row(db: Connection, row_id: int, time: str) -> bool:
     return bool(db.execute("SELECT 1 FROM ledger WHERE id = ? AND time = ?", [row_id, time]).fetchone())
 
 
+def has_conversation(db: Connection, name: str) -> bool:
+    return bool(db.execute("SELECT 1 FROM ledger WHERE conversation = ?", [name]).fetchone())
+
+
 def result_text(db: Connection, sha256: str | None) -> str | None:
     found = db.execute("SELECT text FROM results WHERE sha256 = ?", [sha256]).fetchone()
     return found[0] if found else None

@@ -146,7 +146,7 @@ class Call:
             elif stored := self._recorder.reusable(request, errand.formerly, errand.is_useful):
                 return self._from_store(errand, stored)
             else:
-                reply = lookup.ask(errand.client)
+                reply = self._buy(errand)
                 flight.set_result(reply)
             reuse = lookup.reuse(reply, settled=today() - self.as_of > SETTLING)
             aliases = [request_text(errand.asked.endpoint, each) for each in lookup.also_answered(reply)]
@@ -157,6 +157,19 @@ class Call:
             ]
             kept = self._recorder.keep(copies, request, errand.is_useful)
             return self._from_store(errand, kept) if kept else reply
+
+    def _buy(self, errand: _Errand[Reply]) -> Reply:
+        episode = self._recorder.session.episode
+        if not (episode and episode.purse):
+            return errand.lookup.ask(errand.client)
+        purse = episode.purse
+        if not purse.budget.take(1, purse.limit, self.deadline):
+            episode.halted = purse.refusal
+            raise ToolError("budget_spent", purse.refusal)
+        try:
+            return errand.lookup.ask(errand.client)
+        finally:
+            purse.budget.settle(1, errand.client.billed)
 
     def _replay(self, errand: _Errand[Reply]) -> Reply:
         outcome = self._recorder.replayed(errand.asked, errand.formerly)

@@ -66,7 +66,9 @@ def choose_tools(request: Request, recorder: Recorder) -> None:
     if not hermes.is_side_task():
         session.has_tools = has_tools
         # With no tools at all, a conversation is a deliberate closed-book run.
-        if not has_tools and (had_tools or session.parent):
+        if not has_tools and (
+            had_tools or session.parent or (session.episode and not session.episode.closed_book)
+        ):
             recorder.spoil("a subagent was not offered backsearch" if session.parent else _LACKS_TOOLS)
 
     keeps_bridge = not can_rename or bridge.is_needed(request, lambda name: _admits(settings, name))

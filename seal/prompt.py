@@ -7,6 +7,8 @@ from ..base.dates import days_in, in_words
 from ..host import hermes
 from ..host.settings import UNREADABLE_PIN
 
+OAUTH_IDENTITY = "You are Claude Code"
+"""Starts a block that Anthropic demands of a request made with a subscription."""
 MEMORY = re.compile(
     r"^═++\n(?:MEMORY \(your personal notes\)|USER PROFILE \(who the user is\)) \[.*\n═+\n", re.MULTILINE
 )
@@ -64,16 +66,21 @@ def is_known_to_lack_memory(text: str) -> bool:
     return bool(_stamp(text) and blocks and all(map(MEMORY.match, blocks)))
 
 
-def notice(pin: date) -> str:
+def notice(pin: date, *, has_sources: bool) -> str:
     if pin == UNREADABLE_PIN:
         return (
             "This conversation is a backtest, but its cutoff date could not be read, so it has no sources. "
             "Tell the user to run `hermes backsearch status`."
         )
     how = " Reach both through tool_call, never by their own names." if hermes.is_isolated() else ""
+    sources = (
+        f" Your sources are backsearch and backfetch, with as_of {pin} or earlier.{how}"
+        if has_sources
+        else ""
+    )
     return (
-        f"This conversation has a cutoff: treat {pin} as today. Your sources are backsearch and backfetch, "
-        f"with as_of {pin} or earlier.{how} Do not use anything that you may know of later events."
+        f"This conversation has a cutoff: treat {pin} as today.{sources} "
+        "Do not use anything that you may know of later events."
     )
 
 

@@ -10,6 +10,7 @@ from ..host import hermes
 from ..host.settings import UNREADABLE_PIN
 from ..ledger.recorder import Recorder
 from ..ledger.sessions import Turn
+from ..schemas import TOOL_SCHEMAS
 from . import gate, prompt, shapes, turns
 from .history import Accounts, is_accounted_for, user_parts
 from .shapes import Request
@@ -41,6 +42,9 @@ def sealed(request: Request, original: Request, recorder: Recorder, pin: date, t
     accounts.seal(result)
     gate.choose_tools(result, recorder)
 
+    if episode := recorder.session.episode:
+        system = _as_an_episode(result)
+
     cut = []
     for text in system:
         text.value, memory = prompt.sealed(text.value, pin)
@@ -51,11 +55,14 @@ def sealed(request: Request, original: Request, recorder: Recorder, pin: date, t
     if turn:
         _settle(accounts, recorder, turn)
 
+    notice = prompt.notice(pin, has_sources=not (episode and episode.closed_book))
+    if episode and system:  # put in only now, since the study's own prompt is neither edited nor checked
+        system[-1].value = episode.instructions
     if system:
         # Inside the last block, which is where a cache breakpoint covers it.
-        system[-1].value = f"{system[-1].value.rstrip()}\n\n{prompt.notice(pin)}"
+        system[-1].value = f"{system[-1].value.rstrip()}\n\n{notice}"
     else:
-        shapes.messages(result).insert(0, shapes.user_message(result, prompt.notice(pin)))
+        shapes.messages(result).insert(0, shapes.user_message(result, notice))
     if "prompt_cache_key" in result:  # Hermes makes it from the unsealed prompt, or the session id
         whole = "".join(text.value for text in system)
         result["prompt_cache_key"] = hashlib.sha256(whole.encode(errors="replace")).hexdigest()[:32]
@@ -70,6 +77,16 @@ def emptied(request: Request, text: str) -> Request:
     if "instructions" in request:
         result["instructions"] = text
     return result
+
+
+def _as_an_episode(request: Request) -> list[shapes.Text]:
+    """Leave nothing that depends on the profile, such as whether the bridge carried a call."""
+    ours = [tool for tool in shapes.tools(request) if gate.is_ours(tool)]
+    shapes.set_tools(request, [shapes.tool_like(ours[0], schema) for schema in TOOL_SCHEMAS.values() if ours])
+    for message in shapes.messages(request):
+        for call in shapes.calls(message):
+            call.rewrite(call.holder["name"], call.arguments)
+    return shapes.clear_system(request, keeping=prompt.OAUTH_IDENTITY)
 
 
 def _account_for_the_user(request: Request, recorder: Recorder, turn: Turn) -> None:

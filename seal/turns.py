@@ -58,6 +58,8 @@ def start(recorder: Recorder, turn_id: str, said: object, history: list[Any], *,
 
     ends = [row for row in rows if row.kind == "turn_end"]
     turn = session.turn = Turn(hermes_id=turn_id, receipts=_receipts_in(rows))
+    if session.episode:
+        session.episode.turn = turn
     turn.had_additions = has_history and any(end.had_additions for end in ends)
     turn.said = [text.value for text in _texts([{"role": "user", "content": said}]) if text.value.strip()]
     turn.opening = "" if has_history else "".join(text.value for text in _texts(history)).strip()
@@ -69,11 +71,9 @@ def start(recorder: Recorder, turn_id: str, said: object, history: list[Any], *,
         _account_for(_texts(history[:-1]), rows, recorder, turn.receipts)
     if unfinished and unfinished.user_texts is None:
         recorder.spoil(_BYPASSED)
-    try:
-        recorder.profile.usable_key()
-    except ToolError as error:
+    if fault := recorder.profile.fault(needs_key=not (session.episode and session.episode.closed_book)):
         # Without a key the tools are not offered, so no failed call would show the lack of evidence.
-        recorder.spoil(f"the tools could not be used: {error.cause}")
+        recorder.spoil(f"the tools could not be used: {fault}")
 
 
 def note_request(recorder: Recorder, turn: Turn | None, ids: Mapping[str, Any]) -> None:

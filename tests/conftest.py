@@ -1,4 +1,3 @@
-import argparse
 import importlib.util
 import os
 import sys
@@ -79,16 +78,10 @@ def service(monkeypatch):
 @pytest.fixture
 def run(capsys):
     """`hermes backsearch`, in this process. Returns the exit status and all that it printed."""
+    from helpers import command_line
     from hermes_backsearch import cli
 
-    def command(*args):
-        parser = argparse.ArgumentParser()
-        cli.setup(parser)
-        with pytest.raises(SystemExit) as stop:
-            cli.run(parser.parse_args([str(arg) for arg in args]))
-        return stop.value.code, "".join(capsys.readouterr())
-
-    return command
+    return lambda *args: command_line(cli, capsys, *args)
 
 
 @pytest.fixture

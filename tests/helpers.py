@@ -1,7 +1,10 @@
 """Calls as Hermes makes them, and replies as the service gives them."""
 
+import argparse
 import json
 from contextlib import contextmanager
+
+import pytest
 
 from hermes_backsearch import tools
 from hermes_backsearch.base import process
@@ -87,3 +90,11 @@ def is_blocked(tool, args=None, **ids):
         gate.tool_execution(tool, args or {}, lambda args: "It ran.", **(ids or {"session_id": "s"}))
         != "It ran."
     )
+
+
+def command_line(cli, capsys, *args):
+    parser = argparse.ArgumentParser()
+    cli.setup(parser)
+    with pytest.raises(SystemExit) as stop:
+        cli.run(parser.parse_args([str(arg) for arg in args]))
+    return stop.value.code, "".join(capsys.readouterr())

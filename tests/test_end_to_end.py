@@ -159,6 +159,7 @@ def test_the_example_answers_each_question_under_its_own_pin(home, model, site, 
     rows = [json.loads(line) for line in (tmp_path / "a.jsonl").read_text().splitlines()]
     summary = {row["as_of"]: (FUTURE_FACT in row["answer"], row["clean"], row["reasons"]) for row in rows}
     assert summary == {CUTOFF: (False, True, []), "2026-01-25": (True, True, [])}
+    assert set(rows[0]) == {"question", "as_of", "outcome", "answer", "clean", "reasons", "session_id"}
     assert not any("PLANTED" in script.everything_sent for script in scripts)
 
     assert "File exists" in home.python(*command, PYTHONPATH=site).stderr

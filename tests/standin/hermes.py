@@ -103,6 +103,12 @@ class Home:
     def hermes(self, *args, **variables):
         return self._run([HERMES, *args], variables)
 
+    def start(self, *args, **variables):
+        """`hermes`, left running."""
+        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+        environment = self.environment(**variables)
+        return subprocess.Popen([HERMES, *args], cwd=self.workdir, env=environment, text=True, **streams)
+
     def _run(self, command, variables):
         return subprocess.run(
             command,

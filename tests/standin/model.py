@@ -4,6 +4,7 @@ A step is a final answer, a (tool, arguments) pair, a list of such pairs, or an 
 """
 
 import json
+import re
 import zlib
 
 from .dialects import BY_PATH
@@ -104,3 +105,13 @@ class Model(Server):
         stream = body.get("stream") or handler.path.endswith("-stream")
         reply, kind = dialect(None if calls else step, calls, stream, len(json.dumps(body)) // 4)
         handler.reply(200, reply, {"content-type": kind})
+
+
+def forecaster(request):
+    """A policy: search for the question, read the first hit, and answer. It knows nothing."""
+    question, results = said_in(request)[0].partition("\n")[0], list(results_in(request).values())
+    if tools_in(request) and not results:
+        return "backsearch", {"query": re.sub(r"\W+", " ", question.removeprefix("Question: "))[:300]}
+    if len(results) == 1 and (hits := json.loads(results[0]).get("hits")):
+        return "backfetch", {"url": hits[0]["url"]}
+    return "Little points either way.\n\nProbability: 0.3"

@@ -1,0 +1,1 @@
+"""Studies, built on top of the two tools: questions, running, scoring and the report."""

@@ -1,0 +1,275 @@
+"""`hermes backsearch run`, through real Hermes with a folder install."""
+
+import json
+import shutil
+import signal
+import threading
+import time
+
+import pytest
+
+from helpers import CUTOFF
+from hermes_backsearch import run_episode
+from standin.archive import KEY
+from standin.articles import FUTURE_FACT, REVISED
+from standin.hermes import Home
+from standin.model import forecaster, history, results_in, tools_in
+from standin.questions import forecastbench_round
+
+pytestmark = pytest.mark.hermes
+
+RUN = ("backsearch", "run", "q.csv", "--out", "study")
+
+
+def write_questions(home, count, as_of=CUTOFF):
+    rows = [f"q{n},Will the Veldmark central bank cut rate {n}?,{as_of},PLANTED" for n in range(count)]
+    (home.workdir / "q.csv").write_text("\n".join(["id,question,as_of,outcome", *rows]))
+
+
+def lines(home, study="study"):
+    files = sorted((home.workdir / study).glob("results*.jsonl"))
+    return [json.loads(line) for file in files for line in file.read_text().splitlines()]
+
+
+def wait_until(condition):
+    give_up = time.monotonic() + 200
+    while not condition():
+        assert time.monotonic() < give_up
+        time.sleep(0.05)
+
+
+def words(process):
+    return " ".join((process.stdout + process.stderr).split())
+
+
+@pytest.fixture
+def home(home, model):
+    model.policy = forecaster
+    write_questions(home, 4)
+    return home
+
+
+@pytest.fixture
+def installed(home):
+    home.install(model_cutoff="2025-03")
+    return home
+
+
+def test_a_round_runs_is_kept_and_replays_for_a_colleague_without_a_key(installed, model, archive, tmp_path):
+    home = installed
+    home.enable(model_cutoff="2025-03", corpus="cc_news")
+    (home.workdir / "round.json").write_text(json.dumps(forecastbench_round()))
+    done = home.hermes("backsearch", "run", "round.json", "--out", "study", "--rollouts", "2")
+    assert (done.returncode, done.stdout.splitlines()[-1]) == (0, "Next: hermes backsearch score study")
+    assert "episodes 6 (rollouts 2) already done 0" in words(done)
+    results = lines(home)
+    assert {(each["clean"], each["probability"], each["output_tokens"]) for each in results} == {
+        (True, 0.3, 30)
+    }
+    assert sum(each["billed_searches"] + each["billed_fetches"] for each in results) == archive.billed
+    assert len(model.unscripted) == 18
+    assert {frozenset(tools_in(request)) for request in model.unscripted} == {
+        frozenset({"backsearch", "backfetch"})
+    }
+    assert len(results[0]["messages"][0]["content"]) < 1500
+    seen = [[each.get("content") for each in history(request)] for request in model.unscripted]
+    assert all([each["content"] for each in result["messages"][:-1]] in seen for result in results)
+    assert not any(
+        word in json.dumps(model.unscripted) for word in ("PLANTED", FUTURE_FACT, "{resolution_date}")
+    )
+    archive.stop()
+
+    colleague = Home(tmp_path / "colleague", model.url)
+    colleague.install(blocked_domains="example.com")
+    original = shutil.copytree(home.workdir / "study", colleague.workdir / "theirs")
+    before = {path.name: path.read_bytes() for path in original.iterdir()}
+    assert set(before) == {"study.json", "results.jsonl", "store.sqlite"}
+    assert not any(KEY.encode() in content for content in before.values())
+    again = colleague.hermes("backsearch", "run", "--replay", "theirs", "--out", "study")
+    assert again.returncode == 0, words(again)
+    by_key = [
+        {(each["id"], each["rollout"]): each["messages"] for each in lines(one)} for one in (home, colleague)
+    ]
+    assert by_key[0] == by_key[1]
+    assert {path.name: path.read_bytes() for path in original.iterdir()} == before
+
+
+def test_requests_are_the_same_in_any_profile_and_a_second_study_is_free(installed, model, archive, tmp_path):
+    other = Home(tmp_path / "other", model.url, archive.url)
+    other.install(store=str(installed.path / "plugin-data/backsearch/store.sqlite"), allow_tools="*")
+    other.configure(tools={"tool_search": {"enabled": "off"}})
+    installed.configure(tools={"tool_search": {"enabled": "on"}})
+    (other.path / "SOUL.md").write_text("PLANTED")
+    (other.workdir / "AGENTS.md").write_text("PLANTED")
+    write_questions(other, 4)
+    sent = []
+    for home, zone in ((installed, "Pacific/Kiritimati"), (other, "Etc/GMT+12")):
+        model.unscripted.clear()
+        assert home.hermes(*RUN, "--limit", "1", TZ=zone).returncode == 0
+        sent.append(json.dumps(model.unscripted))
+    assert (sent[0], archive.billed) == (sent[1], 2)
+
+
+def test_a_killed_run_resumes_and_a_second_writer_is_refused(installed, model):
+    released = threading.Event()
+    model.policy = lambda request: (
+        forecaster(request) if "rate 2" not in str(request) or released.wait() else ""
+    )
+    results = installed.workdir / "study/results.jsonl"
+    with installed.start(*RUN) as first:
+        try:
+            wait_until(lambda: results.exists() and results.read_bytes().count(b"\n") == 3)
+            assert "Another run is writing" in installed.hermes(*RUN, "--shard", "0/2").stderr
+        finally:
+            first.kill()
+            released.set()
+    with results.open("a") as file:
+        file.write('{"id": "q2", "rollout": 0, "clean": tr')
+    (installed.workdir / "study/store.sqlite").unlink()
+    resumed = installed.hermes(*RUN)
+    assert (resumed.returncode, "already done 3 skipped 0 to run 1" in words(resumed)) == (0, True)
+    assert sorted(each["id"] for each in lines(installed)) == ["q0", "q1", "q2", "q3"]
+    audits = installed.hermes("backsearch", "audit", "--all", BACKSEARCH_STORE="study/store.sqlite")
+    assert audits.stdout.count("CLEAN") == 4
+
+
+def test_ctrl_c_keeps_what_has_finished_and_waits_for_nothing(installed, model):
+    model.policy = lambda request: (
+        forecaster(request) if "rate 0" in str(request) else model.stopped.wait() and ""
+    )
+    results = installed.workdir / "study/results.jsonl"
+    with installed.start(*RUN) as process:
+        wait_until(lambda: results.exists() and results.read_bytes().endswith(b"\n"))
+        process.send_signal(signal.SIGINT)
+        output = process.communicate(timeout=60)[0]
+    assert (process.returncode, [each["id"] for each in lines(installed)]) == (130, ["q0"])
+    assert "again for the 3 missing or spoiled" in output
+
+
+def test_shards_fill_one_study(installed):
+    shards = [installed.start(*RUN, "--shard", f"{n}/2") for n in (1, 2)]
+    assert [(bool(each.communicate()[0]), each.returncode) for each in shards] == [(True, 0)] * 2
+    assert sorted(each["id"] for each in lines(installed)) == ["q0", "q1", "q2", "q3"]
+    assert len(list((installed.workdir / "study").glob("*-of-2.*"))) == 4
+    assert "already done 4" in words(installed.hermes(*RUN, "--dry-run"))
+
+
+@pytest.fixture
+def here(loaded_hermes, home, capsys, env):
+    """Runs the command in this process, with the copy of the plugin that Hermes loaded."""
+    from helpers import command_line
+    from hermes_backsearch.host.hermes import loaded_plugin
+
+    env(BACKSEARCH_MODEL_CUTOFF="2025-03")
+    return lambda *flags: command_line(loaded_plugin().cli, capsys, *RUN[1:], *flags)
+
+
+@pytest.mark.parametrize("where", ["archive", "model"])
+@pytest.mark.parametrize("status", [401, 402])
+def test_a_refused_key_or_an_empty_balance_stops_the_run(here, home, model, archive, where, status):
+    if where == "archive":
+        archive.intercept = lambda handler, body: not handler.reply(status, b"")
+    else:
+        model.policy = lambda request: status
+    code, output = here("--workers", "1")
+    assert (code, "Stopped: " in output, len(model.unscripted)) == (1, True, 1)
+    assert [(each["clean"], each["answer"]) for each in lines(home)] == [(False, None)]
+
+    archive.intercept, model.policy = lambda handler, body: False, forecaster
+    assert here()[0] == 0
+    assert [each["clean"] for each in lines(home)] == [False] + [True] * 4
+
+
+def test_max_billed_is_never_passed(here, home, archive):
+    write_questions(home, 12)
+    code, output = here("--max-billed", "5", "--workers", "6")
+    assert (code, archive.billed, "limit of 5 billed" in output) == (1, 5, True)
+    assert all(each["probability"] == 0.3 for each in lines(home) if each["clean"])
+
+
+def test_a_change_to_what_defines_the_study_is_refused_by_name(here, home, env, model):
+    assert here("--limit", "1")[0] == 0
+    model.unscripted.clear()
+    (home.workdir / "prompt.txt").write_text("Guess.")
+    for flags, change in [
+        (["--model", "other"], "model was 'scripted' and is 'other'"),
+        (["--prompt", "prompt.txt"], "prompt was"),
+        (["--closed-book"], "closed_book was False"),
+    ]:
+        code, output = here(*flags)
+        assert (code, change in output) == (1, True)
+    env(BACKSEARCH_CORPUS="cc_news")
+    assert "corpus was [] and is ['cc_news']" in here()[1]
+    env(BACKSEARCH_CORPUS=None)
+    questions = home.workdir / "q.csv"
+    questions.write_text(questions.read_text().replace("cut rate 3", "raise rate 3"))
+    assert "question q3 was" in here()[1]
+    assert model.unscripted == []
+
+
+@pytest.mark.parametrize(
+    ("as_of", "variables", "why"),
+    [
+        ("2025-06-01", {}, "before the news archive starts"),
+        (CUTOFF, {"BACKSEARCH_MODEL_CUTOFF": "2026-06"}, "trained until 2026-06-30"),
+        (CUTOFF, {"BACKSEARCH_AS_OF": "2026-01-01"}, "pins every conversation"),
+        (CUTOFF, {"OPENREWARD_API_KEY": None}, "OPENREWARD_API_KEY is not set"),
+        ("soon", {}, "row 5: the cutoff 'soon'"),
+    ],
+)
+def test_nothing_is_paid_for_or_made_that_is_sure_to_fail(here, home, env, model, as_of, variables, why):
+    write_questions(home, 4, as_of)
+    env(**variables)
+    code, output = here()
+    assert (code, why in output, model.unscripted) == (1, True, [])
+    assert not (home.workdir / "study").exists()
+
+
+def test_a_dry_run_prints_the_plan_and_stops(here, home, model):
+    code, output = here("--dry-run", "--rollouts", "3", "--limit", "2")
+    assert (code, "to run        6" in output, model.unscripted) == (0, True, [])
+    assert not (home.workdir / "study").exists()
+
+
+def test_a_closed_book_study_has_no_tools_and_needs_no_key(here, home, env, model):
+    env(OPENREWARD_API_KEY=None)
+    (home.workdir / "prompt.txt").write_text("Host: a\nUser home directory: b\nGuess. Probability: p")
+    assert here("--closed-book", "--prompt", "prompt.txt", "--model", "other")[0] == 0
+    assert {(request["model"], "tools" in request) for request in model.unscripted} == {("other", False)}
+    assert lines(home)[0]["messages"][0]["content"] == (
+        f"Host: a\nUser home directory: b\nGuess. Probability: p\n\n"
+        f"This conversation has a cutoff: treat {CUTOFF} "
+        "as today. Do not use anything that you may know of later events."
+    )
+
+
+def test_run_episode_gives_the_transcript_in_chat_form_in_every_api(loaded_hermes, model, api, monkeypatch):
+    from hermes_backsearch.host.hermes import loaded_plugin
+
+    reach = {
+        "provider": "custom",
+        "base_url": f"{model.url}/v1",
+        "api_key": "none",
+        "api_mode": api["api_mode"],
+    }
+    monkeypatch.setattr(loaded_plugin().host.agent, "runtime", lambda model: reach)
+    episode = run_episode("Will the Veldmark central bank cut its rate?", CUTOFF, model=api["model"])
+    assert (episode["reasons"], episode["probability"], episode["as_of"]) == ([], 0.3, CUTOFF)
+    roles = [message["role"] for message in episode["messages"]]
+    assert roles == ["system", "user", "assistant", "tool", "assistant", "tool", "assistant"]
+    assert json.loads(episode["messages"][4]["tool_calls"][0]["function"]["arguments"]) == {"url": REVISED}
+    assert [each["content"] for each in episode["messages"][3:6:2]] == [
+        *results_in(model.unscripted[-1]).values()
+    ]
+    assert "Hermes" not in json.dumps(model.unscripted)
+
+
+def test_a_model_that_never_answers_is_stopped_and_bad_arguments_raise(loaded_hermes, model, monkeypatch):
+    from hermes_backsearch.host.hermes import loaded_plugin
+
+    monkeypatch.setattr(loaded_plugin().study.episode, "MAX_MODEL_REQUESTS", 3)
+    model.policy = lambda request: ("backsearch", {"query": f"rate {len(history(request))}"})
+    assert run_episode("Q?", CUTOFF)["reasons"][0] == "the model gave no answer in 3 requests"
+    assert len(model.unscripted) == 3
+    with pytest.raises(ValueError, match="ambiguous"):
+        run_episode("Q?", "01/02/2026")
