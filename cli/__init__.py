@@ -2,14 +2,14 @@
 
 from argparse import ArgumentParser, Namespace
 
-from . import lookups, records, running, status
+from . import lookups, records, running, scoring, status
 
 HELP = "Search the web archive, check the setup, or run, audit and score a backtest"
 
 
 def setup(parser: ArgumentParser) -> None:
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for module in (status, lookups, records, running):
+    for module in (status, lookups, records, running, scoring):
         module.add_to(commands)
 
 

@@ -44,6 +44,6 @@ def readable(result: Result) -> str:
         lines += [f"also at {url}" for url in record.get("also_at", ())]
         if "unread" in record:
             lines.append(f"not read: {record['unread']}")
-        lines.append(record.get("text") or record["snippet"])
+        lines += [record[name] for name in ("snippet", "text") if record.get(name)]
         parts.append("\n".join(lines))
     return "\n\n".join(parts)

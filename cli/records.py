@@ -1,4 +1,4 @@
-"""`audit` and `export`: what the store has recorded."""
+"""`audit`, `show` and `export`: what the store has recorded."""
 
 import json
 import os
@@ -7,9 +7,11 @@ from argparse import Namespace
 from collections.abc import Iterable
 
 from ..host import settings
-from ..ledger.audit import Audit, audit_all, audit_session
+from ..ledger.audit import Audit, audit_all, audit_session, recorded_rows
 from ..ledger.database import StoreError
 from ..ledger.export import export
+from ..ledger.transcript import results_of
+from .lookups import readable
 from .output import Commands, counted, refuse, show, table
 
 
@@ -21,6 +23,10 @@ def add_to(commands: Commands) -> None:
     auditor.add_argument("--json", action="store_true", help="everything, ledger rows included")
     auditor.set_defaults(backsearch_run=_audit)
 
+    shower = commands.add_parser("show", help="print what a conversation asked and was shown")
+    shower.add_argument("session", nargs="?", metavar="SESSION", help="a session id (default: the latest)")
+    shower.set_defaults(backsearch_run=_show)
+
     exporter = commands.add_parser("export", help="back up or hand over the store, or part of it")
     exporter.add_argument("file", metavar="FILE", help="a new store, or one to add to")
     exporter.add_argument("sessions", nargs="*", metavar="SESSION", help="only these (default: everything)")
@@ -30,13 +36,13 @@ def add_to(commands: Commands) -> None:
 def _audit(options: Namespace) -> bool:
     path = settings.load().store_path
     if options.all:
-        return _show_all(audit_all(path), as_json=options.json)
+        return _list_audits(audit_all(path), as_json=options.json)
     result = audit_session(path, options.session)
     show(json.dumps(vars(result), indent=2) if options.json else _report(result))
     return result.clean
 
 
-def _show_all(audits: Iterable[Audit], *, as_json: bool) -> bool:
+def _list_audits(audits: Iterable[Audit], *, as_json: bool) -> bool:
     all_clean, separator = True, "["
     for each in audits:
         all_clean &= each.clean
@@ -51,6 +57,28 @@ def _show_all(audits: Iterable[Audit], *, as_json: bool) -> bool:
     if as_json:
         show("\n]")
     return all_clean
+
+
+def _show(options: Namespace) -> bool:
+    path = settings.load().store_path
+    try:
+        rows = recorded_rows(path, options.session)
+        results = iter(results_of(path, rows))
+    except StoreError as error:
+        return refuse(error)
+    show(f"Conversation {rows[0].conversation}")
+    for row in rows:
+        who = f" (subagent {row.session})" if row.parent_session else ""
+        if row.kind == "turn_start":
+            show(f"\n== A turn{who}, pinned at {row.pin}")
+        elif row.kind == "call":
+            show(f"\n> {row.tool} {json.dumps(row.arguments, ensure_ascii=False)}{who}")
+            show(textwrap.indent(readable(next(results)), "  "))
+        elif row.kind == "tool":
+            show(f"\n> {row.tool}{who}: {'allowed' if row.allowed else 'blocked'}")
+        elif row.kind == "spoiled":
+            show(f"\nSPOILED: {row.reason}")
+    return True
 
 
 def _export(options: Namespace) -> bool:

@@ -88,7 +88,7 @@ def _plan(plan: Plan, remaining: int) -> str:
         if len(cutoffs) > 1
         else "".join(map(str, cutoffs))
     )
-    part = f", shard {shard.number} of {shard.count}" if shard.count > 1 else ""
+    part = f", shard {shard.number} of {shard.of}" if shard.of > 1 else ""
     evidence = f"replayed from {plan.original.path}" if plan.original else study.service
     rows = {
         "study": f"{plan.folder.path}{part}",

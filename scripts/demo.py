@@ -1,8 +1,10 @@
 """Real Hermes, with a scripted model, searching and reading through the plugin. Run scripts/demo."""
 
 import argparse
+import csv
 import json
 import os
+import shutil
 import sys
 import tempfile
 import textwrap
@@ -10,10 +12,11 @@ from pathlib import Path
 
 from dotenv import dotenv_values
 
-from standin.archive import Archive
+from standin.archive import KEY, Archive
 from standin.articles import CUTOFF
 from standin.hermes import LOOPBACK_ONLY, Home, plugin_repository
 from standin.model import Model
+from standin.questions import demo_articles, demo_forecaster, demo_rows
 
 
 def main():
@@ -24,6 +27,7 @@ def main():
 
     with tempfile.TemporaryDirectory() as folder, Model() as model, Archive() as archive:
         home = Home(Path(folder, "home"), model.url, None if live else archive.url)
+        home.variables["BACKSEARCH_MODEL_CUTOFF"] = "2025-03"
         if live:
             home.variables = {**home.variables, **dict.fromkeys(LOOPBACK_ONLY), **users_variables()}
             print(
@@ -51,15 +55,31 @@ def main():
         steps.append(("terminal", {"command": "date"}))
         recorded = chat(home, model, steps, BACKSEARCH_AS_OF=CUTOFF)
 
-        heading("BACKSEARCH_CACHE=replay: the same again, with no key" + ("" if live else " and no archive"))
-        archive.stop()
+        heading("BACKSEARCH_CACHE=replay: the same again, with no key")
         replay = {"BACKSEARCH_AS_OF": CUTOFF, "BACKSEARCH_CACHE": "replay", "OPENREWARD_API_KEY": None}
         if chat(home, model, steps, quiet=True, **replay) != recorded:
             sys.exit("The replay differs from the recorded run.")
         print(f"All {len(recorded)} results are byte-identical to the recorded run's.")
 
         heading("hermes backsearch audit")
-        print(checked(home.hermes("backsearch", "audit")))
+        print(checked(home.hermes("backsearch", "audit")), end="")
+        study(home, model, archive)
+
+
+def study(home, model, archive):
+    """Always on the stand-in archive, since the questions are invented."""
+    home.variables |= {**LOOPBACK_ONLY, "OPENREWARD_SEARCH_URL": archive.url, "OPENREWARD_API_KEY": KEY}
+    archive.articles, model.policy = archive.articles + demo_articles(), demo_forecaster
+    model.scripts.clear()
+    rows = demo_rows()
+    with (home.workdir / "questions.csv").open("w", newline="") as file:
+        csv.writer(file).writerows([rows[0], *(row.values() for row in rows)])
+    for command in ("run questions.csv --out veldmark", "score veldmark", "report veldmark"):
+        heading(f"hermes backsearch {command}")
+        print(checked(home.hermes("backsearch", *command.split())), end="")
+    kept = Path(tempfile.mkdtemp(prefix="backsearch-demo-"), "veldmark")
+    shutil.copytree(home.workdir / "veldmark", kept)
+    print(f"\nThe questions are invented, and the model is scripted. Open {(kept / 'report.html').as_uri()}")
 
 
 def users_variables():

@@ -77,11 +77,11 @@ class Entry(NamedTuple):
 
 class Shard(NamedTuple):
     number: int = 0
-    count: int = 1
+    of: int = 1
 
     @property
     def suffix(self) -> str:
-        return f"-{self.number}-of-{self.count}" if self.count > 1 else ""
+        return f"-{self.number}-of-{self.of}" if self.of > 1 else ""
 
 
 class Folder:
@@ -150,7 +150,7 @@ class Folder:
         try:
             # Shards of another count overlap with ours.
             for other in self.path.glob("results*.jsonl-lock"):
-                if not other.name.endswith(f"-of-{shard.count}.jsonl-lock"):
+                if not other.name.endswith(f"-of-{shard.of}.jsonl-lock"):
                     with locked(str(other), 0):
                         pass
             held.enter_context(locked(str(self.path / f"results{shard.suffix}.jsonl-lock"), 0))
@@ -181,7 +181,13 @@ def _entries_in(path: Path) -> Iterator[Entry]:
         for number, line in enumerate(file, 1):
             try:
                 if line.strip():
-                    short = {"messages": [], "reasoning": "", "answer": None, "columns": {}, "question": ""}
+                    short: dict[str, Any] = {
+                        "messages": [],
+                        "reasoning": "",
+                        "answer": None,
+                        "columns": {},
+                        "question": "",
+                    }
                     yield Entry(Result.model_validate(json.loads(line) | short), path, offset)
             except (ValueError, TypeError, ValidationError):
                 if line.endswith(b"\n"):  # otherwise it was torn by a kill, or is being written

@@ -107,7 +107,7 @@ def make_plan(request: Request) -> Plan:
     )
     sessions = {key: entry.result.session_id for key, entry in original.entries().items()} if original else {}
     keys = [(question, n) for question in questions[: request.limit] for n in range(definition.rollouts)]
-    for question, rollout in keys[request.shard.number :: request.shard.count]:
+    for question, rollout in keys[request.shard.number :: request.shard.of]:
         task = Task(question, rollout, sessions.get((question.id, rollout)))
         if why := _sure_to_be_spoiled(plan, task):
             plan.skipped[why] += 1

@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from typing import Any
 
 from ..host import settings
 from ..ledger import store
@@ -94,7 +95,7 @@ def _work(
             plan.setup._replace(profile=profile, purse=purse), question.message, question.as_of
         )
         totals.stopped = totals.stopped or halted
-        fields = dict(answer) | {"question": question.question, "columns": question.columns}
+        fields: dict[str, Any] = dict(answer) | {"question": question.question, "columns": question.columns}
         ended.put(Result(id=question.id, rollout=task.rollout, finished=store.now(), **fields))
 
 

@@ -1,4 +1,5 @@
 import importlib.util
+import json
 import os
 import sys
 from pathlib import Path
@@ -190,3 +191,15 @@ def agent(add_tool, model):
     yield make
     for each in made:
         each.close()
+
+
+@pytest.fixture
+def study(tmp_path):
+    """Writes a study from rows of a questions file and a function that gives each episode's fields."""
+    from standin.studies import write_study
+
+    def make(rows, episode, name="study", **options):
+        (tmp_path / f"{name}.json").write_text(json.dumps(rows))
+        return write_study(tmp_path / name, tmp_path / f"{name}.json", episode, **options)
+
+    return make

@@ -2,9 +2,10 @@ import json
 
 import pytest
 
-from helpers import CUTOFF, URL, hit, page, search, sent, turn
+from helpers import CUTOFF, URL, fetch, hit, is_blocked, page, search, sent, turn
 from hermes_backsearch import tools
 from standin.archive import KEY
+from standin.articles import LONG
 
 
 def test_status_gives_each_setting_with_its_source_and_changes_nothing(run, service, env, tmp_path):
@@ -105,3 +106,22 @@ def test_audit_gives_the_verdict_first_and_as_its_exit_status(run, archive, env)
     assert (code, [line.split()[0] for line in output.splitlines()]) == (1, ["SPOILED", "CLEAN", "SPOILED"])
     report = json.loads(run("audit", "good", "--json")[1])
     assert [row["kind"] for row in report["rows"]] == ["turn_start", "call", "turn_end"]
+
+
+@pytest.mark.parametrize("as_of", [CUTOFF, None], ids=["pinned", "chat"])
+def test_show_prints_what_was_asked_and_shown_in_order(run, archive, env, as_of):
+    assert run("show")[0] == 1
+    env(BACKSEARCH_AS_OF=as_of)
+    with turn():
+        search(k=1)
+        is_blocked("terminal")
+        passages = fetch(url=LONG, offset=40_000)["text"]
+        fetch()
+    code, output = run("show")
+    expected = [
+        '> backsearch {"query": "Veldmark rate"',
+        "expect it to hold",
+        *["terminal: blocked"] * bool(as_of),
+    ]
+    places = [output.index(each) for each in (*expected, passages[-60:].strip(), "no_capture")]
+    assert (code, places) == (0, sorted(places))

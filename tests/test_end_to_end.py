@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -170,17 +171,31 @@ def test_the_example_answers_each_question_under_its_own_pin(home, model, site, 
 
 
 @hermes
-def test_the_demo_runs_to_a_clean_audit():
+def test_the_demo_runs_to_a_clean_audit_and_a_report(tmp_path):
     command = [sys.executable, ROOT / "scripts/demo.py"]
     output = ok(
         subprocess.run(
             command,
-            env={**os.environ, "PYTHONPATH": ROOT / "tests", "HERMES_VENV": HERMES.parents[1]},
+            env={
+                **os.environ,
+                "PYTHONPATH": ROOT / "tests",
+                "HERMES_VENV": HERMES.parents[1],
+                "TMPDIR": tmp_path,
+            },
             capture_output=True,
             text=True,
         )
     )
-    for words in ("stand-ins", "as_of was set to", "terminal is blocked", "byte-identical", "CLEAN"):
+    for words in (
+        "stand-ins",
+        "as_of was set to",
+        "terminal is blocked",
+        "byte-identical",
+        "CLEAN",
+        "clean 12",
+        "Brier score",
+        "report.html",
+    ):
         assert words in output
 
 
@@ -225,3 +240,10 @@ def test_a_pin_that_hermes_config_set_put_elsewhere_still_seals(home, model):
     script = model.script("Question", ("terminal", {"command": "date"}))
     ok(home.hermes("-z", "Question"))
     assert "terminal is blocked" in script.results[0]
+
+
+def test_a_pip_install_has_every_file_of_the_package(site):
+    tracked = [path for marker in ROOT.glob("*/__init__.py") for path in marker.parent.rglob("*")]
+    wanted = {path.relative_to(ROOT) for path in tracked if path.suffix in (".py", ".html", ".css")}
+    assert Path("study/templates/report.css") in wanted
+    assert [path for path in wanted if not (site / "hermes_backsearch" / path).exists()] == []

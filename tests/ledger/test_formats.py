@@ -67,3 +67,11 @@ def test_recordings_still_answer_calls_whose_requests_have_changed(restore, serv
 def test_only_an_old_recording_is_found_by_the_old_key(archive):
     assert [len(search(**more)["hits"]) for more in ({"k": 5}, {"max_results": 2})] == [4, 2]
     assert archive.billed == 2
+
+
+def test_show_finds_the_texts_of_format_1_by_their_digests(restore, run):
+    restore("format-1.sql")
+    output = run("show", "recorded")[1]
+    assert [each in output for each in ("Snippet a", "The page.", "no_capture", "not kept")] == [True] * 3 + [
+        False
+    ]

@@ -1,0 +1,49 @@
+"""Writes a study's folder without running a model, for tests and benchmarks of what reads one."""
+
+import json
+
+from hermes_backsearch.study.folder import Definition, Folder, Result, Shard, append
+from hermes_backsearch.study.questions import read_questions
+
+from .articles import CUTOFF
+
+
+def exchange(tool, arguments, result):
+    call = {"id": "1", "type": "function", "function": {"name": tool, "arguments": json.dumps(arguments)}}
+    shown = json.dumps({"success": True, **result})
+    return [
+        {"role": "assistant", "content": None, "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "1", "content": shown},
+    ]
+
+
+def write_study(path, questions_file, episode, shards=1, **defining):
+    """`episode(question, rollout)` gives a probability, a result's fields, or ... if it has not run."""
+    questions = read_questions(questions_file, CUTOFF).questions
+    usual = {"model": "scripted", "provider": "custom", "prompt": "P", "closed_book": False, "rollouts": 1}
+    definition = Definition(
+        **usual | defining, service="https://archive.example", settings={}, questions=questions
+    )
+    keys = [(question, rollout) for question in questions for rollout in range(definition.rollouts)]
+    for number in range(shards):
+        with Folder(path).writing(definition, Shard(number, shards)) as file:
+            for question, rollout in keys[number::shards]:
+                if (given := episode(question, rollout)) is not ...:
+                    append(
+                        file,
+                        _result(
+                            question, rollout, given if isinstance(given, dict) else {"probability": given}
+                        ),
+                    )
+    return path
+
+
+def _result(question, rollout, fields):
+    return Result(
+        **{"id": question.id, "rollout": rollout, "as_of": question.as_of, "question": question.question}
+        | {"answer": "An invented answer.", "probability": 0.5, "reasoning": "", "messages": []}
+        | {"clean": not fields.get("reasons"), "reasons": [], "warnings": [], "model": "scripted"}
+        | {"input_tokens": 1000, "output_tokens": 100, "billed_searches": 1, "billed_fetches": 2}
+        | {"session_id": "episode-1", "columns": question.columns, "finished": "2026-06-01T00:00:00"}
+        | fields
+    )
