@@ -63,8 +63,8 @@ class Rig:
         self._dispatch = import_module("model_tools").handle_function_call
         self.search()
 
-    def plugin(self, module):
-        return import_module(f"hermes_plugins.backsearch.{module}")
+    def plugin(self, module=""):
+        return import_module(f"hermes_plugins.backsearch.{module}".rstrip("."))
 
     def call(self, tool, args, session="bench"):
         """A tool call through Hermes's dispatcher, hooks included."""

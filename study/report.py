@@ -108,10 +108,10 @@ def _bars(found: Score) -> list[list[Bar]]:
             ]
         )
     if crowd := found.crowd:
-        model = Bar(f"Where there is a crowd ({crowd.questions:,})", crowd.model_brier, None, True)
+        model = Bar(f"{found.model}, on {crowd.questions:,} with a crowd", crowd.model_brier, None, True)
         groups.append([model, Bar("The crowd", crowd.brier, crowd.interval, False)])
     if (pair := found.comparison) and pair.brier is not None and pair.other_brier is not None:
-        model = Bar(f"On shared questions ({pair.questions:,})", pair.brier, None, True)
+        model = Bar(f"{found.model}, on {pair.questions:,} in common", pair.brier, None, True)
         groups.append([model, Bar(pair.other, pair.other_brier, None, False)])
     return groups
 

@@ -103,9 +103,13 @@ class Home:
     def hermes(self, *args, **variables):
         return self._run([HERMES, *args], variables)
 
-    def start(self, *args, **variables):
+    def start(self, *args, quiet=False, **variables):
         """`hermes`, left running."""
-        streams = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.DEVNULL}
+        streams = {
+            "stdin": subprocess.DEVNULL,
+            "stdout": subprocess.DEVNULL if quiet else subprocess.PIPE,
+            "stderr": subprocess.DEVNULL,
+        }
         environment = self.environment(**variables)
         return subprocess.Popen([HERMES, *args], cwd=self.workdir, env=environment, text=True, **streams)
 
