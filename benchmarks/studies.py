@@ -13,6 +13,7 @@ from standin.model import Model, forecaster, results_in
 from standin.simulation import coverage
 from standin.studies import exchange, write_study
 
+WORDS = ("the", "harbour", "rate", "grain", "bank", "said", "would", "rise", "invented")
 MODEL_SECONDS, ARCHIVE_SECONDS = 2.0, 0.3
 
 
@@ -63,9 +64,7 @@ def report(home):
     chance = random.Random(0)
 
     def words(count):
-        return " ".join(
-            chance.choices("the harbour rate grain bank said would rise invented".split(), k=count)
-        )  # noqa: SIM905
+        return " ".join(chance.choices(WORDS, k=count))
 
     def record():
         day = f"2025-12-{chance.randrange(1, 32):02}"
