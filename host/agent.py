@@ -1,12 +1,15 @@
 """Runs one conversation on a Hermes agent that has our toolset or none, and does nothing on the side."""
 
 import re
-from collections.abc import Callable
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any, NamedTuple
 
 from ..base.text import clip, redact
 
+_RUNTIME_SECONDS = 60
 _RUNTIME = ("provider", "base_url", "api_key", "api_mode", "credential_pool")
 _ACCOUNT_REASONS = ("auth", "auth_permanent", "billing")
 # Hermes 0.19.0 gives only the provider's words.
@@ -40,11 +43,25 @@ def runtime(model: str) -> dict[str, Any]:
     return {name: found.get(name) for name in _RUNTIME}
 
 
-def converse(
-    session_id: str, model: str, message: str, *, has_tools: bool, should_stop: Callable[[int], bool]
-) -> Outcome:
-    """`should_stop` is asked before each request to the model, with that request's number."""
-    reach = runtime(model)
+class Model:
+    """A model and the way to it. That is slow to find, but may hold a token that expires."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._runtime, self._found_at = runtime(name), time.monotonic()
+
+    def reach(self) -> dict[str, Any]:
+        if time.monotonic() - self._found_at > _RUNTIME_SECONDS:
+            self._runtime, self._found_at = runtime(self.name), time.monotonic()
+        return self._runtime
+
+
+@contextmanager
+def prepared(
+    session_id: str, model: Model, *, has_tools: bool, should_stop: Callable[[int], bool]
+) -> Iterator[Callable[[str], Outcome]]:
+    """A function that asks a new agent. `should_stop` gets the number of each request beforehand."""
+    reach = model.reach()
 
     def before_request(number: int, *_: object) -> None:
         if should_stop(number):
@@ -52,7 +69,7 @@ def converse(
 
     agent = import_module("run_agent").AIAgent(
         **reach,
-        model=model,
+        model=model.name,
         session_id=session_id,
         enabled_toolsets=["backsearch"] if has_tools else [],
         # At its own limit, Hermes would send one more request, past the seal.
@@ -64,10 +81,13 @@ def converse(
     )
     agent.compression_enabled, agent.suppress_status_output, agent.tool_delay = False, True, 0
     try:
-        result = agent.run_conversation(message)
+        yield lambda message: _outcome(agent, agent.run_conversation(message), str(reach["api_key"] or ""))
     finally:
         agent.close()
-    error = clip(redact(str(result.get("error") or ""), str(reach["api_key"] or "")), 300)
+
+
+def _outcome(agent: Any, result: dict[str, Any], key: str) -> Outcome:
+    error = clip(redact(str(result.get("error") or ""), key), 300)
     is_refused = result.get("failure_reason") in _ACCOUNT_REASONS or _ACCOUNT_WORDS.search(error)
     has_answer = result.get("completed") and not result.get("interrupted")
     thoughts = (each.get("reasoning") for each in result.get("messages") or ())

@@ -126,10 +126,11 @@ def _lock(path: str) -> AbstractContextManager[None]:
 
 
 def _connect(path: str, mode: str) -> sqlite3.Connection:
-    def attempt(locking: str) -> sqlite3.Connection:
+    def attempt(*, alone: bool) -> sqlite3.Connection:
         db = sqlite3.connect(f"{uri(path)}?{mode}", uri=True, timeout=BUSY_SECONDS, isolation_level=None)
         try:
-            db.execute(f"PRAGMA locking_mode = {locking}")
+            if alone:
+                db.execute("PRAGMA locking_mode = EXCLUSIVE")
             _version(db)
         except BaseException:
             db.close()
@@ -137,12 +138,12 @@ def _connect(path: str, mode: str) -> sqlite3.Connection:
         return db
 
     try:
-        return attempt("NORMAL")
+        return attempt(alone=False)
     except sqlite3.OperationalError as error:
         if error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY:
             raise
         # A log needs shared memory, which some file systems lack, unless the connection is the only one.
-        return attempt("EXCLUSIVE")
+        return attempt(alone=True)
 
 
 def _version(db: sqlite3.Connection) -> int:

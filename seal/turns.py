@@ -43,7 +43,7 @@ def start(recorder: Recorder, turn_id: str, said: object, history: list[Any], *,
     unfinished, session.turn = session.turn, None
     rows: list[Row] = []
     with suppress(ToolError):
-        if recorder.pin or not session.conversation.recalled:
+        if not session.episode and (recorder.pin or not session.conversation.recalled):
             rows = recorder.earlier_rows()
     # A rerun under an id that was used before counts afresh. Within a process, only a free one does.
     is_fresh = not (has_history or session.parent) and (

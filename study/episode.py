@@ -1,6 +1,9 @@
 """One question, asked once under its pin, and audited."""
 
 import uuid
+from collections.abc import Callable
+from concurrent.futures import CancelledError
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from datetime import date
 from typing import Any, NamedTuple
@@ -54,10 +57,12 @@ class Answer(BaseModel):
 
 class Setup(NamedTuple):
     profile: Profile
-    model: str
+    model: agent.Model
     prompt: str
     closed_book: bool
     purse: Purse | None = None
+    slot: Callable[[sessions.Episode], AbstractContextManager[object]] = nullcontext
+    """Held for the conversation alone, and not while its agent is made or closed."""
 
 
 def run_episode(
@@ -75,9 +80,9 @@ def run_episode(
     return play(setup, question, min(day, setup.profile.settings.as_of or day))[0].model_dump(mode="json")
 
 
-def chosen_model(name: str | None) -> str:
+def chosen_model(name: str | None) -> agent.Model:
     if model := name or hermes.configured_model()[0]:
-        return model
+        return agent.Model(model)
     raise RuntimeError("Hermes has no model in its config. Choose one with `hermes model`.")
 
 
@@ -97,16 +102,23 @@ def play(setup: Setup, question: str, as_of: date) -> tuple[Answer, str]:
 
     with sessions.playing(session_id, as_of, episode):
         try:
-            outcome = agent.converse(
-                session_id, setup.model, question, has_tools=not setup.closed_book, should_stop=should_stop
+            prepared = agent.prepared(
+                session_id, setup.model, has_tools=not setup.closed_book, should_stop=should_stop
             )
+            with prepared as ask, setup.slot(episode):
+                outcome = ask(question)
+                if outcome.is_account_refused:
+                    episode.halted = (
+                        f"The model's provider refused the key or has no balance: {outcome.error}"
+                    )
+        except CancelledError:
+            raise
         except Exception as error:  # one failure must not lose the other answers
-            is_lasting = isinstance(error, agent.UnreachableError)
-            outcome = agent.Outcome(None, "", 0, 0, f"{type(error).__name__}: {error}", is_lasting)
+            outcome = agent.Outcome(None, "", 0, 0, f"{type(error).__name__}: {error}", False)
+            if isinstance(error, agent.UnreachableError):
+                episode.halted = str(error)
         audit = audit_session(setup.profile.store_path, session_id)
 
-    if outcome.is_account_refused:
-        episode.halted = f"The model's provider refused the key or has no balance: {outcome.error}"
     if episode.halted or (outcome.error and outcome.answer is None):
         faults.append(episode.halted or f"Hermes failed: {outcome.error}")
     turn, said = episode.turn, outcome.answer and encodable(outcome.answer)
@@ -121,7 +133,7 @@ def play(setup: Setup, question: str, as_of: date) -> tuple[Answer, str]:
         clean=audit.clean and not faults,
         reasons=[*dict.fromkeys(faults), *audit.reasons],
         warnings=audit.warnings,
-        model=setup.model,
+        model=setup.model.name,
         session_id=session_id,
         input_tokens=outcome.input_tokens,
         output_tokens=outcome.output_tokens,

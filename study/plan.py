@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..base.dates import NEWS_ARCHIVE_START
-from ..host import agent, models, settings
+from ..host import models, settings
 from ..host.settings import Profile, Settings
 from .episode import INSTRUCTIONS, Setup, chosen_model
 from .folder import Definition, Folder, Key, Shard
@@ -67,19 +67,18 @@ def make_plan(request: Request) -> Plan:
         raise StudyError("A replay leaves its original untouched. Give it a new --out.")
     questions, notes = _questions(request, recorded)
     model = chosen_model(request.model)
-    provider = agent.runtime(model)["provider"]
     closed_book = request.closed_book or bool(recorded and recorded.closed_book)
     prompt = _prompt(request, recorded, notes)
     profile = settings.load()
     if recorded:
-        profile = _as_recorded(profile, recorded, model, folder.store(request.shard))
+        profile = _as_recorded(profile, recorded, model.name, folder.store(request.shard))
     if fault := profile.fault(needs_key=not closed_book):
         raise StudyError(fault)
     _check_settings(profile.settings, questions, notes)
 
     definition = Definition(
-        model=model,
-        provider=provider,
+        model=model.name,
+        provider=model.reach()["provider"],
         prompt=prompt,
         closed_book=closed_book,
         service=profile.base_url,
@@ -172,7 +171,7 @@ def _sure_to_be_spoiled(plan: Plan, task: Task) -> str | None:
     profile, as_of = plan.setup.profile, task.question.as_of
     if plan.original and not task.replay_of:
         return "the replayed study has no such episode"
-    cutoff = models.training_cutoff(profile, plan.setup.model, plan.definition.provider, as_of)
+    cutoff = models.training_cutoff(profile, plan.definition.model, plan.definition.provider, as_of)
     if (
         cutoff is None
         and (note := "The model's training cutoff is unknown: set model_cutoff.") not in plan.notes

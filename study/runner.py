@@ -3,9 +3,11 @@
 import queue
 import threading
 from collections import deque
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 from ..host import settings
@@ -13,7 +15,8 @@ from ..ledger import store
 from ..ledger.budget import Purse
 from ..ledger.database import StoreError, reading, writing
 from ..ledger.export import export
-from .episode import play
+from ..ledger.sessions import Episode
+from .episode import Setup, play
 from .folder import Result, append
 from .plan import Plan, Task
 from .tables import StudyError
@@ -53,10 +56,12 @@ def run(
         waiting = deque(plan.remaining())
         _prepare_store(plan, waiting)
         purse = None if max_billed is None else Purse(max_billed)
+        setup = plan.setup._replace(purse=purse, slot=partial(_slot, threading.Semaphore(workers), totals))
         ended: queue.SimpleQueue[Result] = queue.SimpleQueue()
+        # The spare threads get the next agents ready while the others wait for the model.
         threads = [
-            threading.Thread(target=_work, args=(plan, purse, waiting, ended, totals), daemon=True)
-            for _ in range(min(workers, len(waiting)))
+            threading.Thread(target=_work, args=(setup, waiting, ended, totals), daemon=True)
+            for _ in range(min(2 * workers, len(waiting)))
         ]
         for thread in threads:
             thread.start()
@@ -77,26 +82,34 @@ def run(
     return totals
 
 
-def _work(
-    plan: Plan, purse: Purse | None, waiting: deque[Task], ended: queue.SimpleQueue[Result], totals: Totals
-) -> None:
+@contextmanager
+def _slot(free: threading.Semaphore, totals: Totals, episode: Episode) -> Iterator[None]:
+    """Lets so many conversations run at once, and none begin once the run has stopped."""
+    with free:
+        if episode.purse and episode.purse.is_spent:
+            totals.stopped = episode.purse.refusal
+        if totals.stopped:
+            raise CancelledError
+        yield
+        totals.stopped = totals.stopped or episode.halted
+
+
+def _work(setup: Setup, waiting: deque[Task], ended: queue.SimpleQueue[Result], totals: Totals) -> None:
     while not totals.stopped:
         try:
-            task = waiting.popleft()
+            question, rollout, replay_of = waiting.popleft()
         except IndexError:
             return
-        if purse and purse.is_spent:
-            totals.stopped = purse.refusal
-            return
-        profile = plan.setup.profile
-        profile = replace(profile, settings=profile.settings.model_copy(update={"replay_of": task.replay_of}))
-        question = task.question
-        answer, halted = play(
-            plan.setup._replace(profile=profile, purse=purse), question.message, question.as_of
+        own = replace(
+            setup.profile, settings=setup.profile.settings.model_copy(update={"replay_of": replay_of})
         )
+        try:
+            answer, halted = play(setup._replace(profile=own), question.message, question.as_of)
+        except CancelledError:
+            return
         totals.stopped = totals.stopped or halted
         fields: dict[str, Any] = dict(answer) | {"question": question.question, "columns": question.columns}
-        ended.put(Result(id=question.id, rollout=task.rollout, finished=store.now(), **fields))
+        ended.put(Result(id=question.id, rollout=rollout, finished=store.now(), **fields))
 
 
 def _drained(ended: queue.SimpleQueue[Result], wait: float) -> list[Result]:
