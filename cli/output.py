@@ -21,7 +21,8 @@ def safe(text: str) -> str:
 
 
 def show(text: str, end: str = "\n") -> None:
-    print(safe(text), end=end)
+    encoding = sys.stdout.encoding or "utf-8"  # a pipe on Windows has a code page
+    print(safe(text).encode(encoding, "backslashreplace").decode(encoding), end=end)
 
 
 def refuse(error: object) -> bool:

@@ -6,8 +6,7 @@ from ..base.dates import readings, utc_day
 from .questions import ID, OUTCOME, Question, identifier
 from .tables import Record, StudyError, read_table, refuse
 
-_YES = {"1", "1.0", "1,0", "yes", "y", "true"}
-_NO = {"0", "0.0", "0,0", "no", "n", "false"}
+_WORDS = {"yes": 1, "y": 1, "true": 1, "no": 0, "n": 0, "false": 0}
 _OPEN = {
     "none",
     "-",
@@ -90,10 +89,17 @@ def _joined(record: Record, by_name: dict[str, list[Question]]) -> list[Question
 
 def _outcome(record: Record) -> int | None:
     value = record.get(*OUTCOME)
-    word = str(value).strip().lower()
     # ForecastBench gives an open market's price in the same column.
-    if value is None or word in _OPEN or str(record.get("resolved")).strip().lower() in _NO:
+    if value is None or str(value).strip().lower() in _OPEN or _yes_or_no(record.get("resolved")) == 0:
         return None
-    if word not in _YES | _NO:
+    if (outcome := _yes_or_no(value)) is None:
         raise ValueError(f"the outcome {str(value)[:40]!r} is neither yes nor no")
-    return int(word in _YES)
+    return outcome
+
+
+def _yes_or_no(value: object) -> int | None:
+    word = str(value).strip().lower()
+    try:
+        return {0.0: 0, 1.0: 1}.get(float(word.replace(",", ".")))
+    except ValueError:
+        return _WORDS.get(word)

@@ -100,7 +100,8 @@ def read_text(path: Path) -> tuple[str, list[str]]:
 def read_table(path: Path, known: Collection[str]) -> Table:
     """`known` are the headings by which a CSV's header is told from a title above it."""
     text, notes = read_text(path)
-    is_json = text.lstrip()[:1] in ("{", "[") and path.suffix.lower() not in (".csv", ".tsv")
+    by_name = {".csv": False, ".tsv": False, ".json": True, ".jsonl": True}
+    is_json = text.strip() and by_name.get(path.suffix.lower(), text.lstrip()[0] in "{[")
     records, faults = _from_json(text) if is_json else _from_csv(text, set(map(squashed, known)))
     for record in records:
         headings = [squashed(heading) for heading in record.cells]
@@ -131,7 +132,9 @@ def _from_json(text: str) -> tuple[list[Record], list[str]]:
             shared = {name: whole[name] for name in ("forecast_due_date",) if name in whole}
             lists = (whole.get(name) for name in ("questions", "resolutions"))
             whole = next((each for each in lists if isinstance(each, list)), [whole])
-        items = [(f"row {number}", item) for number, item in enumerate(whole, 1)]
+        items = [
+            (f"row {n}", item) for n, item in enumerate(whole if isinstance(whole, list) else [whole], 1)
+        ]
     faults += [f"{place}: is not a JSON object" for place, item in items if not isinstance(item, dict)]
     return [Record(place, shared | item) for place, item in items if isinstance(item, dict)], faults
 

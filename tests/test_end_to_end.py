@@ -3,8 +3,10 @@
 import json
 import os
 import shutil
+import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import pytest
@@ -247,3 +249,15 @@ def test_a_pip_install_has_every_file_of_the_package(site):
     wanted = {path.relative_to(ROOT) for path in tracked if path.suffix in (".py", ".html", ".css")}
     assert Path("study/templates/report.css") in wanted
     assert [path for path in wanted if not (site / "hermes_backsearch" / path).exists()] == []
+
+
+@hermes
+def test_ctrl_c_in_a_chat_leaves_no_clean_answer(home, model):
+    home.install(as_of=CUTOFF)
+    asked = threading.Event()
+    model.script("Question", STEPS[0], lambda results: asked.set() or (model.stopped.wait() and "Too late."))
+    with home.start("chat", "-Q", "-q", "Question", quiet=True) as chat:
+        assert asked.wait(200)
+        chat.send_signal(signal.SIGINT)
+    audit = home.hermes("backsearch", "audit")
+    assert (audit.returncode, "- a turn" in audit.stdout) == (1, True)

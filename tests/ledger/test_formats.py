@@ -25,7 +25,7 @@ def restore(env, tmp_path):
 
 
 @pytest.mark.parametrize("through", ["itself", "a whole export", "the conversation's export"])
-@pytest.mark.parametrize("dump", ["format-1.sql"])
+@pytest.mark.parametrize("dump", ["format-1.sql", "format-2.sql"])
 def test_a_released_store_opens_whole(restore, env, run, tmp_path, dump, through):
     path = restore(dump)
     before, old = path.read_bytes(), audit("recorded")

@@ -85,6 +85,7 @@ def test_forecastbench_is_the_mean_of_markets_and_datasets(study, scored, tmp_pa
     ("table", "code", "words"),
     [
         ("Results\nID;Resolution\n0.0;YES\n1;false\n9;maybe", 0, "0.29000"),
+        ("id,outcome\n0,1E+00\n1,0.00", 0, "0.29000"),
         ("id,outcome\n0,maybe", 1, "row 2: the outcome 'maybe' is neither"),
         ("id,outcome\n0,1\n0,0", 1, "row 3: gives 0 another outcome than row 2"),
         ("id,outcome\n7,1", 1, "none of its rows"),
