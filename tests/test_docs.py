@@ -3,13 +3,17 @@ from typing import get_args
 
 from hermes_backsearch.base.errors import Code
 from hermes_backsearch.host.settings import Settings
+from hermes_backsearch.ledger.audit import Audit
 from hermes_backsearch.schemas import FetchArguments, SearchArguments
+from hermes_backsearch.study.folder import Result
+from hermes_backsearch.study.score import Score
 from standin import ROOT
 
 
 def test_every_closed_leak_channel_names_tests_that_exist():
     source = "".join(path.read_text("utf-8") for path in (ROOT / "tests").rglob("test_*.py"))
-    rows = re.findall(r"\| closed \|(.*)", (ROOT / "docs/backtesting.md").read_text("utf-8"))
+    table = (ROOT / "docs/backtesting.md").read_text("utf-8").partition("### What is closed")[2]
+    rows = re.findall(r"^\|.*", table, re.MULTILINE)[2:]
     named = [re.findall(r"`(test_\w+)`", row) for row in rows]
     assert named
     assert all(named)
@@ -20,3 +24,21 @@ def test_the_reference_has_every_argument_code_and_setting():
     reference = (ROOT / "docs/reference.md").read_text("utf-8")
     names = [*get_args(Code), *Settings.model_fields, *SearchArguments.model_fields]
     assert [name for name in (*names, *FetchArguments.model_fields) if f"`{name}`" not in reference] == []
+
+
+def test_the_docs_have_every_key_that_a_program_reads():
+    docs = "".join(path.read_text("utf-8") for path in (ROOT / "docs").glob("*.md"))
+    names = [*Audit.__dataclass_fields__, *Result.model_fields, *Score.model_fields]
+    assert [name for name in names if f"`{name}`" not in docs] == []
+
+
+def test_every_link_between_the_pages_leads_somewhere():
+    for page in (ROOT / "README.md", *(ROOT / "docs").glob("*.md")):
+        for file, heading in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+            target = page.parent / file if file else page
+            assert target.exists(), f"{page.name}: {file}"
+            if heading:
+                titles = re.findall(r"^#+ (.*)", target.read_text("utf-8"), re.MULTILINE)
+                assert heading in [
+                    re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in titles
+                ]

@@ -11,14 +11,14 @@ permissions:
 jobs:
   with-hermes:
     runs-on: ubuntu-latest
-    timeout-minutes: 15
+    timeout-minutes: 30
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
       - run: scripts/check
-      - run: scripts/test
+      - run: scripts/test -n 2
 
   # Hermes 0.19.0 does not install on 3.14, which later releases run on.
   without-hermes:
