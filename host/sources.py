@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterator, Mapping
 from difflib import get_close_matches
 from typing import Any, NamedTuple
 
-from ..base.dates import looks_like_a_day
+from ..base.dates import looks_like_a_day, readings
 from ..base.text import clip, is_blank
 from .hermes import Variable
 
@@ -54,7 +54,9 @@ def find(config: Mapping[str, Any], variables: Mapping[str, Variable], names: Co
                 settings[path[-1]] = Given(value, "config.yaml")
         elif path != SECTION[: len(path)] or value:
             is_in_ours = any(map(is_ours, path))
-            name = _meant(path[-1], value, names) if is_in_ours else None
+            # Outside our settings, Hermes keeps facts of its own about the plugin, timestamps among them.
+            may_be_a_pin = path[:-1] == SECTION or bool(readings(value))
+            name = _meant(path[-1], value, names, may_be_a_pin=may_be_a_pin) if is_in_ours else None
             if not is_in_ours and _NOBODYS_SECTIONS.issuperset(path[:-1]) and _squashed(path[-1]) == "asof":
                 name = "as_of"
             if path in (SECTION, SECTION[:-1]):  # not a mapping, so it may hold anything
@@ -68,7 +70,7 @@ def find(config: Mapping[str, Any], variables: Mapping[str, Variable], names: Co
         if variable.startswith(PREFIX) and name in names and not is_garbled:
             if name == "as_of" or not is_blank(value):
                 settings[name] = Given(value, what)
-        elif near := _meant(variable, value, names):
+        elif near := _meant(variable, value, names, may_be_a_pin=True):
             if near == "as_of" or not is_blank(value):
                 stray(
                     what,
@@ -90,15 +92,17 @@ def _may_hold_ours(key: str, value: object) -> bool:
     )
 
 
-def _meant(key: str, value: object, names: Collection[str]) -> str | None:
+def _meant(key: str, value: object, names: Collection[str], *, may_be_a_pin: bool) -> str | None:
     """The setting that a key was probably meant for."""
     word = _squashed(key).rpartition("backsearch")[2]
-    spellings = dict.fromkeys(_WORDS_FOR_A_PIN, "as_of") | {_squashed(name): name for name in names}
+    spellings = dict.fromkeys(_WORDS_FOR_A_PIN if may_be_a_pin else (), "as_of") | {
+        _squashed(name): name for name in names
+    }
     if near := [each for each in map(_squashed, names) if word.endswith(each)] or get_close_matches(
         word, spellings, 1, 0.75
     ):
         return spellings[near[0]]
-    return "as_of" if looks_like_a_day(value) else None
+    return "as_of" if may_be_a_pin and looks_like_a_day(value) else None
 
 
 def _leaves(value: object, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], object]]:

@@ -3,7 +3,7 @@
 import json
 import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from sqlite3 import Connection
 from typing import NamedTuple
 
@@ -12,7 +12,7 @@ from .database import StoreError, reading, writing
 from .rows import Row
 from .store import Stored
 
-_REPLIES_AT_A_TIME = 200
+_REPLIES_AT_A_TIME = _ROWS_AT_A_TIME = 200
 
 
 class Added(NamedTuple):
@@ -32,7 +32,7 @@ def export(source: str, target: str, sessions: Sequence[str] = ()) -> Added:
     if unknown := [session for session, rows in zip(sessions, chosen, strict=True) if not rows]:
         raise StoreError(f"Nothing is recorded for {', '.join(unknown)} in {source}.")
 
-    # Replies go first, and each conversation is one transaction, so the target is consistent at any time.
+    # Replies go first, and no conversation spans two transactions, so the target is always consistent.
     batches = (
         old_replies_seen(source, [row for rows in chosen for row in rows]) if sessions else _replies(source)
     )
@@ -40,7 +40,7 @@ def export(source: str, target: str, sessions: Sequence[str] = ()) -> Added:
     for batch in batches:
         with writing(target) as db:
             replies += sum(_add_reply(db, reply) for reply in batch)
-    added = [_copy(source, target, rows) for rows in chosen or store.conversations(source)]
+    added = [_copy(source, target, batch) for batch in _batched(chosen or store.conversations(source))]
     return Added(*(sum(column) for column in zip(Added(0, 0, replies), *added, strict=True)))
 
 
@@ -73,8 +73,19 @@ def _replies(path: str) -> Iterator[list[Stored]]:
         first += _REPLIES_AT_A_TIME
 
 
-def _copy(source: str, target: str, rows: list[Row]) -> Added:
-    calls = [row for row in rows if row.kind == "call"]
+def _batched(conversations: Iterable[list[Row]]) -> Iterator[list[list[Row]]]:
+    batch: list[list[Row]] = []
+    for rows in conversations:
+        batch.append(rows)
+        if sum(map(len, batch)) >= _ROWS_AT_A_TIME:
+            yield batch
+            batch = []
+    if batch:
+        yield batch
+
+
+def _copy(source: str, target: str, conversations: list[list[Row]]) -> Added:
+    calls = [row for rows in conversations for row in rows if row.kind == "call"]
     with reading(source) as db:
         if not db:
             raise StoreError(f"{source} was removed during the export.")
@@ -83,14 +94,20 @@ def _copy(source: str, target: str, rows: list[Row]) -> Added:
         results = {call.result_sha256: store.result_text(db, call.result_sha256) for call in calls}
     with writing(target) as db:
         new_replies = sum(_add_reply(db, reply) for reply in replies)
-        there = Counter(repr(row) for row in store.rows_of(db, rows[0].conversation))
-        new_rows = 0
-        for row in rows:
-            there[repr(row)] -= 1
-            if there[repr(row)] < 0:
-                store.add_row(db, row, results[row.result_sha256] if row.kind == "call" else None)
-                new_rows += 1
-    return Added(bool(new_rows), new_rows, new_replies)
+        new_rows = [_add_rows(db, rows, results) for rows in conversations]
+    return Added(sum(map(bool, new_rows)), sum(new_rows), new_replies)
+
+
+def _add_rows(db: Connection, rows: list[Row], results: dict[str | None, str | None]) -> int:
+    # Counted, since two rows of one millisecond can be alike.
+    there = Counter(repr(row) for row in store.rows_of(db, rows[0].conversation))
+    added = 0
+    for row in rows:
+        there[repr(row)] -= 1
+        if there[repr(row)] < 0:
+            store.add_row(db, row, results[row.result_sha256] if row.kind == "call" else None)
+            added += 1
+    return added
 
 
 def _add_reply(db: Connection, reply: Stored) -> bool:

@@ -55,6 +55,8 @@ def run(
     with plan.folder.writing(plan.definition, plan.shard) as file:
         waiting = deque(plan.remaining())
         _prepare_store(plan, waiting)
+        if interrupted():
+            return totals
         purse = None if max_billed is None else Purse(max_billed)
         setup = plan.setup._replace(purse=purse, slot=partial(_slot, threading.Semaphore(workers), totals))
         ended: queue.SimpleQueue[Result] = queue.SimpleQueue()

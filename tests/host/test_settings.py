@@ -184,6 +184,7 @@ def test_a_bad_pin_in_dotenv_fails_closed(tmp_path, line):
         {"settings": f"as_of={CUTOFF}"},
         {"as_of": CUTOFF},
         {"config": {"as_of": CUTOFF}},
+        {"cutoff": CUTOFF},
         {"settings": {"when": CUTOFF}},
         {"settings": [{"as_of": CUTOFF}]},
     ],
@@ -278,7 +279,12 @@ def test_a_pin_in_the_wrong_place_fails_closed_and_status_says_where_it_belongs(
 def test_other_programs_settings_are_left_alone(archive, monkeypatch, env, run, tmp_path):
     entries = {
         "other": {"settings": {"as_of": CUTOFF}},
-        "backsearch": {"allow_tool_override": False, "settings": None},
+        "backsearch": {
+            "allow_tool_override": False,
+            "pin": "4f2a9c1",
+            "consent": {"granted_at": "2026-06-01T09:00:00+00:00"},
+            "settings": None,
+        },
     }
     monkeypatch.setattr(
         hermes, "config", lambda: {"plugins": {"enabled": ["backsearch"], "entries": entries}}

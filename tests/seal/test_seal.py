@@ -6,7 +6,7 @@ import pytest
 
 from helpers import CUTOFF, audit, chat_request, is_blocked, search, turn
 from hermes_backsearch.ledger import sessions
-from hermes_backsearch.seal import gate, hooks, prompt
+from hermes_backsearch.seal import bridge, hooks, prompt
 
 PIN = date(2026, 1, 15)
 
@@ -59,7 +59,8 @@ def test_conversations_that_share_a_task_id_stay_apart():
 def test_a_fault_in_the_seal_blocks_and_spoils(monkeypatch):
     sessions.pin("s", CUTOFF)
     with turn():
-        monkeypatch.setattr(gate, "_allows", lambda *_: 1 / 0)
+        for step in ("entries", "offered"):
+            monkeypatch.setattr(bridge, step, lambda *_: 1 / 0)
         assert is_blocked("todo", session_id="s")
         request = {**chat_request("A secret."), "tools": [{"name": "terminal"}]}
         sent = hooks.llm_request(request=request, session_id="s")["request"]
