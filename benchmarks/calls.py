@@ -64,9 +64,6 @@ def one_search(rig):
     yield "The vendor's SDK as it comes", shown["sdk"]
     yield "The vendor's SDK with a shared client", shown["shared"]
     yield "An uncached search, store and ledger on", shown["plugin"]
-    for name, label in (("post", "a new `httpx.post`"), ("sdk", "the SDK as it comes")):
-        gain = took[name] / took["plugin"]
-        yield f"The same, against {label}", f"{gain:.1f}x faster"
     yield "The same search from the store", shown["stored"]
 
 
