@@ -9,7 +9,7 @@ import httpx
 import pytest
 import trustme
 
-from helpers import fetch, hit, ledger, raw, search
+from helpers import CUTOFF, fetch, hit, ledger, raw, search
 from hermes_backsearch import backsearch_client
 from hermes_backsearch.base import deadline
 from hermes_backsearch.host import hermes
@@ -194,21 +194,35 @@ def test_no_request_is_made_after_an_interrupt(service, monkeypatch):
     assert service["search"].call_count == 1
 
 
-@pytest.mark.parametrize(
-    "variable", ["HERMES_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"]
-)
-def test_a_private_ca_is_named_as_the_cause_and_then_honoured(env, tmp_path, variable):
+@pytest.fixture
+def private_archive(env, tmp_path):
+    """An archive whose certificate is signed by ca.pem alone."""
     authority, tls = trustme.CA(), ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     authority.issue_cert("127.0.0.1").configure_cert(tls)
     authority.cert_pem.write_to_path(tmp_path / "ca.pem")
     with Archive(tls) as archive:
         env(OPENREWARD_SEARCH_URL=archive.url)
-        error = search()["error"]
-        assert ("certificate" in error, "HERMES_CA_BUNDLE" in error, "later may help" in error) == (
-            True,
-            True,
-            False,
-        )
-        assert archive.connections == 1
-        (tmp_path / ".env").write_text(f"{variable}={tmp_path / 'ca.pem'}")
-        assert search()["success"]
+        yield archive
+
+
+@pytest.mark.parametrize(
+    "variable", ["HERMES_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE"]
+)
+def test_a_private_ca_is_named_as_the_cause_and_then_honoured(private_archive, tmp_path, variable):
+    error = search()["error"]
+    assert "certificate" in error
+    assert "HERMES_CA_BUNDLE" in error
+    assert "later may help" not in error
+    assert private_archive.connections == 1
+    (tmp_path / ".env").write_text(f"{variable}={tmp_path / 'ca.pem'}")
+    assert search()["success"]
+
+
+@pytest.mark.hermes
+def test_a_private_ca_is_honoured_in_a_chat_where_hermes_may_have_replaced_ssl(home, model, private_archive):
+    home.install()
+    home.variables["OPENREWARD_SEARCH_URL"] = private_archive.url
+    for bundle, expected in ((None, "HERMES_CA_BUNDLE"), (home.path / "ca.pem", '"hits"')):
+        script = model.script("Question", ("backsearch", {"query": "Veldmark", "as_of": CUTOFF}))
+        home.hermes("-z", "Question", HERMES_CA_BUNDLE=bundle)
+        assert expected in script.results[0]

@@ -39,8 +39,7 @@ class Server(ThreadingHTTPServer):
 
     def __init__(self, tls=None):
         super().__init__(("127.0.0.1", 0), _Handler)
-        if tls:
-            self.socket = tls.wrap_socket(self.socket, server_side=True, do_handshake_on_connect=False)
+        self._tls = tls
         self.url = f"{'https' if tls else 'http'}://127.0.0.1:{self.server_port}"
         self.lock = threading.Lock()
         self.stopped = threading.Event()
@@ -48,10 +47,14 @@ class Server(ThreadingHTTPServer):
         self._open = set()
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
 
-    def process_request(self, request, client_address):
+    def get_request(self):
+        request, address = super().get_request()
         self.connections += 1
+        # Later hosts replace ssl.SSLContext with truststore's, which cannot wrap a listening socket.
+        if self._tls:
+            request = self._tls.wrap_socket(request, server_side=True)
         self._open.add(request)
-        super().process_request(request, client_address)
+        return request, address
 
     def close_request(self, request):
         self._open.discard(request)
