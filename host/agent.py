@@ -1,9 +1,11 @@
 """Runs one conversation on a Hermes agent that has our toolset or none, and does nothing on the side."""
 
+import gc
 import re
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from copy import deepcopy
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -56,9 +58,15 @@ class Model:
         return self._runtime
 
 
+def load_for_good() -> None:
+    """Hermes collects garbage as its agents close. This keeps all of its own code out of that search."""
+    import_module("run_agent")
+    gc.freeze()
+
+
 @contextmanager
 def prepared(
-    session_id: str, model: Model, *, has_tools: bool, should_stop: Callable[[int], bool]
+    session_id: str, model: Model, schemas: list[dict[str, Any]], should_stop: Callable[[int], bool]
 ) -> Iterator[Callable[[str], Outcome]]:
     """A function that asks a new agent. `should_stop` gets the number of each request beforehand."""
     reach = model.reach()
@@ -71,7 +79,7 @@ def prepared(
         **reach,
         model=model.name,
         session_id=session_id,
-        enabled_toolsets=["backsearch"] if has_tools else [],
+        enabled_toolsets=["backsearch"] if schemas else [],
         # At its own limit, Hermes would send one more request, past the seal.
         max_iterations=10**6,
         skip_memory=True,
@@ -80,6 +88,9 @@ def prepared(
         step_callback=before_request,
     )
     agent.compression_enabled, agent.suppress_status_output, agent.tool_delay = False, True, 0
+    # Hermes would hide them behind its bridge, which is slow, or drop them from a replay that has no key.
+    agent.tools = [{"type": "function", "function": deepcopy(schema)} for schema in schemas]
+    agent.valid_tool_names = {schema["name"] for schema in schemas}
     try:
         yield lambda message: _outcome(agent, agent.run_conversation(message), str(reach["api_key"] or ""))
     finally:

@@ -3,7 +3,6 @@
 import logging
 import os
 import re
-import threading
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 from pathlib import Path
@@ -18,7 +17,6 @@ from ..base.text import is_blank, is_nothing, split_list, unquoted
 from . import hermes, sources
 
 log = logging.getLogger(__name__)
-_needs_no_key = threading.Event()
 
 KEY_VARIABLE = "OPENREWARD_API_KEY"
 URL_VARIABLE = "OPENREWARD_SEARCH_URL"
@@ -181,12 +179,7 @@ def load() -> Profile:
 
 
 def tools_are_offered() -> bool:
-    return _needs_no_key.is_set() or load().offers_tools()
-
-
-def offer_tools_without_a_key() -> None:
-    """For a process that replays a study, whatever its profile says."""
-    _needs_no_key.set()
+    return load().offers_tools()
 
 
 def _load(home: Path) -> Profile:

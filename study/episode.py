@@ -16,6 +16,7 @@ from ..host.settings import Profile
 from ..ledger import sessions
 from ..ledger.audit import audit_session
 from ..ledger.budget import Purse
+from ..schemas import TOOL_SCHEMAS
 from ..seal import shapes
 from .probability import stated_probability
 
@@ -93,6 +94,7 @@ def play(setup: Setup, question: str, as_of: date) -> tuple[Answer, str]:
     episode = sessions.Episode(
         replace(setup.profile, settings=ours_alone), setup.prompt, setup.closed_book, setup.purse
     )
+    schemas = [] if setup.closed_book else list(TOOL_SCHEMAS.values())
     faults = []
 
     def should_stop(request: int) -> bool:
@@ -102,10 +104,7 @@ def play(setup: Setup, question: str, as_of: date) -> tuple[Answer, str]:
 
     with sessions.playing(session_id, as_of, episode):
         try:
-            prepared = agent.prepared(
-                session_id, setup.model, has_tools=not setup.closed_book, should_stop=should_stop
-            )
-            with prepared as ask, setup.slot(episode):
+            with agent.prepared(session_id, setup.model, schemas, should_stop) as ask, setup.slot(episode):
                 outcome = ask(question)
                 if outcome.is_account_refused:
                     episode.halted = (

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
-from ..host import settings
+from ..host import agent
 from ..ledger import store
 from ..ledger.budget import Purse
 from ..ledger.database import StoreError, reading, writing
@@ -57,6 +57,8 @@ def run(
         _prepare_store(plan, waiting)
         if interrupted():
             return totals
+        if waiting:
+            agent.load_for_good()
         purse = None if max_billed is None else Purse(max_billed)
         setup = plan.setup._replace(purse=purse, slot=partial(_slot, threading.Semaphore(workers), totals))
         ended: queue.SimpleQueue[Result] = queue.SimpleQueue()
@@ -129,7 +131,6 @@ def _prepare_store(plan: Plan, waiting: deque[Task]) -> None:
         with writing(path, create=plan.original is not None or plan.setup.profile.settings.cache != "replay"):
             pass
         if plan.original:
-            settings.offer_tools_without_a_key()
             for source in plan.original.stores():
                 _copy(source, path, [task.replay_of for task in waiting if task.replay_of])
         else:  # a run that was killed may have written a result and not yet its evidence
