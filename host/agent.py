@@ -1,6 +1,7 @@
 """Runs one conversation on a Hermes agent that has our toolset or none, and does nothing on the side."""
 
 import gc
+import os
 import re
 import time
 from collections.abc import Callable, Iterator
@@ -49,6 +50,8 @@ class Model:
     """A model and the way to it. That is slow to find, but may hold a token that expires."""
 
     def __init__(self, name: str) -> None:
+        # Left to build their reply types on first use, the SDKs race on threads, and a paid reply is lost.
+        os.environ.setdefault("DEFER_PYDANTIC_BUILD", "false")
         self.name = name
         self._runtime, self._found_at = runtime(name), time.monotonic()
 

@@ -17,6 +17,8 @@ from standin.model import Model
 # `python -m pytest` puts the root on the path, where our tools.py would hide Hermes's `tools` package.
 sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != standin.ROOT]
 standin.import_plugin()
+# As the docs advise a harness with threads. A child process does not inherit it.
+os.environ["DEFER_PYDANTIC_BUILD"] = "false"
 
 settings.register_profile(
     "seeded",

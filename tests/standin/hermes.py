@@ -94,7 +94,13 @@ class Home:
     def environment(self, **variables):
         """For a child process. A variable given as None is unset."""
         inherited = {name: value for name, value in os.environ.items() if not is_users_own(name)}
-        merged = {**inherited, "PYTHONPATH": None, **self.variables, **variables}
+        merged = {
+            **inherited,
+            "PYTHONPATH": None,
+            "DEFER_PYDANTIC_BUILD": None,
+            **self.variables,
+            **variables,
+        }
         return {name: str(value) for name, value in merged.items() if value is not None}
 
     def python(self, *args, **variables):

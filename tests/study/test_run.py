@@ -110,6 +110,18 @@ def test_requests_are_the_same_in_any_profile_and_a_second_study_is_free(install
     assert (sent[0], archive.billed) == (sent[1], 2)
 
 
+def test_the_sdks_reply_types_are_built_before_threads_can_race_to_build_them(installed):
+    program = (
+        "import contextlib, hermes_cli.main\n"
+        "with contextlib.suppress(SystemExit): hermes_cli.main.main()\n"
+        "from openai.types import Batch\n"  # a type that no episode uses
+        "print('built:', Batch.__pydantic_complete__)"
+    )
+    printed = words(installed.python("-c", program, *RUN, "--limit", "1"))
+    assert "clean 1, spoiled 0" in printed
+    assert "built: True" in printed
+
+
 def test_a_killed_run_resumes_and_a_second_writer_is_refused(installed, model):
     released = threading.Event()
     model.policy = lambda request: (
