@@ -55,7 +55,7 @@ def find(config: Mapping[str, Any], variables: Mapping[str, Variable], names: Co
         elif path != SECTION[: len(path)] or value:
             is_in_ours = any(map(is_ours, path))
             # Outside our settings, Hermes keeps facts of its own about the plugin, timestamps among them.
-            may_be_a_pin = path[:-1] == SECTION or bool(readings(value))
+            may_be_a_pin = path[:-1] == SECTION or _reads_as_a_pin(path[-1], value)
             name = _meant(path[-1], value, names, may_be_a_pin=may_be_a_pin) if is_in_ours else None
             if not is_in_ours and _NOBODYS_SECTIONS.issuperset(path[:-1]) and _squashed(path[-1]) == "asof":
                 name = "as_of"
@@ -90,6 +90,10 @@ def _may_hold_ours(key: str, value: object) -> bool:
         or is_ours(key)
         or "backsearch" in str(value).lower()
     )
+
+
+def _reads_as_a_pin(key: str, value: object) -> bool:
+    return bool(readings(value)) or (_squashed(key) in _WORDS_FOR_A_PIN and looks_like_a_day(value))
 
 
 def _meant(key: str, value: object, names: Collection[str], *, may_be_a_pin: bool) -> str | None:

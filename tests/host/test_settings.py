@@ -185,6 +185,8 @@ def test_a_bad_pin_in_dotenv_fails_closed(tmp_path, line):
         {"as_of": CUTOFF},
         {"config": {"as_of": CUTOFF}},
         {"cutoff": CUTOFF},
+        {"cutoff": f"{CUTOFF}T00:00:00Z"},
+        {"config": {"date": f"{CUTOFF} 09:00"}},
         {"settings": {"when": CUTOFF}},
         {"settings": [{"as_of": CUTOFF}]},
     ],
