@@ -6,18 +6,22 @@ import re
 import ssl
 import threading
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
+from functools import partial
 from http.cookiejar import CookieJar, DefaultCookiePolicy
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple, Protocol, TypeVar
 
 import httpx
 
 from .base import process
 from .base.deadline import Deadline
 from .base.errors import ToolError
-from .base.text import clip, encodable, redact
+from .base.replies import Capture, SearchReply, page_from_wire
+from .base.source import Outcome, Reply, Request
+from .base.text import clip, encodable, redact, without_punctuation
+from .base.urls import respellings
 
 T = TypeVar("T")
 
@@ -35,6 +39,7 @@ MAX_MESSAGE_CHARS = 300
 _HEADERS = {"accept": "application/json", "accept-encoding": "gzip", "user-agent": "hermes-plugin-backsearch"}
 _OVERLOAD = frozenset({429, 503, 529})
 _RETRIED_STATUSES = frozenset({408, 425, 429, *range(500, 600)} - {501, 505})
+_NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError)
 
 transport: httpx.BaseTransport | None = None
 """Stands in for the network, in tests."""
@@ -50,24 +55,77 @@ class Service(NamedTuple):
     """Files of certificate authorities to trust, beside the usual ones."""
 
 
-class Client:
-    """One lookup's requests. Cheap to make: the connections belong to a pool that all calls share."""
+class Meter(Protocol):
+    """Is asked before each attempt, and told afterwards whether the service may have billed it."""
 
-    def __init__(self, service: Service, deadline: Deadline, *, patient: bool) -> None:
-        """A patient client waits out overload until the deadline."""
-        self._patient = patient
-        self._service = service
-        self._deadline = deadline
+    def begin(self, deadline: Deadline) -> None: ...
+
+    def end(self, *, may_be_billed: bool) -> None: ...
+
+
+class Client(NamedTuple):
+    """The source that asks the service. The connections belong to a pool that all calls share."""
+
+    service: Service
+    deadline: Deadline
+    patient: bool
+    """Whether to wait out overload until the deadline."""
+    meter: Meter | None = None
+
+    def get(self, requests: Sequence[Request]) -> list[Outcome]:
+        exchanges = [_Exchange(self, request) for request in requests]
+        try:
+            replies = self.deadline.run_all([each.ask for each in exchanges])
+        except ToolError as interrupt:
+            replies = [interrupt] * len(exchanges)
+        return [
+            Outcome(each.request, reply, each.billed) for each, reply in zip(exchanges, replies, strict=True)
+        ]
+
+
+class _Exchange:
+    """All the HTTP requests that it takes to answer one of ours."""
+
+    def __init__(self, client: Client, request: Request) -> None:
+        self._service, self._deadline, self._patient, self._meter = client
+        self.request = request
         self.billed = 0
 
-    def post(self, path: str, request: dict[str, Any], parse: Callable[[dict[str, Any]], T]) -> T:
+    def ask(self) -> Reply:
+        return self._search() if self.request.path == "/search" else self._fetch()
+
+    def _search(self) -> SearchReply:
+        body = self.request.body
+        try:
+            return self._post(body, SearchReply.from_wire)
+        except ToolError as error:
+            query = without_punctuation(body["query"])
+            refused = error.status == 400 and "invalid query" in error.cause.lower()
+            if not refused or query == body["query"] or len(query) < 2:
+                raise
+        reply = self._post({**body, "query": query}, SearchReply.from_wire)
+        return reply.model_copy(update={"simplified_query": query})
+
+    def _fetch(self) -> Capture:
+        body = self.request.body
+        for url in (body["url"], *respellings(body["url"])):
+            try:
+                page = self._post({**body, "url": url}, partial(page_from_wire, asked=url))
+            except ToolError as error:
+                if error.status != 404:
+                    raise
+            else:
+                return Capture(pages=[page], leads_on=page.leads_away)
+        return Capture(pages=[])
+
+    def _post(self, body: dict[str, Any], parse: Callable[[dict[str, Any]], T]) -> T:
         attempt = 0
         while True:
             attempt += 1
             is_overload = False
             pause = FIRST_BACKOFF_SECONDS * 2 ** min(attempt - 1, MAX_DOUBLINGS) * random.uniform(0.75, 1.25)
             try:
-                response, body = self._send(path, request)
+                response, text = self._send(body)
             except httpx.TransportError as error:
                 _refuse_a_bad_certificate(error)
                 # Only the class is named: the text of a proxy error can hold the proxy's password.
@@ -78,8 +136,8 @@ class Client:
                 )
             else:
                 if response.status_code == 200:
-                    return _parse(body, parse)
-                failure = _failure(response, body, self._service.key)
+                    return _parse(text, parse)
+                failure = _failure(response, text, self._service.key)
                 if response.status_code not in _RETRIED_STATUSES:
                     raise failure
                 pause = max(pause, _retry_after(response))
@@ -89,21 +147,31 @@ class Client:
                 raise failure
             self._deadline.sleep(pause)
 
-    def _send(self, path: str, body: dict[str, Any]) -> tuple[httpx.Response, str]:
-        left = self._deadline.remaining()
-        timeout = httpx.Timeout(min(left, READ_SECONDS), connect=min(left, CONNECT_SECONDS))
+    def _send(self, body: dict[str, Any]) -> tuple[httpx.Response, str]:
+        pool, url = _shared_pool(self._service.ca_bundles), self._service.url + self.request.path
         headers = {**_HEADERS, "x-api-key": self._service.key}
-        url = self._service.url + path
-        with _shared_pool(self._service.ca_bundles).stream(
-            "POST", url, json=body, headers=headers, timeout=timeout
-        ) as response:
-            self.billed += response.status_code == 200
-            try:
-                return response, redact(self._read(response), self._service.key)
-            except ToolError:
-                if response.status_code == 200:
-                    raise
-                return response, ""  # the status says enough
+        if self._meter:
+            self._meter.begin(self._deadline)
+        may_be_billed = False
+        try:
+            left = self._deadline.remaining()
+            timeout = httpx.Timeout(min(left, READ_SECONDS), connect=min(left, CONNECT_SECONDS))
+            may_be_billed = True
+            with pool.stream("POST", url, json=body, headers=headers, timeout=timeout) as response:
+                may_be_billed = response.status_code == 200
+                self.billed += may_be_billed
+                try:
+                    return response, redact(self._read(response), self._service.key)
+                except ToolError:
+                    if response.status_code == 200:
+                        raise
+                    return response, ""  # the status says enough
+        except _NEVER_SENT:
+            may_be_billed = False
+            raise
+        finally:
+            if self._meter:
+                self._meter.end(may_be_billed=may_be_billed)
 
     def _read(self, response: httpx.Response) -> str:
         # Inflated here because httpx would inflate each chunk whole, however large it turned out.

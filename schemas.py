@@ -45,10 +45,10 @@ def _url(value: object, info: ValidationInfo) -> str:
     try:
         url = parse_url(text)
     except ValueError:
-        if was_shown(value):  # the archive's own spelling stands, however odd
+        if was_shown(str(value)):  # the archive's own spelling stands, however odd
             return str(value)
         raise
-    return str(value) if url != value and was_shown(value) else url
+    return str(value) if url != value and was_shown(str(value)) else url
 
 
 def _domains(value: object) -> tuple[str, ...]:
@@ -149,7 +149,7 @@ class Arguments(BaseModel, frozen=True):
         return present, notes[:_MAX_NOTES]
 
     @classmethod
-    def parse(cls, present: dict[str, Any], pin: date | None, was_shown: Callable[[object], bool]) -> Self:
+    def parse(cls, present: dict[str, Any], pin: date | None, was_shown: Callable[[str], bool]) -> Self:
         """Validate a call. Under a pin, an absent as_of is the pin."""
         try:
             given = {"as_of": pin, **present} if pin else present
@@ -239,6 +239,10 @@ class FetchArguments(Arguments, frozen=True):
     offset: Annotated[int, BeforeValidator(_offset)] = Field(
         0, description="To read on in a long page, the last result's next_offset. Overrides prompt."
     )
+
+    @property
+    def question(self) -> str:
+        return "" if self.offset else self.prompt
 
 
 TOOL_SCHEMAS = {model.tool: model.tool_schema() for model in (SearchArguments, FetchArguments)}

@@ -1,148 +1,161 @@
-"""The two handlers. A call flows one way: arguments, cutoff, store or service, date check, result."""
+"""The two handlers. A call flows one way: arguments, source, date check, result."""
 
 import json
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import date
+from functools import partial
 from typing import Any, TypeVar
 
 from .base.dates import NEWS_ARCHIVE_START, today
 from .base.deadline import Deadline
-from .base.errors import NEEDS_THE_USER, ToolError, or_raise
-from .base.replies import Page
-from .base.text import clip, redact
+from .base.errors import ToolError, or_raise
+from .base.replies import Page, SearchReply
+from .base.source import Outcome
+from .base.text import redact
 from .host import hermes
-from .ledger import store
 from .ledger.recorder import Recorder
-from .ledger.rows import CallRow
-from .lookup import formerly, results
-from .lookup.call import Call, failure_of
+from .lookup import format1, results, sources
+from .lookup.call import Call, Lookup
 from .lookup.fetch import read_pages
 from .lookup.results import Result, add_note
+from .lookup.row import Answer, call_row
+from .lookup.screen import Screen
 from .lookup.search import search
 from .schemas import FetchArguments, SearchArguments
 
 log = logging.getLogger(__name__)
 
-_MAX_RECORDED_ARGUMENTS_CHARS = 40_000
-
 T = TypeVar("T")
-A = TypeVar("A", SearchArguments, FetchArguments)
+Arguments = SearchArguments | FetchArguments
 
 
 def backsearch(args: object, **ids: Any) -> str:
-    return _handle(SearchArguments, _search, args, ids)
+    return _handle(SearchArguments, args, ids)
 
 
 def backfetch(args: object, **ids: Any) -> str:
-    return _handle(FetchArguments, _fetch, args, ids)
+    return _handle(FetchArguments, args, ids)
 
 
 HANDLERS = {"backsearch": backsearch, "backfetch": backfetch}
 
 
 def _handle(
-    model: type[A], fill: Callable[[Call, A, Any, Result], None], given: Any, ids: dict[str, Any]
+    model: type[Arguments], given: object, ids: dict[str, Any], wasted: Sequence[Outcome] = ()
 ) -> str:
-    started = time.monotonic()
-    recorder = Recorder(ids)
-    row, pin, key = CallRow(tool=model.tool), recorder.pin, ""
+    started, recorder = time.monotonic(), Recorder(ids)
+    answer = _answer(model, given, recorder)
+    text = results.serialise(answer.result, recorder.pin)
+    ends = [answer.result, *(lookup.found for lookup in answer.lookups)]
+    try:
+        row = call_row(model.tool, answer, text, recorder.profile, time.monotonic() - started, wasted)
+        if not recorder.add(row, None if recorder.profile.settings.cache == "off" else text):
+            # Another process stored its reply first. Answer from that one, so that all runs see the same.
+            recorder.conversation.budget.settle(0, -row.lookups)
+            return _handle(model, given, ids, [*wasted, *answer.outcomes])
+    except Exception as error:  # under a pin, what cannot be recorded is not shown
+        ends.append(failure := _as_tool_error(error))
+        text = results.serialise(failure, recorder.pin)
+    recorder.note_result(model.tool, text, [each for each in ends if isinstance(each, ToolError)])
+    return text
+
+
+def _answer(model: type[Arguments], given: Any, recorder: Recorder) -> Answer:
+    pin, as_of, requested = recorder.pin, None, None
+    lookups: list[Lookup] = []
     try:
         key = recorder.profile.usable_key()
         given = _without(key, given)
         present, notes = model.by_our_names(given)
-        args = model.parse(present, pin, recorder.has_delivered)
-        as_of = min(args.as_of, pin or date.max)
-        row.as_of = as_of.isoformat()
-        row.requested_as_of = args.as_of.isoformat() if "as_of" in present else None
-        result: Result = {"success": True, "as_of": row.as_of}
-        if row.requested_as_of != row.as_of:
+        args = model.parse(present, pin, recorder.has_shown)
+        as_of, requested = min(args.as_of, pin or date.max), args.as_of if "as_of" in present else None
+
+        result: Result = {"success": True, "as_of": as_of.isoformat()}
+        if requested != as_of:
             add_note(result, f"as_of was set to {as_of}, the cutoff that this conversation is pinned to.")
         if not pin and as_of > today():
             notes.append(f"as_of {as_of} is in the future, so nothing is cut off. Check the year.")
         for note in notes:
             add_note(result, note)
-        fill(Call(recorder, row, as_of, key), args, given, result)
+
+        call = _prepare(args, given, as_of, recorder, key)
+        if isinstance(args, SearchArguments):
+            lookups = _search(call, args)
+            _add_hits(result, args, lookups, as_of, pin)
+        else:
+            # The service's summary is written by a model, which may know what came after a pin.
+            lookups = read_pages(call, [args.url], "" if pin else args.question)
+            _add_page(result, args, lookups[0], pin)
     except Exception as error:
-        failure = _as_tool_error(error)
-        row.outcome = failure.code
-        row.failures.append(failure_of(failure))
-        result = results.failure(failure, pin)
-
-    if turn := recorder.session.turn:
-        row.turn = turn.id
-        turn.calls.append(model.tool)
-    row.arguments, row.seconds = _recordable(given), round(time.monotonic() - started, 4)
-    shaping = {"cache", "corpus", "blocked_domains", "max_lookups"}
-    row.settings = recorder.profile.settings.model_dump(mode="json", include=shaping)
-    text = results.serialise(result)
-    row.result_sha256 = store.digest(text)
-    try:
-        recorder.add(row, None if recorder.profile.settings.cache == "off" else text)
-    except Exception as error:  # under a pin, what cannot be recorded is not shown
-        row.failures.append(failure_of(failure := _as_tool_error(error)))
-        text = results.serialise(results.failure(failure, pin))
-    if (episode := recorder.session.episode) and not recorder.is_replay:
-        lasting = (each.cause for each in row.failures if each.code in NEEDS_THE_USER)
-        episode.halted = episode.halted or next(lasting, "")
-    if turn:
-        turn.receipts.add("tool", text)
-    return text
+        return Answer(given, _as_tool_error(error), lookups, as_of, requested)
+    return Answer(given, result, lookups, as_of, requested)
 
 
-def _search(call: Call, args: SearchArguments, given: Any, result: Result) -> None:
-    query, allowed, unwanted = args.without_operators()
+def _prepare(args: Arguments, given: Any, as_of: date, recorder: Recorder, key: str) -> Call:
+    profile, settings = recorder.profile, recorder.profile.settings
+    domains = args.without_operators()[1:] if isinstance(args, SearchArguments) else ((), ())
+    blocked = settings.blocked_domains + profile.website_blocklist
+    screen = Screen(as_of, bool(recorder.pin), blocked, settings.corpus, *domains)
+    deadline = Deadline(hermes.is_interrupted)
+    may_summarise = isinstance(args, FetchArguments) and not (args.offset or recorder.pin)
+    old = partial(format1.old_request, given=given, settings=profile.as_written, may_summarise=may_summarise)
+    return Call(sources.choose(recorder, key, screen, deadline, old), screen, settings, deadline)
+
+
+def _search(call: Call, args: SearchArguments) -> list[Lookup]:
+    """The search, and then each page that read_top asks for."""
+    lookup = search(call, args.without_operators()[0], args.k)
+    if not (args.read_top and isinstance(lookup.found, SearchReply)):
+        return [lookup]
+    top = results.merged_hits(lookup.found.hits)[: min(args.k, args.read_top)]
+    return [lookup, *read_pages(call, [hit["url"] for hit in top])]
+
+
+def _add_hits(
+    result: Result, args: SearchArguments, lookups: list[Lookup], as_of: date, pin: date | None
+) -> None:
+    reply, query = or_raise(lookups[0].found), args.without_operators()[0]
+    assert isinstance(reply, SearchReply)
     if query != args.query:
         add_note(result, "site: was applied as a domain filter.")
-    reply = search(call, query, args.k, allowed, unwanted, given)
     if reply.simplified_query:
         add_note(result, "The archive refused the query's punctuation, so it was searched without it.")
     if reply.degraded:
-        result["partial"] = call.row.partial = True
+        result["partial"] = True
         add_note(result, "Part of the archive did not answer, so hits may be missing. Trying again may help.")
     if not reply.hits:
         add_note(result, "The archive answered, and has no hits for this query as of this date.")
-        if call.as_of < NEWS_ARCHIVE_START:
+        if as_of < NEWS_ARCHIVE_START:
             add_note(result, "The news archive starts in December 2025, so this does not mean no news.")
+        if pin and as_of < NEWS_ARCHIVE_START <= pin:
+            add_note(result, "Search again without as_of, to see everything up to the cutoff.")
     result["hits"] = results.merged_hits(reply.hits)[: args.k]
-    pages = _read(call, result["hits"][: args.read_top], query) if args.read_top else {}
+
+    read = []
+    for hit, lookup in zip(result["hits"], lookups[1:], strict=False):
+        if isinstance(lookup.found, Page):
+            read.append((hit, lookup.found))
+        elif isinstance(lookup.found, ToolError):
+            if lookup.found.ends_the_call:
+                raise lookup.found
+            hit["unread"] = lookup.found.code
+    if read:
+        _interruptibly(lambda: results.add_texts(read, query))
     results.fit_hits(result)
 
-    # Reversed, so that a URL which came twice has the date of the hit that is shown.
-    crawl_dates = {hit.url: hit.crawl_date for hit in reversed(reply.hits)}
-    for hit in result["hits"]:
-        for url in (hit["url"], *hit.get("also_at", ())):
-            call.note_delivery(url, crawl_dates[url], hit["snippet"])
-        if page := pages.get(hit["url"]):
-            call.note_delivery(page.url, page.crawl_date, hit["text"])
 
-
-def _read(call: Call, hits: list[Result], query: str) -> dict[str, Page]:
-    """Add `text` or `unread` to each hit. Returns the pages that were read, by their hit's URL."""
-    read = []
-    for hit, page in zip(hits, read_pages(call, [hit["url"] for hit in hits]), strict=True):
-        if isinstance(page, ToolError):
-            hit["unread"] = page.code
-            call.row.failures.append(failure_of(page))
-        else:
-            read.append((hit, page))
-    _interruptibly(lambda: results.add_texts(read, query))
-    return {hit["url"]: page for hit, page in read}
-
-
-def _fetch(call: Call, args: FetchArguments, given: Any, result: Result) -> None:
-    question = "" if args.offset else args.prompt
-    # The service's summary is written by a model, which may know what came after a pin.
-    summarise = bool(question) and not call.pinned
-    former = "" if args.offset or call.pinned else formerly.summary_prompt(given)
-    page = or_raise(read_pages(call, [args.url], question if summarise else "", former)[0])
-    fields = _interruptibly(lambda: results.page_fields(page, question, args.offset, summarise=summarise))
+def _add_page(result: Result, args: FetchArguments, lookup: Lookup, pin: date | None) -> None:
+    page, summarise = or_raise(lookup.found), bool(args.question) and not pin
+    assert isinstance(page, Page)
+    fields = _interruptibly(
+        lambda: results.page_fields(page, args.question, args.offset, summarise=summarise)
+    )
     if note := fields.pop("note", None):
         add_note(result, note)
     result |= fields
-    call.note_delivery(page.url, page.crawl_date, result["text"])
 
 
 def _interruptibly(job: Callable[[], T]) -> T:
@@ -163,12 +176,3 @@ def _without(key: str, given: Any) -> Any:
         if (clean := redact(text := json.dumps(given), key)) != text:
             return json.loads(clean)
     return given
-
-
-def _recordable(given: object) -> object:
-    """The arguments as sent, or the start of their text if they are too large or are not JSON."""
-    try:
-        text = json.dumps(given, allow_nan=False)
-        return json.loads(text) if len(text) <= _MAX_RECORDED_ARGUMENTS_CHARS else clip(text, 1_000)
-    except (TypeError, ValueError, RecursionError):
-        return "(not JSON)"

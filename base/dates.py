@@ -74,7 +74,8 @@ def parse_day(value: object) -> date:
 
 def readings(value: object) -> list[date]:
     """Each day that a value could be. Where there are two, the one with the month first leads."""
-    matches = filter(None, (pattern.fullmatch(_tidied(value)) for pattern in _WHOLE_DAYS))
+    text = _tidied(value)
+    matches = filter(None, (pattern.fullmatch(text) for pattern in _WHOLE_DAYS))
     return list(dict.fromkeys(filter(None, map(_day_of, matches))))
 
 

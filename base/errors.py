@@ -44,23 +44,37 @@ _ADVICE: dict[Code, str] = {
     "store_failed": _NEEDS_USER,
     "budget_spent": "Trying again will not help. Answer from what you already have.",
 }
-NEEDS_THE_USER = frozenset(code for code, advice in _ADVICE.items() if advice.startswith(_NEEDS_USER))
+_LASTING: frozenset[Code] = frozenset({"not_configured", "key_rejected", "balance_exhausted", "store_failed"})
 
 
 class ToolError(Exception):
     """What happened (`cause`), followed in `str()` by what the model should do next."""
 
-    def __init__(self, code: Code, cause: str, *, status: int | None = None, isolated: bool = False) -> None:
+    def __init__(
+        self,
+        code: Code,
+        cause: str,
+        *,
+        status: int | None = None,
+        isolated: bool = False,
+        lasting: bool = False,
+        hint: str = "",
+    ) -> None:
         super().__init__(f"{cause} {_ADVICE[code]}")
         self.code: Code = code
         self.cause = cause
         self.status = status
         self.isolated = isolated
         """Whether the fault may lie with this one page, while the service is well."""
-        self.hint = ""
+        self.lasting = lasting or code in _LASTING
+        """Whether other calls will fail in the same way until the user does something."""
+        self.hint = hint
         """For the audit, and never the model."""
-        self.request = ""
-        """Which search or page it befell, once that is known."""
+
+    @property
+    def ends_the_call(self) -> bool:
+        """Whether a call that meets it must give up what else it has found."""
+        return self.code in ("interrupted", "store_failed")
 
 
 def or_raise(outcome: T | ToolError) -> T:

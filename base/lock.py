@@ -16,31 +16,35 @@ _NO_LOCKS_HERE = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
 
 
 @contextmanager
-def locked(path: str, patience: float) -> Iterator[None]:
-    """Raises TimeoutError if another holds it for that many seconds. The file exists only meanwhile."""
+def locked(path: str, patience: float) -> Iterator[bool]:
+    """Gives False where the file system has no locks. The file exists only while the lock is held.
+
+    Raises TimeoutError if another holds it for that many seconds.
+    """
     give_up = time.monotonic() + patience
-    while (descriptor := _acquire(path)) is None:
+    while (held := _acquire(path)) is None:
         if time.monotonic() >= give_up:
             raise TimeoutError(f"another process holds {path}")
         time.sleep(random.uniform(0, 0.004))
+    descriptor, is_locked = held
     try:
-        yield
+        yield is_locked
     finally:
         with suppress(OSError):  # Windows keeps a file that is open
             os.unlink(path)
         os.close(descriptor)
 
 
-def _acquire(path: str) -> int | None:
+def _acquire(path: str) -> tuple[int, bool] | None:
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     try:
         _lock(descriptor)
         # The last holder may have removed the file since we opened it.
         if os.path.samestat(os.fstat(descriptor), os.stat(path)):
-            return descriptor
+            return descriptor, True
     except OSError as error:
         if error.errno in _NO_LOCKS_HERE:
-            return descriptor
+            return descriptor, False
     os.close(descriptor)
     return None
 

@@ -1,11 +1,13 @@
 """What the service answers, validated once. An odd field is dropped; it never loses its record."""
 
 from typing import Annotated, Any
+from urllib.parse import urljoin
 
 from pydantic import BaseModel, BeforeValidator
 
+from .domains import host_of, site
 from .text import encodable
-from .urls import is_usable
+from .urls import is_usable, parse_url
 
 _MAX_LABEL_CHARS = 255
 
@@ -46,6 +48,26 @@ class Page(Record):
     text: Text = ""
     summary: Text = ""
     redirect_to: Text = ""
+
+    @property
+    def target(self) -> str:
+        """Where the capture redirects to; "" if nowhere that the archive could hold."""
+        if not self.redirect_to:
+            return ""
+        try:
+            is_absolute = self.redirect_to.lower().startswith(("http://", "https://"))
+            return parse_url(self.redirect_to if is_absolute else urljoin(self.url, self.redirect_to))
+        except ValueError:
+            return ""
+
+    @property
+    def leads_away(self) -> bool:
+        """A capture that has text, and redirects within its site, is the page."""
+        is_the_page = self.text.strip() and site(host_of(self.target)) == site(host_of(self.url))
+        return bool(self.redirect_to) and not is_the_page
+
+    def has_text(self, *, or_summary: bool) -> bool:
+        return bool(self.text.strip() or (or_summary and self.summary.strip()))
 
 
 class SearchReply(BaseModel):

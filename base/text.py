@@ -1,6 +1,7 @@
 """Small repairs for text from outside."""
 
 import re
+import unicodedata
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # Replacing anything shorter than this would mangle ordinary words; no real key is so short.
@@ -50,6 +51,14 @@ def unquoted(text: str) -> str:
     while len(text) > 1 and text[0] in _QUOTES and text[-1] in _QUOTES:
         text = text[1:-1].strip()
     return text
+
+
+def without_punctuation(query: str) -> str:
+    def space(match: re.Match[str]) -> str:
+        return match[0] if unicodedata.category(match[0]).startswith("M") else " "
+
+    # Decimal points and the vowel signs of Indic scripts are part of their words.
+    return " ".join(re.sub(r"(?!(?<=\d)\.\d)[\W_]", space, query).split())
 
 
 def split_list(value: object) -> list[str]:

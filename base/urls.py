@@ -1,8 +1,8 @@
 """URLs. The archive matches them byte for byte, so one is sent as it was given, and only then respelt."""
 
 import re
+import string
 from collections.abc import Callable
-from itertools import product
 from urllib.parse import quote, unquote
 
 from .domains import host_of
@@ -16,6 +16,7 @@ _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _INVISIBLE = re.compile("[\u200b-\u200f\u202a-\u202e\u2060\ufeff]")
 # Escapes of / ? # % and of control characters stay: decoding them would name another page.
 _HARMLESS_ESCAPES = re.compile(r"(?:%(?!2[F35]|3F|[01].|7F)[0-9A-F]{2})+", re.IGNORECASE)
+_ESCAPES_BEYOND_ASCII = re.compile(r"(?:%[89A-F][0-9A-F])+", re.IGNORECASE)
 _TRACKER = re.compile(r"(?:utm_\w+|fbclid|gclid|msclkid|igshid|mc_[ce]id|ocid|cmpid|smid|ref|ref_src)=", re.I)
 
 _PAIRS = dict(zip("<([{\"'`*_“‘«（【「", ">)]}\"'`*_”’»）】」", strict=True))
@@ -65,21 +66,23 @@ def respellings(url: str) -> list[str]:
     changes: list[tuple[Callable[[str], str], float, float]] = [
         (_without_prose, 0, 1.5 if " " in url else 2.5),
         (_without_trackers, 0, 2.5),
+        (_without_default_port, 0, 2.5),
         (_other_scheme, 0, 1.5) if is_plain_http else (_other_scheme, 3.5, 0),
-        (_other_escapes, 1, 0),
+        (_with_small_escapes, 2.9, 0),
+        (_other_escapes_in_path, 1, 0),
+        (_other_escapes_in_query, 0.9, 0),
         (_other_slash, 1, 0),
         (_other_www, 1, 0),
     ]
-    costs: dict[str, float] = {}
-    for chosen in product((False, True), repeat=len(changes)):
-        spelling, cost = url.partition("#")[0], 0.0
-        for is_made, (change, if_made, if_not) in zip(chosen, changes, strict=True):
-            spelling, cost = (change(spelling), cost + if_made) if is_made else (spelling, cost + if_not)
-        scheme, host, path, query = _split(spelling)
-        spelling = scheme.lower() + host.lower() + path + query
-        costs[spelling] = min(cost, costs.get(spelling, cost))
-    costs.pop(url, None)
-    return sorted(costs, key=costs.__getitem__)[:MAX_RESPELLINGS]
+    costs = {url.partition("#")[0]: 0.0}
+    for change, if_made, if_not in changes:
+        options = [(each, cost + if_not) for each, cost in costs.items()]
+        options += [(change(each), cost + if_made) for each, cost in costs.items()]
+        costs = dict(sorted(options, key=lambda option: -option[1]))  # of equal spellings, the cheapest stays
+    ranked = dict.fromkeys(
+        _in_lower_case(each) for each in sorted(costs, key=lambda each: (costs[each], each))
+    )
+    return [each for each in ranked if each != url][:MAX_RESPELLINGS]
 
 
 def _unwrapped(text: str) -> str:
@@ -118,13 +121,40 @@ def _other_scheme(url: str) -> str:
     return ("http://" if scheme.lower() == "https://" else "https://") + "".join(rest)
 
 
-def _other_escapes(url: str) -> str:
+def _without_default_port(url: str) -> str:
     scheme, host, path, query = _split(url)
-    try:
-        decoded = _HARMLESS_ESCAPES.sub(lambda match: unquote(match[0], errors="strict"), path)
-    except UnicodeDecodeError:
-        return url
+    return scheme + host.removesuffix(":443" if scheme.lower() == "https://" else ":80") + path + query
+
+
+def _other_escapes_in_path(url: str) -> str:
+    scheme, host, path, query = _split(url)
+    decoded = _decoded(_HARMLESS_ESCAPES, path)
     return scheme + host + (decoded if decoded != path else quote(path, safe="/%:@!$&'*+,;=")) + query
+
+
+def _other_escapes_in_query(url: str) -> str:
+    """Only characters beyond ASCII, since the others can have a meaning there."""
+    scheme, host, path, query = _split(url)
+    decoded = _decoded(_ESCAPES_BEYOND_ASCII, query)
+    return scheme + host + path + (decoded if decoded != query else quote(query, safe=string.punctuation))
+
+
+def _decoded(escapes: re.Pattern[str], text: str) -> str:
+    try:
+        return escapes.sub(lambda match: unquote(match[0], errors="strict"), text)
+    except UnicodeDecodeError:
+        return text
+
+
+def _with_small_escapes(url: str) -> str:
+    """As WordPress writes them: %c3%a9."""
+    scheme, host, path, query = _split(url)
+    return scheme + host + re.sub(r"[^\0-\x7f]+", lambda match: quote(match[0]).lower(), path + query)
+
+
+def _in_lower_case(url: str) -> str:
+    scheme, host, path, query = _split(url)
+    return scheme.lower() + host.lower() + path + query
 
 
 def _other_slash(url: str) -> str:

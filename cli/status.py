@@ -22,6 +22,8 @@ def _status(options: Namespace) -> bool:
     faults, warnings = list(profile.problems), [*profile.warnings, *_pin_warnings(profile)]
     if key_fault := replace(profile, problems=[]).fault():
         faults.append(key_fault)
+    if no_lock := database.lock_warning(profile.store_path):
+        warnings.append(no_lock)
     size, store_fault = _store_state(profile.store_path)
     if store_fault:
         store_fault += f" Mend that, or name another file: {_how_to_set(profile, 'store', 'FILE')}."

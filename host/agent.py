@@ -3,10 +3,13 @@
 import gc
 import os
 import re
+import ssl
+import threading
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from copy import deepcopy
+from functools import cache
 from importlib import import_module
 from typing import Any, NamedTuple
 
@@ -61,10 +64,27 @@ class Model:
         return self._runtime
 
 
-def load_for_good() -> None:
-    """Hermes collects garbage as its agents close. This keeps all of its own code out of that search."""
+def preload() -> None:
+    """Readies a process that runs many episodes and no chats."""
     import_module("run_agent")
+    # Hermes collects garbage as its agents close. This keeps all of its own code out of that search.
     gc.freeze()
+    _share_certificates()
+
+
+@cache
+def _share_certificates() -> None:
+    """Hermes 0.19.0 loads the same file of certificates for each client, and makes several an episode."""
+    create = ssl.create_default_context
+    create_once, one_thread = cache(create), threading.Lock()
+
+    def shared(*args: Any, **options: Any) -> ssl.SSLContext:
+        if args or options.keys() != {"cafile"}:  # not how Hermes and httpx ask
+            return create(*args, **options)
+        with one_thread:
+            return create_once(**options)
+
+    ssl.create_default_context = shared
 
 
 @contextmanager

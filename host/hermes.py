@@ -5,7 +5,7 @@ import logging
 import os
 import re
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from datetime import UTC, date, datetime
 from functools import cache, lru_cache
 from importlib import import_module
@@ -66,23 +66,19 @@ def dotenv(profile: Path | str) -> dict[str, str]:
     return _parse_dotenv(path.read_bytes()) if path.is_file() else {}
 
 
-def variables(
-    profile: Path, in_dotenv: dict[str, str], is_wanted: Callable[[str], bool]
-) -> dict[str, Variable]:
-    """The profile's variables that are wanted: its .env over the environment."""
-    found = {name: Variable(os.environ[name], "environment") for name in os.environ if is_wanted(name)}
-    if found and (started_in := _home_at_start()) != profile:
+def variables(profile: Path, in_dotenv: dict[str, str]) -> dict[str, Variable]:
+    """The profile's variables: its .env over the environment."""
+    found = {name: Variable(value, "environment") for name, value in os.environ.items()}
+    if (started_in := _home_at_start()) != profile:
         # A gateway loaded the .env of the profile that it started in; those values are not this profile's.
         for name in dotenv(started_in):
             found.pop(name, None)
     scopes = _optional("agent.secret_scope")
     scope: Mapping[str, str] = getattr(scopes, "current_secret_scope", dict)() or {}
     for values, source in ((scope, "environment"), (in_dotenv, ".env")):
-        found.update(
-            (name, Variable(values[name], source, isinstance(values[name], _Garbled)))
-            for name in values
-            if is_wanted(name)
-        )
+        found |= {
+            name: Variable(value, source, isinstance(value, _Garbled)) for name, value in values.items()
+        }
     return found
 
 
@@ -108,9 +104,9 @@ def configured_model() -> tuple[str, str]:
     return str(model.get("default") or model.get("model") or ""), str(model.get("provider") or "")
 
 
-def website_blocklist(hermess_config: Mapping[str, Any], profile: Path) -> list[str]:
+def website_blocklist(loaded: Mapping[str, Any], profile: Path) -> list[str]:
     """The entries of Hermes's own block list, if it is on. Raises OSError or ValueError if unreadable."""
-    policy = (hermess_config.get("security") or {}).get("website_blocklist") or {}
+    policy = (loaded.get("security") or {}).get("website_blocklist") or {}
     if not policy.get("enabled"):
         return []
     entries = split_list(policy.get("domains"))

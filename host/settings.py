@@ -1,15 +1,18 @@
-"""The active profile's settings and key, read afresh for every call."""
+"""The active profile's settings and key. Every call sees any change to them."""
 
 import logging
 import os
 import re
+from collections.abc import Mapping
+from copy import deepcopy
 from dataclasses import dataclass, field
 from datetime import date, timedelta
 from pathlib import Path
-from typing import Annotated, Final, Literal
+from typing import Annotated, Any, Final, Literal
 
 from pydantic import BaseModel, BeforeValidator, ValidationError
 
+from ..base import process
 from ..base.dates import parse_day, parse_month_or_day, today
 from ..base.domains import parse_domains
 from ..base.errors import ToolError
@@ -134,7 +137,7 @@ class Profile:
     key: hermes.Variable = field(default=hermes.Variable("", ""), repr=False)
     warnings: list[str] = field(default_factory=list)
     as_written: dict[str, object] = field(default_factory=dict)
-    hermess_blocks: tuple[str, ...] = ()
+    website_blocklist: tuple[str, ...] = ()
     """The hosts of security.website_blocklist. They are screened out, but not sent to the service."""
     ca_bundles: tuple[str, ...] = ()
 
@@ -166,6 +169,10 @@ class Profile:
         return "" if self.settings.cache == "replay" else self.key.value.strip(" \r\n")
 
 
+_parsed: dict[Path, tuple[object, str | None, Profile]] = {}
+"""By profile: what its settings were last parsed from, and what they came to."""
+
+
 def load() -> Profile:
     """Never raises: settings that cannot be read may hold a pin, so they count as an unreadable one."""
     home = Path()
@@ -184,9 +191,32 @@ def tools_are_offered() -> bool:
 
 def _load(home: Path) -> Profile:
     config, in_dotenv = hermes.config(), hermes.dotenv(home)
+    variables, key = hermes.variables(home, in_dotenv), hermes.secret(in_dotenv, KEY_VARIABLE)
+    try:
+        blocklist: list[str] | Exception = hermes.website_blocklist(config, home)
+    except (OSError, ValueError) as error:
+        blocklist = error
+    inputs = config, variables, key, blocklist, today()
+    known, folder, profile = _parsed.get(home, (None, None, None))
+    if profile and known == inputs and (not folder or folder == os.getcwd()):
+        return profile
+    profile = _parse(home, config, variables, key, blocklist)
+    if not profile.problems and not profile.warnings:  # these can be mended with no change to the inputs
+        # A store's path may be relative to the working folder.
+        _parsed[home] = deepcopy(inputs), profile.settings.store and os.getcwd(), profile
+    return profile
+
+
+def _parse(
+    home: Path,
+    config: Mapping[str, Any],
+    variables: dict[str, hermes.Variable],
+    key: hermes.Variable,
+    blocklist: list[str] | Exception,
+) -> Profile:
+    ours = {name: variable for name, variable in variables.items() if sources.is_ours(name)}
     others = (URL_VARIABLE, _SDK_PIN, *_CA_VARIABLES)
-    ours = hermes.variables(home, in_dotenv, lambda name: name in others or sources.is_ours(name))
-    other = {name: ours.pop(name).value.strip() for name in others if name in ours}
+    other = {name: variables[name].value.strip() for name in others if name in variables}
     found = sources.find(config, ours, _NAMES)
     values = {name: given.value for name, given in found.settings.items()}
     origins = {name: given.source for name, given in found.settings.items()}
@@ -207,9 +237,11 @@ def _load(home: Path) -> Profile:
     bundles = {name: os.path.expanduser(other[name]) for name in _CA_VARIABLES if other.get(name)}
     warnings += [f"{name} names no file." for name, path in bundles.items() if not os.path.isfile(path)]
     try:
-        hermess_blocks = parse_domains(hermes.website_blocklist(config, home))
+        if isinstance(blocklist, Exception):
+            raise blocklist
+        website_blocklist = parse_domains(blocklist)
     except (OSError, ValueError) as error:
-        hermess_blocks = ()
+        website_blocklist = ()
         problems.append(f"Hermes's security.website_blocklist cannot be read: {error}.")
     return Profile(
         home,
@@ -217,10 +249,10 @@ def _load(home: Path) -> Profile:
         origins,
         problems,
         url,
-        hermes.secret(in_dotenv, KEY_VARIABLE),
+        key,
         warnings=warnings,
         as_written=values,
-        hermess_blocks=hermess_blocks,
+        website_blocklist=website_blocklist,
         ca_bundles=tuple(filter(os.path.isfile, dict.fromkeys(bundles.values()))),
     )
 
@@ -254,3 +286,8 @@ def _key_fault(key: str) -> str | None:
 
 def _word(value: object) -> str:
     return unquoted(str(value)).lower()
+
+
+@process.forgets
+def _forget(forked: bool) -> None:
+    _parsed.clear()

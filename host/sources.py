@@ -46,16 +46,14 @@ def find(config: Mapping[str, Any], variables: Mapping[str, Variable], names: Co
         cure = f"run {command_to_set(name, value)}" if name else f"the settings are {', '.join(names)}"
         problems.append(f"{what} is misplaced or misspelt. {removal}; {cure}.")
 
-    # Hermes's config has hundreds of values, and this is read for every call.
-    suspects = {key: value for key, value in config.items() if _may_hold_ours(str(key), value)}
-    for path, value in _leaves(suspects, ()):
+    for path, value in _leaves(config, ()):
         if path[:-1] == SECTION and path[-1] in names:
             if path[-1] == "as_of" or not is_blank(value):
                 settings[path[-1]] = Given(value, "config.yaml")
         elif path != SECTION[: len(path)] or value:
             is_in_ours = any(map(is_ours, path))
             # Outside our settings, Hermes keeps facts of its own about the plugin, timestamps among them.
-            may_be_a_pin = path[:-1] == SECTION or _reads_as_a_pin(path[-1], value)
+            may_be_a_pin = is_in_ours and (path[:-1] == SECTION or _reads_as_a_pin(path[-1], value))
             name = _meant(path[-1], value, names, may_be_a_pin=may_be_a_pin) if is_in_ours else None
             if not is_in_ours and _NOBODYS_SECTIONS.issuperset(path[:-1]) and _squashed(path[-1]) == "asof":
                 name = "as_of"
@@ -79,17 +77,10 @@ def find(config: Mapping[str, Any], variables: Mapping[str, Variable], names: Co
                     f"Write it as {PREFIX}{near.upper()}=VALUE on a line of its own, or remove it",
                 )
         else:
-            warnings.append(f"{what} is not one of this plugin's settings, and does nothing here.")
+            guess = _closest(variable, names, 0.6)
+            hint = f" Did you mean {PREFIX}{guess.upper()}?" if guess else ""
+            warnings.append(f"{what} is not one of this plugin's settings, and does nothing here.{hint}")
     return Found(settings, problems, warnings, "as_of" in meant)
-
-
-def _may_hold_ours(key: str, value: object) -> bool:
-    return (
-        key in _NOBODYS_SECTIONS
-        or _squashed(key) == "asof"
-        or is_ours(key)
-        or "backsearch" in str(value).lower()
-    )
 
 
 def _reads_as_a_pin(key: str, value: object) -> bool:
@@ -97,16 +88,22 @@ def _reads_as_a_pin(key: str, value: object) -> bool:
 
 
 def _meant(key: str, value: object, names: Collection[str], *, may_be_a_pin: bool) -> str | None:
-    """The setting that a key was probably meant for."""
+    """The setting that a key can only have been meant for. Another program may use our prefix too."""
     word = _squashed(key).rpartition("backsearch")[2]
-    spellings = dict.fromkeys(_WORDS_FOR_A_PIN if may_be_a_pin else (), "as_of") | {
-        _squashed(name): name for name in names
-    }
-    if near := [each for each in map(_squashed, names) if word.endswith(each)] or get_close_matches(
-        word, spellings, 1, 0.75
+    # A short name is close to many other words, so there the value has to bear the guess out.
+    if (near := _closest(key, names, 0.85)) or (
+        (near := _closest(key, names, 0.8)) == "cache" and str(value).lower() in ("on", "off", "replay")
     ):
-        return spellings[near[0]]
-    return "as_of" if may_be_a_pin and looks_like_a_day(value) else None
+        return near
+    if word.endswith("asof") or (may_be_a_pin and (word in _WORDS_FOR_A_PIN or looks_like_a_day(value))):
+        return "as_of"
+    return None
+
+
+def _closest(key: str, names: Collection[str], likeness: float) -> str | None:
+    spellings = {_squashed(name): name for name in names}
+    near = get_close_matches(_squashed(key).rpartition("backsearch")[2], spellings, 1, likeness)
+    return spellings[near[0]] if near else None
 
 
 def _leaves(value: object, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...], object]]:

@@ -3,19 +3,28 @@
 A connection lasts for one piece of work, under a lock that all our processes share. docs/design.md says why.
 """
 
+import logging
 import os
 import sqlite3
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager, suppress
-from pathlib import Path
+import time
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, closing, contextmanager, suppress
 from urllib.parse import quote
 
 from ..base import process
 from ..base.lock import locked
 
+log = logging.getLogger(__name__)
+
 FORMAT_VERSION = 2
 APPLICATION_ID = 0x426B5372  # "BkSr"
 BUSY_SECONDS = 10.0
+IS_FORMAT_1 = """substr(reply, 1, 10) != '{"request"'"""
+_POLL_SECONDS = 0.02
+_NO_LOCK = (
+    "The file system refuses to lock the store {}, so two processes that write to it at once can damage it. "
+    "Keep the store on a local disk, or give each process a store of its own."
+)
 
 # What each format added. Nothing is ever rewritten, so a migration is the statements that a file lacks.
 _FORMATS = (
@@ -42,43 +51,62 @@ _FORMATS = (
     """,
 )
 
+# It changes no data, so every release that reads format 2 can use a file with it.
+_FORMAT_1_INDEX = f"CREATE INDEX IF NOT EXISTS replies_of_format_1 ON replies (id) WHERE {IS_FORMAT_1}"
+
+Write = Callable[[sqlite3.Connection], object]
+
 _one_thread = process.lock_that_forks_wait_for()
+_deferred: dict[str, list[Write]] = {}
+_warned: set[str] = set()
 
 
 class StoreError(Exception):
     pass
 
 
+def defer(path: str, write: Write) -> None:
+    """Have the store's next transaction begin with this write. It waits until one succeeds."""
+    with _one_thread:
+        _deferred.setdefault(path, []).append(write)
+
+
+def cancel(path: str, writes: list[Write]) -> None:
+    with _one_thread:
+        _deferred[path] = [write for write in _deferred.get(path, ()) if write not in writes]
+
+
+def has_deferred(path: str) -> bool:
+    return bool(_deferred.get(path))
+
+
 @contextmanager
-def writing(path: str, *, create: bool = True) -> Iterator[sqlite3.Connection]:
+def writing(path: str, *, create: bool = True, patience: float | None = None) -> Iterator[sqlite3.Connection]:
     """One transaction, in a file of the current format. Afterwards the file is whole without its log."""
-    with _as_store_error(path), _one_thread:
-        if not os.path.exists(path):
-            if not create:
-                raise StoreError(f"There is no store to replay from: {path} does not exist.")
-            os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
-            # SQLite would make the file readable by everyone. It gives its side files this one's mode.
-            os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
-        # Checked here because root may write to anything.
-        if not os.stat(path).st_mode & 0o222:
-            raise ValueError("it is read-only")
-        with _lock(path), closing(_connect(path, "mode=rw")) as db:
-            with suppress(sqlite3.OperationalError):  # where it is refused, the rollback journal serves
-                db.execute("PRAGMA journal_mode = WAL")
-            # A killed process loses nothing. A power cut can lose the last rows, but not the file.
-            db.execute("PRAGMA synchronous = NORMAL")
-            with db:
-                db.execute("BEGIN IMMEDIATE")
-                _migrate(db)
-                yield db
-            if db.total_changes:
-                db.execute("PRAGMA busy_timeout = 0")  # what a reader holds back stays safe in the log
-                with suppress(sqlite3.OperationalError):
-                    db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+    patience = patience or BUSY_SECONDS
+    give_up = time.monotonic() + patience
+    while True:
+        with _as_store_error(path), _one_thread:
+            _make_ready(path, create=create)
+            with _lock(path), closing(_connect(path, "mode=rw", patience)) as db:
+                if _begin(db, patience):
+                    with db:
+                        _migrate(db)
+                        for write in _deferred.get(path, ()):
+                            write(db)
+                        yield db
+                    _deferred.pop(path, None)
+                    db.execute("PRAGMA busy_timeout = 0")  # what a reader holds back stays safe in the log
+                    with suppress(sqlite3.OperationalError):
+                        db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+                    return
+            if time.monotonic() >= give_up:
+                raise ValueError("another program has locked it for writing")
+        time.sleep(_POLL_SECONDS)  # without our locks, so that readers can go on
 
 
 @contextmanager
-def reading(path: str) -> Iterator[sqlite3.Connection | None]:
+def reading(path: str, patience: float | None = None) -> Iterator[sqlite3.Connection | None]:
     """A connection that changes nothing and opens a read-only file too; None if nothing is recorded."""
     with _as_store_error(path), _one_thread, ExitStack() as stack:
         if not os.path.exists(path):
@@ -90,19 +118,33 @@ def reading(path: str) -> Iterator[sqlite3.Connection | None]:
         else:
             # Unless there is a log to read, keep SQLite from leaving read-only files beside the store.
             mode = "mode=ro" if os.path.exists(path + "-wal") else "immutable=1"
-        db = stack.enter_context(closing(_connect(path, mode)))
+        db = stack.enter_context(closing(_connect(path, mode, patience or BUSY_SECONDS)))
         version = _version(db)
         for statement in _lacking(version):  # so that an older file reads as a migrated one would
             db.execute(statement.replace("CREATE TABLE", "CREATE TEMP TABLE"))
         yield db if version else None
 
 
+def lock_warning(path: str) -> str | None:
+    """Says so if the file system that holds the store, or is to hold it, has no locks."""
+    with suppress(OSError), locked(os.path.join(_nearest_folder(path), ".backsearch-lock"), 1) as is_locked:
+        return None if is_locked else _NO_LOCK.format(path)
+    return None
+
+
+def warn_once(path: str, message: str) -> None:
+    if path not in _warned:
+        _warned.add(path)
+        log.warning("%s", message)
+
+
 def is_writable(path: str) -> bool:
     """Whether the file and its side files can be written, or could be created."""
-    folder = next(place for place in Path(path).parents if os.path.exists(place))
-    needed = [folder, Path(path)] if os.path.exists(path) else [folder]
-    return folder.is_dir() and all(
-        os.access(each, os.W_OK) and each.stat().st_mode & 0o222 for each in needed
+    folder = _nearest_folder(path)
+    needed = [folder, path] if os.path.exists(path) else [folder]
+    # The mode is checked too, because root may write to anything.
+    return os.path.isdir(folder) and all(
+        os.access(each, os.W_OK) and os.stat(each).st_mode & 0o222 for each in needed
     )
 
 
@@ -121,29 +163,64 @@ def _as_store_error(path: str) -> Iterator[None]:
         raise StoreError(f"The store {path} cannot be used: {error}.") from error
 
 
-def _lock(path: str) -> AbstractContextManager[None]:
-    return locked(os.path.realpath(path) + "-lock", BUSY_SECONDS)
+def _nearest_folder(path: str) -> str:
+    folder = os.path.dirname(path)
+    return folder if folder == path or os.path.exists(folder) else _nearest_folder(folder)
 
 
-def _connect(path: str, mode: str) -> sqlite3.Connection:
-    def attempt(*, alone: bool) -> sqlite3.Connection:
-        db = sqlite3.connect(f"{uri(path)}?{mode}", uri=True, timeout=BUSY_SECONDS, isolation_level=None)
-        try:
-            if alone:
-                db.execute("PRAGMA locking_mode = EXCLUSIVE")
-            _version(db)
-        except BaseException:
-            db.close()
-            raise
-        return db
+def _make_ready(path: str, *, create: bool) -> None:
+    if not os.path.exists(path):
+        if not create:
+            raise StoreError(f"There is no store to replay from: {path} does not exist.")
+        os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
+        # SQLite would make the file readable by everyone. It gives its side files this one's mode.
+        os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
+    if not os.stat(path).st_mode & 0o222:
+        raise ValueError("it is read-only")
 
+
+@contextmanager
+def _lock(path: str) -> Iterator[None]:
+    with locked(os.path.realpath(path) + "-lock", BUSY_SECONDS) as is_locked:
+        if not is_locked:
+            warn_once(path + "-lock", _NO_LOCK.format(path))
+        yield
+
+
+def _connect(path: str, mode: str, patience: float, *, alone: bool = False) -> sqlite3.Connection:
+    db = sqlite3.connect(f"{uri(path)}?{mode}", uri=True, timeout=patience, isolation_level=None)
     try:
-        return attempt(alone=False)
-    except sqlite3.OperationalError as error:
-        if error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY:
+        if alone:
+            db.execute("PRAGMA locking_mode = EXCLUSIVE")
+        _version(db)
+    except BaseException as error:
+        db.close()
+        if alone or not isinstance(error, sqlite3.OperationalError) or _is_busy(error):
             raise
         # A log needs shared memory, which some file systems lack, unless the connection is the only one.
-        return attempt(alone=True)
+        return _connect(path, mode, patience, alone=True)
+    return db
+
+
+def _begin(db: sqlite3.Connection, patience: float) -> bool:
+    """False if another program is writing."""
+    db.execute("PRAGMA busy_timeout = 0")
+    with suppress(sqlite3.OperationalError):  # where it is refused, the rollback journal serves
+        db.execute("PRAGMA journal_mode = WAL")
+    # A killed process loses nothing. A power cut can lose the last rows, but not the file.
+    db.execute("PRAGMA synchronous = NORMAL")
+    try:
+        db.execute("BEGIN IMMEDIATE")
+    except sqlite3.OperationalError as error:
+        if not _is_busy(error):
+            raise
+        return False
+    db.execute(f"PRAGMA busy_timeout = {patience * 1000:.0f}")  # without a log, a commit waits for readers
+    return True
+
+
+def _is_busy(error: sqlite3.OperationalError) -> bool:
+    return error.sqlite_errorcode & 0xFF == sqlite3.SQLITE_BUSY
 
 
 def _version(db: sqlite3.Connection) -> int:
@@ -163,7 +240,14 @@ def _migrate(db: sqlite3.Connection) -> None:
         statements += [f"PRAGMA application_id = {APPLICATION_ID}", f"PRAGMA user_version = {FORMAT_VERSION}"]
         for statement in statements:
             db.execute(statement)
+    db.execute(_FORMAT_1_INDEX)
 
 
 def _lacking(version: int) -> list[str]:
     return [statement for additions in _FORMATS[version:] for statement in additions.split(";")]
+
+
+@process.forgets
+def _forget(forked: bool) -> None:
+    _deferred.clear()
+    _warned.clear()

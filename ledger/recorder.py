@@ -1,29 +1,27 @@
 """One session's use of the store, and what happens when the store fails."""
 
 import logging
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from functools import partial
 from sqlite3 import Connection
+from typing import TypeVar
 
-from ..base import process
 from ..base.errors import ToolError
 from ..host import settings
 from ..host.ids import read_ids
-from . import replay, sessions, store
+from . import database, replay, sessions, store
 from .budget import Budget
-from .database import StoreError, reading, writing
-from .rows import Asked, Failure, Row, Spoiled
-from .store import Stored
+from .database import StoreError, Write, reading, writing
+from .rows import CallRow, Failure, Row, Spoiled
 
 log = logging.getLogger(__name__)
 
-_LOST_ROWS = "the store was deleted or replaced meanwhile, so the record is incomplete"
+T = TypeVar("T")
 
-Write = Callable[[Connection], object]
-# What each store has refused. Nothing more is paid for until that has been written.
-_backlogs: dict[str, list[Write]] = {}
-_warned: set[str] = set()
+# How long a call that can do without the store waits for another program to finish writing to it.
+_UNPINNED_PATIENCE_SECONDS = 1.5
+_LOST_ROWS = "the store was deleted or replaced meanwhile, so the record is incomplete"
 
 
 class Recorder:
@@ -32,89 +30,91 @@ class Recorder:
     def __init__(self, ids: Mapping[str, object]) -> None:
         """Decides the session, the settings and the pin for one handler or callback."""
         self.session = sessions.resolve(read_ids(ids))
-        self.profile = self.session.episode.profile if self.session.episode else settings.load()
+        episode = self.session.episode
+        self.profile = episode.profile if episode else settings.load()
+        self.bill_limit = episode.bill_limit if episode else None
+        self.conversation = self.session.conversation
         self.pin = self.session.pin(self.profile.settings.as_of)
+        self.pin_text = "unreadable" if self.pin == settings.UNREADABLE_PIN else str(self.pin or "") or None
         self.is_replay = self.profile.settings.cache == "replay"
-        self._conversation = self.session.conversation
+        self.is_overtaken = False
+        """Whether another process stored its reply to one of our requests before we could store ours."""
         self._path = self.profile.store_path
-        self._pin_text = "unreadable" if self.pin == settings.UNREADABLE_PIN else str(self.pin or "") or None
+        self._needs_store = bool(self.pin or self.is_replay)
+        self._patience = None if self._needs_store else _UNPINNED_PATIENCE_SECONDS
+        self._has_given_up = False
+        self._deferred: list[Write] = []
 
     def budget(self) -> Budget:
-        budget = self._conversation.budget
+        budget = self.conversation.budget
         if self.profile.settings.max_lookups is not None:
             budget.recall(lambda: sum(call.lookups for call in replay.this_run(self.earlier_rows())))
         return budget
 
-    def reusable(self, request: str, formerly: str, is_useful: Callable[[Stored], bool]) -> Stored | None:
-        """It also shows that the store can be written, so it is asked before anything is paid for."""
-        with self._guard(), self._transaction() as db:
-            return self._first_reusable(db, request, formerly, is_useful)
+    def read(self, query: Callable[[Connection], T]) -> T | None:
+        """None if there is nothing to read. It does not create the store."""
+        if not self._has_given_up:
+            try:
+                with reading(self._path, self._patience) as db:
+                    return query(db) if db else None
+            except StoreError as error:
+                self._fail(error)
         return None
 
-    def keep(
-        self, replies: Sequence[Stored], request: str, is_useful: Callable[[Stored], bool]
-    ) -> Stored | None:
-        """Store a reply and its aliases. If another was stored first for reuse, that one is returned."""
-        if self.profile.settings.cache != "on":
-            return None
+    def read_before_paying(self, query: Callable[[Connection], T]) -> T | None:
+        """A read that also fails if what is paid for next could not be kept."""
+        if database.has_deferred(self._path) or not database.is_writable(self._path):
+            return self._write(query)
+        return self.read(query)
 
-        def write(db: Connection) -> Stored:
-            if first := self._first_reusable(db, request, request, is_useful):
-                return first
-            for reply in replies:
-                store.add_reply(db, reply)
-            return replies[0]
+    def defer(self, write: Write) -> None:
+        """Leave a write to the next transaction, which is usually the one for the call's row."""
+        if not self._has_given_up:
+            self._deferred.append(write)
+            database.defer(self._path, write)
 
-        with self._guard(retry=lambda: write, was_paid=True), self._transaction() as db:
-            return write(db)
-        return None
+    def add(self, row: Row, result: str | None = None) -> bool:
+        """Write a row, and for a call the result that the model is about to get.
 
-    def replayed(self, asked: Asked, formerly: str) -> Stored | Failure:
-        """What the followed conversation was given, or if it never asked, the latest recording."""
-        conversation, named, request = self._conversation, self.profile.settings.replay_of, asked.text
-        with self._guard(), self._transaction() as db:
-            if not conversation.recording:
-                conversation.recording = replay.recording_for(
-                    db, conversation.id, named, request, self._pin_text
-                )
-            recording = conversation.recording
-            if named and not recording:
-                raise ToolError("not_configured", "The setting replay_of names no conversation in the store.")
-            recorded = recording.take(request) if recording else None
-            if recorded and (outcome := recorded.failure or store.reply_named(db, recorded.reply or "")):
-                asked.cost = recorded.cost
-                return outcome
-            followed = recording.name if recording else ""
-            if latest := next(store.replies(db, request, formerly, followed, replay=True), None):
-                asked.is_fallback = True
-                return latest
-            missing = ToolError(
-                "not_recorded", "This run is a replay, and this request is not in the recording."
-            )
-            missing.hint = replay.closest(db, request, recording)
-        raise missing
-
-    def add(self, row: Row, result: str | None = None) -> None:
-        """Write a row, and for a call the result that the model is about to get."""
+        Returns False, with no row written, if the call has been overtaken.
+        """
         self._fill(row)
-        conversation = self._conversation
-        if row.kind == "call" and self.is_replay and conversation.recording:
-            row.replay_of = conversation.recording.name
-        was_paid = row.kind == "call" and bool(row.billed)
-        with self._guard(
-            retry=lambda: partial(store.add_row, row=_as_unshown(row), result=result), was_paid=was_paid
-        ):
-            with self._transaction() as db:
-                # Rows are only ever added, so if our last one is there, all of them are.
-                last = conversation.last_rows.get(self._path)
-                if last and (self.pin or conversation.ever_pinned) and not store.has_row(db, *last):
-                    store.add_row(db, self._fill(Spoiled(reason=_LOST_ROWS)))
-                written = store.add_row(db, row, result), row.time
-            conversation.last_rows[self._path] = written
+        conversation = self.conversation
+
+        def write(db: Connection) -> int:
+            if self.is_overtaken:
+                return 0
+            # Rows are only ever added, so if our last one is there, all of them are.
+            last = conversation.last_rows.get(self._path)
+            if last and (self.pin or conversation.ever_pinned) and not store.has_row(db, *last):
+                store.add_row(db, self._fill(Spoiled(reason=_LOST_ROWS)))
+            return store.add_row(db, row, result)
+
+        try:
+            row_id = self._write(write)
+        except ToolError:
+            # What was paid for is kept. Of the rest, one write is enough to tell when the store has healed.
+            was_paid = row.kind == "call" and row.billed
+            if not self.is_replay and (was_paid or not database.has_deferred(self._path)):
+                self.defer(partial(store.add_row, row=_as_unshown(row), result=result))
+            raise
+        if row_id:
+            conversation.last_rows[self._path] = row_id, row.time
+        elif row_id is None and row.kind == "call":
+            conversation.unrecorded_urls.update(record.url for record in row.delivered)
+        return row_id != 0
+
+    def note_result(self, tool: str, text: str, errors: Iterable[ToolError]) -> None:
+        """Tell the session's turn and episode, if it has them, what a call gave the model."""
+        if turn := self.session.turn:
+            turn.calls.append(tool)
+            turn.receipts.add("tool", text)
+        if (episode := self.session.episode) and not self.is_replay:
+            episode.halted = episode.halted or next((each.cause for each in errors if each.lasting), "")
 
     def spoil(self, reason: str) -> None:
         """Tell the log and the audit, once, why this conversation cannot be trusted."""
-        reported = self._conversation.reported
+        reported = self.conversation.reported
         if reason not in reported:
             reported.add(reason)
             log.warning("Session %s: %s", self.session.id, reason)
@@ -122,58 +122,41 @@ class Recorder:
                 self.add(Spoiled(reason=reason))
 
     def earlier_rows(self) -> list[Row]:
-        """The conversation's ledger so far. Does not create the store."""
-        with self._guard(), reading(self._path) as db:
-            return store.rows_of(db, self._conversation.id) if db else []
-        return []
+        return self.read(lambda db: store.rows_of(db, self.conversation.id)) or []
 
-    def has_delivered(self, url: object) -> bool:
-        calls = (row for row in self.earlier_rows() if row.kind == "call")
-        return any(record.url == url for call in calls for record in call.delivered)
-
-    def _fill(self, row: Row) -> Row:
-        row.time, row.pin = store.now(), self._pin_text
-        row.conversation, row.session = self._conversation.id, self.session.id
-        row.parent_session = self.session.parent.id if self.session.parent else None
-        return row
-
-    def _first_reusable(
-        self, db: Connection, request: str, formerly: str, is_useful: Callable[[Stored], bool]
-    ) -> Stored | None:
-        if self.profile.settings.cache != "on":
-            return None
-        return next(
-            filter(is_useful, store.replies(db, request, formerly, self._conversation.id, replay=False)), None
+    def has_shown(self, url: str) -> bool:
+        return url in self.conversation.unrecorded_urls or bool(
+            self.read(lambda db: store.has_shown(db, url, self.conversation.id))
         )
 
-    @contextmanager
-    def _transaction(self) -> Iterator[Connection]:
-        backlog: list[Write] = []
-        try:
-            with writing(self._path, create=not self.is_replay) as db:
-                backlog = _backlogs.pop(self._path, [])
-                for write in backlog:
-                    write(db)
-                yield db
-        except BaseException:
-            if backlog:
-                _backlogs.setdefault(self._path, [])[:0] = backlog
-            raise
+    def _fill(self, row: Row) -> Row:
+        session, recording = self.session, self.conversation.recording
+        row.time, row.pin = store.now(), self.pin_text
+        row.conversation, row.session = self.conversation.id, session.id
+        row.parent_session = session.parent.id if session.parent else None
+        if isinstance(row, CallRow):
+            row.turn = session.turn.id if session.turn else None
+            row.replay_of = recording.name if recording and self.is_replay else None
+        return row
 
-    @contextmanager
-    def _guard(self, retry: Callable[[], Write] | None = None, *, was_paid: bool = False) -> Iterator[None]:
-        try:
-            yield
-        except StoreError as error:
-            self._conversation.lost_a_write = True
-            if self._path not in _warned:
-                _warned.add(self._path)
-                log.warning("%s Pinned and replayed calls are refused; others go on uncached.", error)
-            # What was paid for is kept. Of the rest, one write is enough to tell when the store has healed.
-            if self.pin and retry and not self.is_replay and (was_paid or not _backlogs.get(self._path)):
-                _backlogs.setdefault(self._path, []).append(retry())
-            if self.pin or self.is_replay:
-                raise ToolError("store_failed", str(error)) from error
+    def _write(self, write: Callable[[Connection], T]) -> T | None:
+        if not self._has_given_up:
+            try:
+                with writing(self._path, create=not self.is_replay, patience=self._patience) as db:
+                    return write(db)
+            except StoreError as error:
+                self._fail(error)
+        return None
+
+    def _fail(self, error: StoreError) -> None:
+        self.conversation.lost_a_write = True
+        database.warn_once(
+            self._path, f"{error} Pinned and replayed calls are refused; others go on uncached."
+        )
+        if self._needs_store:
+            raise ToolError("store_failed", str(error)) from error
+        self._has_given_up = True
+        database.cancel(self._path, self._deferred)
 
 
 def _as_unshown(row: Row) -> Row:
@@ -183,9 +166,3 @@ def _as_unshown(row: Row) -> Row:
     failure = Failure(code="store_failed", status=None, cause="The call could not be recorded in time.")
     unshown = {"outcome": failure.code, "failures": [failure], "delivered": [], "answered": []}
     return row.model_copy(update=unshown | {"result_sha256": None})
-
-
-@process.forgets
-def _forget(forked: bool) -> None:
-    _backlogs.clear()
-    _warned.clear()

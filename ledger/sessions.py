@@ -19,7 +19,7 @@ from ..base.dates import today
 from ..base.text import encodable
 from ..host.ids import Ids
 from ..host.settings import Profile, parse_pin
-from .budget import Budget, Purse
+from .budget import BillLimit, Budget
 from .receipts import Receipts
 from .replay import Recording
 from .rows import ModelUse
@@ -45,6 +45,8 @@ class Conversation:
     last_rows: dict[str, tuple[int, str]] = field(default_factory=dict)
     """The id and time of its latest row, by store."""
     reported: set[str] = field(default_factory=set)
+    unrecorded_urls: set[str] = field(default_factory=set)
+    """Those that it was shown while the store could not be written."""
 
 
 @dataclass
@@ -76,7 +78,7 @@ class Episode:
     profile: Profile
     instructions: str
     closed_book: bool
-    purse: Purse | None
+    bill_limit: BillLimit | None
     halted: str = ""
     """Why no further request to the model is worth paying for."""
     turn: Turn | None = None

@@ -2,12 +2,12 @@
 
 import hashlib
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from datetime import UTC, datetime
 from sqlite3 import Connection
 from typing import Any, Literal, NamedTuple
 
-from .database import StoreError, reading
+from .database import IS_FORMAT_1, StoreError, reading
 from .rows import ROW, Columns, Row
 
 Reuse = Literal["always", "conversation", "replay"]
@@ -16,6 +16,7 @@ _COLUMNS = tuple(Columns.model_fields)
 _ROWS = f"SELECT {', '.join(_COLUMNS)}, detail FROM ledger"
 REPLIES = "SELECT key, time, conversation, reuse, reply FROM replies"
 _ROWS_AT_A_TIME = 500
+_RECENT_ROWS = 5_000
 
 
 class Stored(NamedTuple):
@@ -59,18 +60,20 @@ def add_reply(db: Connection, reply: Stored) -> None:
 
 
 def replies(
-    db: Connection, request: str, formerly: str, conversation: str, *, replay: bool
+    db: Connection, request: str, old_request: Callable[[], str], conversation: str, *, replay: bool
 ) -> Iterator[Stored]:
     """Those that a conversation may use: its own first, and then the latest.
 
-    `formerly` is the request as the first release would have written it, and finds only that one's replies.
+    `old_request` gives the request as format 1 has it. It finds only that format's replies.
     """
+    has_old = db.execute(f"SELECT 1 FROM replies WHERE {IS_FORMAT_1} LIMIT 1").fetchone()
     own = "conversation = :conversation" + ("" if replay else " AND reuse != 'replay'")
     usable = "1" if replay else f"reuse = 'always' OR {own}"
-    query = f"{REPLIES} WHERE key IN (:key, :former) AND ({usable}) ORDER BY {own} DESC, id DESC"
+    query = f"{REPLIES} WHERE key IN (:key, :old) AND ({usable}) ORDER BY {own} DESC, id DESC"
     key = key_of(request)
-    found = db.execute(query, {"key": key, "former": key_of(formerly), "conversation": conversation})
-    return (each for each in map(Stored._make, found.fetchall()) if each.key == key or each.is_format_1)
+    values = {"key": key, "old": key_of(old_request()) if has_old else key, "conversation": conversation}
+    found = map(Stored._make, db.execute(query, values).fetchall())
+    return (each for each in found if each.key == key or each.is_format_1)
 
 
 def reply_named(db: Connection, name: str) -> Stored | None:
@@ -102,6 +105,14 @@ def has_row(db: Connection, row_id: int, time: str) -> bool:
 
 def has_conversation(db: Connection, name: str) -> bool:
     return bool(db.execute("SELECT 1 FROM ledger WHERE conversation = ?", [name]).fetchone())
+
+
+def has_shown(db: Connection, url: str, conversation: str) -> bool:
+    """Whether this conversation, or a recent call of any other, was shown exactly this URL."""
+    query = f"""SELECT detail FROM ledger WHERE kind = 'call' AND instr(detail, ?)
+        AND (conversation = ? OR id > (SELECT max(id) FROM ledger) - {_RECENT_ROWS})"""
+    details = db.execute(query, [json.dumps(url), conversation]).fetchall()
+    return any(each["url"] == url for (detail,) in details for each in json.loads(detail)["delivered"])
 
 
 def result_text(db: Connection, sha256: str | None) -> str | None:

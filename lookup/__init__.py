@@ -1,1 +1,1 @@
-"""The way from a request to evidence: budget, store or service, screen, result."""
+"""The way from a request to evidence: a source, the date check, and the result."""

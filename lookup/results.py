@@ -27,15 +27,12 @@ _CLIPS = ((2_000, 20), (1_000, 10), (400, 5))
 _C1_CONTROL = re.compile("[\x80-\x9f]")
 
 
-def serialise(result: Result) -> str:
-    text = _written(result)
-    return wording.never_a_failure(text) if result["success"] else text
-
-
-def failure(error: ToolError, pin: date | None) -> Result:
+def serialise(result: Result | ToolError, pin: date | None) -> str:
+    if not isinstance(result, ToolError):
+        return wording.never_a_failure(_written(result))
     # The service's message, or the path of a store, can give today's date away.
-    text = replace_days(str(error), lambda day: day > pin, "[date]") if pin else str(error)
-    return {"success": False, "error": text, "code": error.code}
+    text = replace_days(str(result), lambda day: day > pin, "[date]") if pin else str(result)
+    return _written({"success": False, "error": text, "code": result.code})
 
 
 def add_note(result: Result, note: str) -> None:

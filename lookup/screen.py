@@ -8,8 +8,9 @@ from typing import Literal
 from ..base.dates import is_after, utc_day
 from ..base.domains import is_within
 from ..base.errors import ToolError
-from ..base.replies import Hit, Record
-from ..ledger.rows import CallRow, Withheld
+from ..base.replies import Hit, Record, SearchReply
+from ..base.source import Reply
+from ..ledger.rows import Withheld
 
 log = logging.getLogger(__name__)
 
@@ -27,17 +28,22 @@ class Screen:
     """The model's own two lists, which the service may not have kept to."""
 
     def blocks(self, url: str) -> bool:
-        return is_within(url, self.blocked_domains)
+        return bool(self.blocked_domains) and is_within(url, self.blocked_domains)
 
-    def withhold(self, record: Record, row: CallRow) -> Objection | None:
-        """The objection to a record, if there is one, which is also noted in the call's row and the log."""
-        if why := self.objection(record):
-            row.withheld.append(Withheld(url=record.url, crawl_date=record.crawl_date, why=why))
-            message = "Withheld %r (%s; crawled %r, as_of %s)."
-            if why == "other_corpus":
-                message += " A misspelt name in the corpus setting is the likely cause."
-            log.warning(message, record.url, why, record.crawl_date, self.as_of)
-        return why
+    def passes_any_of(self, reply: Reply) -> bool:
+        if isinstance(reply, SearchReply):
+            return not all(map(self.objection, reply.hits))
+        return not any(self.objection(page) or self.blocks(page.target) for page in reply.pages)
+
+    def withhold(self, record: Record) -> Withheld | None:
+        """The ledger's note of a record that must not be shown. It is logged too."""
+        if not (why := self.objection(record)):
+            return None
+        message = "Withheld %r (%s; crawled %r, as_of %s)."
+        if why == "other_corpus":
+            message += " A misspelt name in the corpus setting is the likely cause."
+        log.warning(message, record.url, why, record.crawl_date, self.as_of)
+        return Withheld(url=record.url, crawl_date=record.crawl_date, why=why)
 
     def objection(self, record: Record) -> Objection | None:
         """Why the model must not see this record, if it must not."""
@@ -50,10 +56,12 @@ class Screen:
             return "undated"
         if self.blocks(record.url) or self.blocks(record.host or ""):
             return "blocked_domain"
+        if not isinstance(record, Hit):
+            return None
         is_allowed = not self.allowed_hits or is_within(record.url, self.allowed_hits)
-        if not is_allowed or is_within(record.url, self.unwanted_hits):
+        if not is_allowed or (self.unwanted_hits and is_within(record.url, self.unwanted_hits)):
             return "other_domain"
-        if isinstance(record, Hit) and self.corpus and record.corpus and record.corpus not in self.corpus:
+        if self.corpus and record.corpus and record.corpus not in self.corpus:
             return "other_corpus"
         return None
 

@@ -18,7 +18,7 @@ from ..host.settings import Settings
 from ..ledger.recorder import Recorder
 from ..ledger.rows import ToolRow
 from ..schemas import TOOL_SCHEMAS
-from . import bridge, shapes, turns, witness
+from . import bridge, innermost, shapes, turns
 from .shapes import Request
 
 _ALWAYS_ALLOWED = (*TOOL_SCHEMAS, "todo", bridge.TODO, "clarify", *bridge.TOOLS)
@@ -27,13 +27,13 @@ _LACKS_TOOLS = "the model was offered other tools, but not backsearch"
 
 def tool_execution(tool_name: str, args: Any, next_call: Callable[[Any], Any], **ids: Any) -> Any:
     # Hermes 0.19.0 sends some calls through the middleware twice, one pass inside the other.
-    if witness.is_watching(tool_name, ids):
+    if innermost.is_watching(tool_name, ids):
         return next_call(args)
     if answer := _answer(tool_name, args, ids):
         with suppress(Exception):  # Hermes would skip the gate, and run the tool
-            witness.note_result(turns.current(ids), answer)
+            innermost.note_result(turns.current(ids), answer)
         return answer
-    with witness.watching(tool_name, ids) as seen:
+    with innermost.watching(tool_name, ids) as seen:
         result = next_call(bridge.unpadded(tool_name, args) if isinstance(args, dict) else args)
     post_tool_call(tool_name, args, seen[0] if seen else result, **ids)
     return result
@@ -48,7 +48,7 @@ def pre_tool_call(tool_name: str = "", args: Any = None, **ids: Any) -> dict[str
 def post_tool_call(tool_name: str = "", args: Any = None, result: Any = None, **ids: Any) -> None:
     # Only our handlers vouch for our tools' results, so that a call which never reached them is noticed.
     if not any(name in TOOL_SCHEMAS for name, _ in bridge.entries(tool_name, args)):
-        witness.note_result(turns.current(ids), result)
+        innermost.note_result(turns.current(ids), result)
 
 
 def is_ours(tool: dict[str, Any]) -> bool:

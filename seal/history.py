@@ -111,13 +111,13 @@ class Accounts:
             if source == "user" and not wording.REPORT.match(part):
                 kept.append(part)
             elif source != "unknown":
-                kept.append(self._hermess(wording.DISPATCHED.sub("", part)))
+                kept.append(self._sealed_note(wording.DISPATCHED.sub("", part)))
         return "\n\n".join(kept)
 
     def _reply(self, text: str) -> str:
         if wording.COMPACTED.match(text):
             self.summaries += wording.SUMMARY.findall(text)
-            return self._hermess(text)
+            return self._sealed_note(text)
         if found := _find("model", text, self.receipts):
             self.has_additions |= text[found] != text.strip()
             return text[found]
@@ -133,7 +133,7 @@ class Accounts:
                     kept = before + kept + wording.UNTRUSTED_END
                 before, after = "", after.replace(wording.UNTRUSTED_END, "", 1)
         elif own := _shortened(text, tool) or wording.MODELS_MISTAKE.match(text):
-            kept, before, after = self._hermess(wording.SAVED_TO.sub("", own[0])), "", text[own.end() :]
+            kept, before, after = self._sealed_note(wording.SAVED_TO.sub("", own[0])), "", text[own.end() :]
         else:
             kept, before, after = "" if wording.STEER.match(text) else NO_RESULT, "", text
             if kept and tool in TOOL_SCHEMAS:
@@ -149,7 +149,7 @@ class Accounts:
         self.has_additions |= bool(wording.LOOP_WARNING.sub("", before + after).strip())
         return kept
 
-    def _hermess(self, text: str) -> str:
+    def _sealed_note(self, text: str) -> str:
         text = self.seal_dates(wording.SESSION_ID.sub("this", text))
         self.unproved.append(text)
         return text

@@ -10,7 +10,7 @@ from ..host.ids import read_ids
 from ..ledger import sessions
 from ..ledger.recorder import Recorder
 from ..ledger.sessions import Turn
-from . import bridge, gate, shapes, turns, witness
+from . import bridge, gate, innermost, shapes, turns
 from .request import emptied, sealed
 from .shapes import Request
 
@@ -25,17 +25,17 @@ def register(ctx: Any) -> None:
         return
 
     @cache
-    def add_witnesses() -> None:
-        ctx.register_middleware("llm_execution", witness.llm_execution)
-        ctx.register_middleware("tool_execution", witness.tool_execution)
+    def add_innermost() -> None:
+        ctx.register_middleware("llm_execution", innermost.llm_execution)
+        ctx.register_middleware("tool_execution", innermost.tool_execution)
 
-    def seal_and_witness(**given: Any) -> dict[str, Request] | None:
+    def seal_request(**given: Any) -> dict[str, Request] | None:
         if answer := llm_request(**given):
-            add_witnesses()
+            add_innermost()
         return answer
 
-    ctx.register_hook("transform_tool_result", witness.transform_tool_result)
-    ctx.register_middleware("llm_request", seal_and_witness)
+    ctx.register_hook("transform_tool_result", innermost.transform_tool_result)
+    ctx.register_middleware("llm_request", seal_request)
     ctx.register_middleware("llm_execution", llm_execution)
     ctx.register_middleware("tool_execution", gate.tool_execution)
 

@@ -15,7 +15,7 @@ from ..host import agent, hermes, settings
 from ..host.settings import Profile
 from ..ledger import sessions
 from ..ledger.audit import audit_session
-from ..ledger.budget import Purse
+from ..ledger.budget import BillLimit
 from ..schemas import TOOL_SCHEMAS
 from ..seal import shapes
 from .probability import stated_probability
@@ -61,7 +61,7 @@ class Setup(NamedTuple):
     model: agent.Model
     prompt: str
     closed_book: bool
-    purse: Purse | None = None
+    bill_limit: BillLimit | None = None
     slot: Callable[[sessions.Episode], AbstractContextManager[object]] = nullcontext
     """Held for the conversation alone, and not while its agent is made or closed."""
 
@@ -92,7 +92,7 @@ def play(setup: Setup, question: str, as_of: date) -> tuple[Answer, str]:
     session_id = f"episode-{uuid.uuid4().hex[:16]}"
     ours_alone = setup.profile.settings.model_copy(update={"allow_tools": ()})
     episode = sessions.Episode(
-        replace(setup.profile, settings=ours_alone), setup.prompt, setup.closed_book, setup.purse
+        replace(setup.profile, settings=ours_alone), setup.prompt, setup.closed_book, setup.bill_limit
     )
     schemas = [] if setup.closed_book else list(TOOL_SCHEMAS.values())
     faults = []

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from ..base.dates import NEWS_ARCHIVE_START
 from ..host import models, settings
 from ..host.settings import Profile, Settings
+from ..ledger import database
 from .episode import INSTRUCTIONS, Setup, chosen_model
 from .folder import Definition, Folder, Key, Shard
 from .questions import Question, read_questions
@@ -75,6 +76,7 @@ def make_plan(request: Request) -> Plan:
     if fault := profile.fault(needs_key=not closed_book):
         raise StudyError(fault)
     _check_settings(profile.settings, questions, notes)
+    notes += filter(None, [database.lock_warning(profile.store_path)])
 
     definition = Definition(
         model=model.name,
@@ -84,7 +86,7 @@ def make_plan(request: Request) -> Plan:
         service=profile.base_url,
         settings=profile.settings.model_dump(mode="json", include=_DEFINING)
         | {
-            "website_blocklist": sorted(profile.hermess_blocks),
+            "website_blocklist": sorted(profile.website_blocklist),
             "replays": original and original.path.resolve().name,
         },
         rollouts=request.rollouts or (recorded.rollouts if recorded else 1),
@@ -151,7 +153,7 @@ def _as_recorded(profile: Profile, recorded: Definition, model: str, store: str)
         settings=Settings.model_validate(values).model_copy(update={"store": store}),
         as_written=values,
         base_url=recorded.service,
-        hermess_blocks=tuple(recorded.settings["website_blocklist"]),
+        website_blocklist=tuple(recorded.settings["website_blocklist"]),
     )
 
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from ..host import agent
 from ..ledger import store
-from ..ledger.budget import Purse
+from ..ledger.budget import BillLimit
 from ..ledger.database import StoreError, reading, writing
 from ..ledger.export import export
 from ..ledger.sessions import Episode
@@ -58,9 +58,11 @@ def run(
         if interrupted():
             return totals
         if waiting:
-            agent.load_for_good()
-        purse = None if max_billed is None else Purse(max_billed)
-        setup = plan.setup._replace(purse=purse, slot=partial(_slot, threading.Semaphore(workers), totals))
+            agent.preload()
+        bill_limit = None if max_billed is None else BillLimit(max_billed)
+        setup = plan.setup._replace(
+            bill_limit=bill_limit, slot=partial(_slot, threading.Semaphore(workers), totals)
+        )
         ended: queue.SimpleQueue[Result] = queue.SimpleQueue()
         # The spare threads get the next agents ready while the others wait for the model.
         threads = [
@@ -90,8 +92,8 @@ def run(
 def _slot(free: threading.Semaphore, totals: Totals, episode: Episode) -> Iterator[None]:
     """Lets so many conversations run at once, and none begin once the run has stopped."""
     with free:
-        if episode.purse and episode.purse.is_spent:
-            totals.stopped = episode.purse.refusal
+        if episode.bill_limit and episode.bill_limit.is_reached:
+            totals.stopped = episode.bill_limit.refusal
         if totals.stopped:
             raise CancelledError
         yield

@@ -344,3 +344,21 @@ def test_on_windows_the_default_home_is_hermess(env, gateway, monkeypatch, tmp_p
         windows.setattr(sys, "platform", "win32")
         found = settings.load().settings
     assert (found.as_of, found.corpus) == (PIN, ())
+
+
+@pytest.mark.parametrize(("name", "value"), [("BACKSEARCH_DATA", "/srv/data"), ("BACKSEARCH_UPDATE", "1")])
+def test_another_programs_variable_is_only_a_hint(archive, env, run, name, value):
+    env(**{name: value})
+    assert search()["success"]
+    assert not is_blocked("terminal")
+    code, output = run("status")
+    assert (code, f"warning: {name}" in output) == (0, True)
+
+
+def test_settings_are_parsed_again_only_when_an_input_has_changed(env, tmp_path):
+    first = settings.load()
+    assert settings.load() is first
+    env(BACKSEARCH_MAX_LOOKUPS=3)
+    assert settings.load().settings.max_lookups == 3
+    (tmp_path / ".env").write_text("BACKSEARCH_MAX_LOOKUPS=4")
+    assert settings.load().settings.max_lookups == 4

@@ -1,3 +1,4 @@
+import errno
 import gc
 import os
 import shutil
@@ -22,7 +23,9 @@ from helpers import (
     search,
     turn,
 )
+from hermes_backsearch.base import lock
 from hermes_backsearch.ledger import database, sessions
+from hermes_backsearch.lookup import format1
 from standin import ROOT
 
 
@@ -317,3 +320,49 @@ def test_a_path_that_starts_like_a_unc_path_works(archive, env, tmp_path):
     env(BACKSEARCH_STORE=f"/{tmp_path}/a b#%.sqlite")
     search()
     assert (audit().calls, (tmp_path / "a b#%.sqlite").exists()) == (1, True)
+
+
+def test_an_unpinned_search_does_not_wait_out_another_programs_write(archive, path, monkeypatch):
+    search(query="rate earlier")
+    monkeypatch.setattr(database, "BUSY_SECONDS", 3600)  # so that waiting as a pin does would never end
+    with closing(sqlite3.connect(path, isolation_level=None)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        assert search()["hits"]
+    assert len(ledger()) == 1
+
+
+def test_a_writer_waits_for_the_lock(path, monkeypatch):
+    monkeypatch.setattr(database, "BUSY_SECONDS", 0.05)
+    path.parent.mkdir(parents=True)
+    refused = pytest.raises(database.StoreError, match="another process holds")
+    with lock.locked(f"{path}-lock", 0), refused, database.writing(str(path)):
+        pass
+
+
+def test_a_file_system_without_locks_is_warned_of(archive, run, monkeypatch, caplog):
+    def refuse(descriptor):
+        raise OSError(errno.ENOLCK, "No locks available")
+
+    assert "refuses to lock" not in run("status")[1]
+    monkeypatch.setattr(lock, "_lock", refuse)
+    assert search() == search()
+    assert ["refuses to lock" in record.message for record in caplog.records] == [True]
+    assert "refuses to lock" in run("status")[1]
+
+
+def test_a_search_reads_the_store_once_and_writes_it_once(archive, monkeypatch):
+    search(query="rate earlier")
+    connect, statements = sqlite3.connect, []
+
+    def traced(*args, **options):
+        statements.append([])
+        db = connect(*args, **options)
+        db.set_trace_callback(statements[-1].append)
+        return db
+
+    monkeypatch.setattr(sqlite3, "connect", traced)
+    monkeypatch.setattr(
+        format1, "old_request", lambda *_, **__: 1 / 0
+    )  # not to be called for a store of format 2
+    assert search()["success"]
+    assert ["BEGIN IMMEDIATE" in each for each in statements] == [False, True]

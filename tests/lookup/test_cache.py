@@ -14,7 +14,7 @@ from standin.articles import LONG, MOVED, REVISED, capture
 
 @pytest.fixture
 def today_is(monkeypatch):
-    return lambda day: monkeypatch.setattr("hermes_backsearch.lookup.call.today", lambda: date(2026, 1, day))
+    return lambda day: monkeypatch.setattr("hermes_backsearch.lookup.cache.today", lambda: date(2026, 1, day))
 
 
 def a_run(session):

@@ -3,7 +3,7 @@ import json
 import httpx
 import pytest
 
-from helpers import CUTOFF, URL, fetch, hit, page, search, sent
+from helpers import CUTOFF, URL, fetch, hit, page, restart, search, sent
 from hermes_backsearch.lookup.passages import GAP, best_passages
 from standin.articles import ARTICLES, BURIED_FACT, LONG, MOVED, REVISED
 
@@ -114,6 +114,12 @@ def test_passages_are_verbatim_and_in_order_in_any_language(filler, fact, questi
         (f"{URL}?id=1&amp;utm_medium=x&amp;p=2", f"{URL}?id=1&p=2"),
         (f"{URL}\\_(b).", f"{URL}_(b)"),
         (f"{URL} b.pdf", f"{URL}%20b.pdf"),
+        ("https://example.com:443/a", URL),
+        ("http://example.com:80/a", URL),
+        ("https://example.com/café", "https://example.com/caf%c3%a9"),
+        ("https://example.com/caf%c3%a9", "https://example.com/café"),
+        (f"{URL}?q=日&r=%26", f"{URL}?q=%E6%97%A5&r=%26"),
+        (f"{URL}?q=%E6%97%A5&r=%26", f"{URL}?q=日&r=%26"),
     ],
 )
 def test_a_miss_is_respelt(service, given, archived):
@@ -235,3 +241,25 @@ def test_a_capture_with_text_and_a_redirect_within_its_site_is_the_page(service,
 def test_a_gateways_404_is_no_miss(service, body):
     service["fetch"].respond(404, text=body)
     assert (fetch()["code"], len(service.calls)) == ("unavailable", 1)
+
+
+@pytest.mark.parametrize("shown", [f"{URL},https://example.org/b", f"{URL};https://example.org/b"])
+@pytest.mark.parametrize("between", ["nothing", "a restart", "a broken store"])
+def test_a_url_that_a_search_showed_can_be_fetched_as_shown(service, env, tmp_path, shown, between):
+    if between == "a broken store":
+        (tmp_path / "broken").write_text("not a database" * 100)
+        env(BACKSEARCH_STORE=tmp_path / "broken")
+    holds(service, page(url=shown))
+    service["search"].respond(json={"hits": [hit(url=shown)]})
+    assert fetch(url=shown)["code"] == "invalid_arguments"
+    search()
+    if between == "a restart":
+        restart()
+    assert fetch("other" if between == "a restart" else "s", url=shown)["url"] == shown
+
+
+def test_a_replay_finds_a_page_whatever_its_fragment(archive, env):
+    recorded = fetch(url=REVISED)
+    restart()
+    env(BACKSEARCH_CACHE="replay")
+    assert fetch("again", url=f"{REVISED}#top") == recorded

@@ -9,13 +9,24 @@ from collections.abc import Mapping
 from typing import Any
 
 from ..base.domains import host_in
+from ..base.source import Request
 from ..base.text import encodable, is_blank
 
 
-def search_request(
-    given: Mapping[str, Any], settings: Mapping[str, Any], as_of: str
+def old_request(
+    request: Request, *, given: Mapping[str, Any], settings: Mapping[str, Any], may_summarise: bool
 ) -> dict[str, Any] | None:
     """None for a call that it would have refused."""
+    if request.path == "/search":
+        return _search(given, settings, request.body["as_of"])
+    # It took a word for nothing, such as "null", for a prompt.
+    prompt = given.get("prompt")
+    prompt = encodable(prompt).strip() if may_summarise and isinstance(prompt, str) else ""
+    page = {name: request.body[name] for name in ("url", "as_of")}
+    return page | ({"summarize": True, "prompt": prompt} if prompt else {})
+
+
+def _search(given: Mapping[str, Any], settings: Mapping[str, Any], as_of: str) -> dict[str, Any] | None:
     try:
         k = 5 if is_blank(given.get("k")) else min(max(int(float(given["k"])), 1), 20)
         request: dict[str, Any] = {"query": encodable(str(given["query"])).strip(), "as_of": as_of, "k": k}
@@ -28,12 +39,6 @@ def search_request(
         return request | ({"corpus": corpus} if (corpus := _names(settings.get("corpus"))) else {})
     except (KeyError, ValueError, TypeError, OverflowError):
         return None
-
-
-def summary_prompt(given: Mapping[str, Any]) -> str:
-    """It took a word for nothing, such as "null", for a prompt."""
-    prompt = given.get("prompt")
-    return encodable(prompt).strip() if isinstance(prompt, str) else ""
 
 
 def _hosts(value: Any) -> list[str]:

@@ -1,0 +1,162 @@
+"""The sources that save a bill: the cache, and the joining of identical requests."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, wait
+from datetime import timedelta
+from sqlite3 import Connection
+from typing import Any, NamedTuple
+
+from pydantic import ValidationError
+
+from ..base import process
+from ..base.dates import today
+from ..base.deadline import POLL_SECONDS, Deadline
+from ..base.errors import ToolError
+from ..base.replies import Capture, SearchReply
+from ..base.source import Outcome, Reply, Request, Source
+from ..ledger import store
+from ..ledger.database import StoreError
+from ..ledger.recorder import Recorder
+from ..ledger.rows import request_text
+from ..ledger.store import Reuse, Stored
+from .screen import Screen
+
+# A day is still being crawled for this long after it ends.
+SETTLING = timedelta(days=2)
+
+OldRequest = Callable[[Request], dict[str, Any] | None]
+
+_under_way: dict[tuple[str, str], Future[Reply | None]] = {}
+
+
+class Keys(NamedTuple):
+    """How requests are written in the store."""
+
+    base_url: str
+    old_request: OldRequest
+
+    def current(self, request: Request) -> str:
+        return request_text(self.base_url + request.path, request.body)
+
+    def format_1(self, request: Request) -> str:
+        return request_text(self.base_url + request.path, self.old_request(request) or request.body)
+
+
+def reply_in(stored: Stored, request: Request) -> Reply:
+    try:
+        return (SearchReply if request.path == "/search" else Capture).model_validate_json(stored.reply)
+    except ValidationError:
+        raise StoreError("The store holds a damaged reply.") from None
+
+
+class Cache(NamedTuple):
+    """Answers from the store what it can, and keeps the replies to the rest."""
+
+    inner: Source
+    recorder: Recorder
+    keys: Keys
+    screen: Screen
+
+    def get(self, requests: Sequence[Request]) -> list[Outcome]:
+        found = self.recorder.read_before_paying(lambda db: [self._find(db, each) for each in requests])
+        found = found or [None] * len(requests)
+        missing = [request for request, outcome in zip(requests, found, strict=True) if not outcome]
+        bought = iter(self.inner.get(missing) if missing else ())
+        return [outcome or self.keep(next(bought)) for outcome in found]
+
+    def keep(self, outcome: Outcome) -> Outcome:
+        request, reply = outcome.request, outcome.reply
+        if isinstance(reply, ToolError):
+            return outcome
+        # A result names the archived URL, and the model will read on with that.
+        urls = (
+            {page.url for page in reply.pages} - {request.body["url"]} if isinstance(reply, Capture) else ()
+        )
+        answered = [request, *(Request(request.path, {**request.body, "url": url}) for url in urls)]
+        reuse, body = self._reuse(request, reply), reply.model_dump(exclude_defaults=True)
+        copies = [
+            store.new_reply(self.keys.current(each), self.recorder.conversation.id, reuse, body)
+            for each in answered
+        ]
+        name = copies[0].name
+
+        def write(db: Connection) -> None:
+            if first := self._find(db, request):
+                self.recorder.is_overtaken |= first.stored_as != name
+            else:
+                for copy in copies:
+                    store.add_reply(db, copy)
+
+        self.recorder.defer(write)
+        return outcome._replace(stored_as=name)
+
+    def _find(self, db: Connection, request: Request) -> Outcome | None:
+        key, conversation = self.keys.current(request), self.recorder.conversation.id
+        for stored in store.replies(db, key, lambda: self.keys.format_1(request), conversation, replay=False):
+            if self.screen.passes_any_of(reply := reply_in(stored, request)):
+                return Outcome(request, reply, stored_as=stored.name, from_store=True)
+        return None
+
+    def _reuse(self, request: Request, reply: Reply) -> Reuse:
+        """Who may use this reply again."""
+        is_settled = today() - self.screen.as_of > SETTLING
+        if isinstance(reply, SearchReply):
+            return "always" if is_settled and reply.hits and not reply.degraded else "replay"
+        has_text = any(page.has_text(or_summary="summarize" in request.body) for page in reply.pages)
+        if not (has_text or reply.leads_on):
+            return "replay"
+        return "always" if is_settled else "conversation"
+
+
+class Joining(NamedTuple):
+    """Lets identical requests that are under way together share one reply, and so one bill."""
+
+    cache: Cache
+    deadline: Deadline
+
+    def get(self, requests: Sequence[Request]) -> list[Outcome]:
+        path = self.cache.recorder.profile.store_path
+        keys = [(path, self.cache.keys.current(request)) for request in requests]
+        by_key = dict(zip(keys, requests, strict=True))
+        ours: dict[tuple[str, str], Future[Reply | None]] = {}
+        outcomes: dict[tuple[str, str], Outcome] = {}
+        try:
+            for key in sorted(by_key):  # always in one order, so that no two calls wait for each other
+                future: Future[Reply | None] = Future()
+                if reply := self._wait_or_claim(key, future):
+                    outcomes[key] = self.cache.keep(Outcome(by_key[key], reply, from_store=True))
+                else:
+                    ours[key] = future
+            if ours:
+                outcomes |= zip(ours, self.cache.get([by_key[key] for key in ours]), strict=True)
+        finally:
+            for key, future in ours.items():
+                _under_way.pop(key, None)
+                future.set_result(_bought(outcomes.get(key)))
+        # Two redirects in one call may lead to the same page, which is billed once.
+        return [
+            outcomes[key]._replace(billed=0) if key in keys[:n] else outcomes[key]
+            for n, key in enumerate(keys)
+        ]
+
+    def _wait_or_claim(self, key: tuple[str, str], ours: Future[Reply | None]) -> Reply | None:
+        """Another call's reply, or None once the request is ours to make."""
+        while (theirs := _under_way.setdefault(key, ours)) is not ours:
+            while wait([theirs], POLL_SECONDS).not_done:
+                self.deadline.check_interrupt()
+                self.deadline.remaining()
+            if reply := theirs.result():
+                return reply
+        return None
+
+
+def _bought(outcome: Outcome | None) -> Reply | None:
+    """A failure is not shared, and nor is a stored reply, which may be one conversation's own."""
+    if outcome and not outcome.from_store and not isinstance(outcome.reply, ToolError):
+        return outcome.reply
+    return None
+
+
+@process.forgets
+def _forget(forked: bool) -> None:
+    _under_way.clear()

@@ -1,0 +1,56 @@
+"""The source that gives what a recorded conversation was given, and sends nothing."""
+
+from collections.abc import Sequence
+from functools import partial
+from sqlite3 import Connection
+from typing import NamedTuple
+
+from ..base.errors import ToolError
+from ..base.source import Outcome, Request
+from ..ledger import replay, store
+from ..ledger.recorder import Recorder
+from .cache import Keys, reply_in
+
+_NOT_RECORDED = "This run is a replay, and this request is not in the recording."
+
+
+class Replay(NamedTuple):
+    recorder: Recorder
+    keys: Keys
+
+    def get(self, requests: Sequence[Request]) -> list[Outcome]:
+        outcomes = self.recorder.read(lambda db: [self._replayed(db, request) for request in requests])
+        return outcomes or [
+            Outcome(request, ToolError("not_recorded", _NOT_RECORDED)) for request in requests
+        ]
+
+    def _replayed(self, db: Connection, request: Request) -> Outcome:
+        spellings = [request]
+        if "#" in (url := request.body.get("url", "")):  # a fragment names a place within the same page
+            spellings.append(Request(request.path, {**request.body, "url": url.partition("#")[0]}))
+        recording = self._recording(db, spellings)
+        for each in spellings if recording else ():
+            if recording and (asked := recording.take(self.keys.current(each))):
+                if fault := asked.failure:
+                    error = ToolError(fault.code, fault.cause, status=fault.status, isolated=fault.isolated)
+                    return Outcome(request, error, billed_when_recorded=asked.cost)
+                if stored := store.reply_named(db, asked.reply or ""):
+                    return Outcome(request, reply_in(stored, each), stored_as=stored.name, from_store=True)
+        followed = recording.name if recording else ""
+        for each in spellings:
+            key, old = self.keys.current(each), partial(self.keys.format_1, each)
+            if latest := next(store.replies(db, key, old, followed, replay=True), None):
+                reply = reply_in(latest, each)
+                return Outcome(request, reply, stored_as=latest.name, from_store=True, is_fallback=True)
+        hint = replay.closest(db, self.keys.current(request), recording)
+        return Outcome(request, ToolError("not_recorded", _NOT_RECORDED, hint=hint))
+
+    def _recording(self, db: Connection, spellings: list[Request]) -> replay.Recording | None:
+        conversation, named = self.recorder.conversation, self.recorder.profile.settings.replay_of
+        for request in spellings:
+            conversation.recording = conversation.recording or replay.recording_for(
+                db, conversation.id, named, self.keys.current(request), self.recorder.pin_text
+            )
+        if named and not conversation.recording:
+            raise ToolError("not_configured", "The setting replay_of names no conversation in the store.")
+        return conversation.recording

@@ -1,0 +1,125 @@
+"""Makes the ledger's row for a call."""
+
+import json
+from collections.abc import Iterator, Sequence
+from datetime import date
+from typing import NamedTuple
+
+from ..base.errors import ToolError
+from ..base.replies import Page, SearchReply
+from ..base.source import Outcome
+from ..base.text import clip
+from ..host.settings import Profile
+from ..ledger import store
+from ..ledger.rows import Asked, CallRow, Delivery, Failure
+from .call import Lookup
+from .results import Result
+
+_MAX_RECORDED_ARGUMENTS_CHARS = 40_000
+_SHAPING_SETTINGS = {"cache", "corpus", "blocked_domains", "max_lookups"}
+
+
+class Answer(NamedTuple):
+    """All that a call came to."""
+
+    given: object
+    result: Result | ToolError
+    lookups: Sequence[Lookup]
+    as_of: date | None
+    requested_as_of: date | None
+
+    @property
+    def outcomes(self) -> list[Outcome]:
+        return [outcome for lookup in self.lookups for outcome in lookup.outcomes]
+
+
+def call_row(
+    tool: str, answer: Answer, text: str, profile: Profile, seconds: float, wasted: Sequence[Outcome]
+) -> CallRow:
+    """`text` is the result as the model gets it. `wasted` outcomes were paid for, but not used."""
+    result, lookups, outcomes = answer.result, answer.lookups, answer.outcomes
+    paid = [*wasted, *outcomes]
+    sent = [each for each in outcomes if getattr(each.reply, "code", None) != "budget_spent"]
+    return CallRow(
+        tool=tool,
+        arguments=_recordable(answer.given),
+        requested_as_of=answer.requested_as_of.isoformat() if answer.requested_as_of else None,
+        as_of=answer.as_of.isoformat() if answer.as_of else None,
+        outcome=result.code if isinstance(result, ToolError) else "ok",
+        partial=isinstance(result, dict) and "partial" in result,
+        billed=sum(each.billed for each in paid),
+        billed_fetches=sum(each.billed for each in paid if each.request.path == "/fetch") if paid else None,
+        lookups=sum(each.cost for each in outcomes),
+        from_store=bool(sent) and all(each.from_store for each in sent),
+        seconds=round(seconds, 4),
+        delivered=[] if isinstance(result, ToolError) else [*_deliveries(result, lookups)],
+        withheld=[note for lookup in lookups for note in lookup.withheld],
+        failures=[*_failures(result, lookups)],
+        request=lookups[0].name if lookups else "",
+        answered=[lookup.name for lookup in lookups if _is_answered(lookup)],
+        pages_read=sum(isinstance(lookup.found, Page) for lookup in lookups),
+        asked=[_asked(each, profile.base_url) for each in outcomes],
+        settings=profile.settings.model_dump(mode="json", include=_SHAPING_SETTINGS),
+        result_sha256=store.digest(text),
+    )
+
+
+def _deliveries(result: Result, lookups: Sequence[Lookup]) -> Iterator[Delivery]:
+    first = lookups[0].found
+    if isinstance(first, Page):
+        yield Delivery(url=first.url, crawl_date=first.crawl_date, text_sha256=store.digest(result["text"]))
+    elif isinstance(first, SearchReply):
+        # Reversed, so that a URL which came twice has the date of the hit that is shown.
+        crawl_dates = {hit.url: hit.crawl_date for hit in reversed(first.hits)}
+        for rank, hit in enumerate(result["hits"], 1):
+            for url in (hit["url"], *hit.get("also_at", ())):
+                yield Delivery(url=url, crawl_date=crawl_dates[url], text_sha256=store.digest(hit["snippet"]))
+            if "text" in hit:
+                yield from _deliveries(hit, lookups[rank:])
+
+
+def _failures(result: Result | ToolError, lookups: Sequence[Lookup]) -> Iterator[Failure]:
+    """Those of the pages that a search went without, and last the call's own."""
+    own = result if isinstance(result, ToolError) else None
+    for lookup in lookups:
+        if isinstance(lookup.found, ToolError) and not (own and own.code == lookup.found.code):
+            yield _failure(lookup.found, lookup.name)
+    if own:
+        yield _failure(own, next((lookup.name for lookup in lookups if lookup.found is own), ""))
+
+
+def _is_answered(lookup: Lookup) -> bool:
+    if isinstance(lookup.found, ToolError):
+        return lookup.found.code == "no_capture"
+    return isinstance(lookup.found, Page) or not lookup.found.degraded
+
+
+def _asked(outcome: Outcome, base_url: str) -> Asked:
+    return Asked(
+        endpoint=base_url + outcome.request.path,
+        request=outcome.request.body,
+        reply=outcome.stored_as,
+        failure=_failure(outcome.reply) if isinstance(outcome.reply, ToolError) else None,
+        cost=outcome.cost,
+        is_fallback=outcome.is_fallback,
+    )
+
+
+def _failure(error: ToolError, request: str = "") -> Failure:
+    return Failure(
+        code=error.code,
+        status=error.status,
+        cause=error.cause,
+        request=request,
+        isolated=error.isolated,
+        hint=error.hint,
+    )
+
+
+def _recordable(given: object) -> object:
+    """The arguments as sent, or the start of their text if they are too large or are not JSON."""
+    try:
+        text = json.dumps(given, allow_nan=False)
+        return json.loads(text) if len(text) <= _MAX_RECORDED_ARGUMENTS_CHARS else clip(text, 1_000)
+    except (TypeError, ValueError, RecursionError):
+        return "(not JSON)"
