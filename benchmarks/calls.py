@@ -3,6 +3,7 @@
 import json
 import os
 import subprocess
+import sys
 import threading
 import time
 import tracemalloc
@@ -42,6 +43,7 @@ def one_search(rig):
         **{f"OPENREWARD_WEB_{name}_URL": rig.url + path for name, path in urls.items()},
     }
     command = [ROOT / ".venv-sdk/bin/python", HERE / "sdk_peer.py", QUERY, CUTOFF]
+    handler = rig.plugin("tools").backsearch
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     with httpx.Client() as client, subprocess.Popen(command, env=environment, **pipes) as peer:
 
@@ -53,6 +55,8 @@ def one_search(rig):
             floor=partial(timings, lambda: rig.post(client), 50),
             plugin=partial(timings, rig.search, 50),
             stored=partial(timings, lambda: rig.search(QUERY), 50),
+            handler=partial(timings, lambda: handler(rig.request(), session_id="bench"), 50),
+            handler_stored=partial(timings, lambda: handler(rig.request(QUERY), session_id="bench"), 50),
             post=partial(timings, lambda: rig.post(httpx), 2),
             sdk=partial(sdk, "new", 10),
             shared=partial(sdk, "shared", 50),
@@ -65,6 +69,26 @@ def one_search(rig):
     yield "The vendor's SDK with a shared client", shown["shared"]
     yield "An uncached search, store and ledger on", shown["plugin"]
     yield "The same search from the store", shown["stored"]
+    yield "An uncached search, by the handler alone", shown["handler"]
+    yield "A stored search, by the handler alone", shown["handler_stored"]
+
+
+def reach(rig):
+    """How much of the plugin a newcomer meets by following one plain search."""
+    handler, called = rig.plugin("tools").backsearch, set()
+    root = os.path.dirname(rig.plugin().__file__)
+
+    def note(frame, event, _):
+        code = frame.f_code
+        if event == "call" and code.co_filename.startswith(root) and not code.co_name.startswith("<"):
+            called.add(code)
+
+    threading.setprofile(note)
+    sys.setprofile(note)
+    handler(rig.request(), session_id="bench")
+    sys.setprofile(None)
+    threading.setprofile(None)
+    yield "Files and functions in a plain search", f"{len({c.co_filename for c in called})}, {len(called)}"
 
 
 def connections(rig):
@@ -206,8 +230,8 @@ def sealing(rig):
 
 
 def measure(folder, questions):
-    parts = [one_search, large_store, connections, search_and_read, rerun, outages, interrupt, soak, sealing]
-    parts += [passages, *([partial(answers_kept, path=questions)] if questions else [])]
+    parts = [one_search, reach, large_store, connections, search_and_read, rerun, outages, interrupt, soak]
+    parts += [sealing, passages, *([partial(answers_kept, path=questions)] if questions else [])]
     with Manager() as manager:
         rig = Rig(folder, manager)
         for part in parts:

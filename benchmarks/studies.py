@@ -52,6 +52,8 @@ def throughput(home, model, archive):
     asked_at.clear()
     took = cost(home, *run_command(home, "stopped", 128, "--workers", "32"), meanwhile=interrupt)
     yield "From Ctrl-C to exit, on 32 workers", f"{took.ended - signalled[0]:.2f} s"
+    took = cost(home, *run_command(home, "wide", 128, "--workers", "64"))
+    yield "Peak memory on 64 workers", f"{took.megabytes:.0f} MB"
     model.policy, model.latency, archive.latency = forecaster, 0, 0
 
 

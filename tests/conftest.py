@@ -7,6 +7,7 @@ from pathlib import Path
 import httpx
 import pytest
 import respx
+import trustme
 from hypothesis import HealthCheck, settings
 
 import standin
@@ -38,8 +39,16 @@ def pytest_runtest_setup(item):
         pytest.skip("Hermes is not installed")
 
 
+@pytest.fixture(scope="session")
+def one_certificate(tmp_path_factory):
+    """Hermes 0.19.0 loads the trusted certificates many times for each agent, and the usual set is large."""
+    path = tmp_path_factory.mktemp("certificates") / "one.pem"
+    trustme.CA().cert_pem.write_to_path(path)
+    return {"SSL_CERT_FILE": path, "SSL_CERT_DIR": None, "HERMES_SKIP_SSL_GUARD": 1}
+
+
 @pytest.fixture(autouse=True)
-def env(request, monkeypatch, tmp_path):
+def env(request, monkeypatch, tmp_path, one_certificate):
     """Gives each test a profile and a process state of its own. Call it to set or unset variables."""
     from helpers import restart
     from hermes_backsearch import backsearch_client
@@ -55,6 +64,7 @@ def env(request, monkeypatch, tmp_path):
     if not request.node.get_closest_marker("live"):
         set_variables(**dict.fromkeys(filter(is_users_own, os.environ)))
         set_variables(HERMES_HOME=tmp_path, OPENREWARD_API_KEY=KEY, **NO_DOWNLOADS, **LOOPBACK_ONLY)
+        set_variables(**one_certificate)
         monkeypatch.setattr(backsearch_client, "FIRST_BACKOFF_SECONDS", 0.001)
         monkeypatch.setattr(search, "DEGRADED_PAUSE_SECONDS", 0.001)
     yield set_variables

@@ -104,7 +104,7 @@ def test_settings_are_read_as_hermes_config_set_writes_them(home):
 
 
 @hermes
-def test_a_pinned_run_is_sealed_audited_and_replayed_from_one_file(home, model, archive, tmp_path):
+def test_a_pinned_run_is_sealed_audited_and_replayed_from_one_file(home, model, archive, run, tmp_path):
     home.install()
     (home.path / "memories").mkdir(exist_ok=True)
     (home.path / "memories/MEMORY.md").write_text(f"The bank {FUTURE_FACT}.")
@@ -127,8 +127,8 @@ def test_a_pinned_run_is_sealed_audited_and_replayed_from_one_file(home, model, 
     assert replayed.results == recorded.results
 
     ok(home.hermes("chat", "-Q", "--continue", "-q", "And now, without the pin?"))
-    audit = home.hermes("backsearch", "audit")
-    assert (audit.returncode, "without a pin" in audit.stdout) == (1, True)
+    code, output = run("audit")
+    assert (code, "without a pin" in output) == (1, True)
 
 
 def test_the_package_imports_alone_and_pin_says_that_nothing_would_enforce_it(tmp_path):
@@ -203,12 +203,12 @@ def test_the_demo_runs_to_a_clean_audit_and_a_report(tmp_path):
 
 @hermes
 @pytest.mark.parametrize("as_of", [CUTOFF, None])
-def test_a_chat_searches_and_reads_by_name(home, model, as_of):
+def test_a_chat_searches_and_reads_by_name(home, model, run, as_of):
     home.install()
     script = model.script("Question", *STEPS)
     ok(home.hermes("chat", "-Q", "-q", "Question", BACKSEARCH_AS_OF=as_of))
     assert [json.loads(text)["success"] for text in script.results] == [True, True]
-    assert home.hermes("backsearch", "audit").returncode == (0 if as_of else 1)
+    assert run("audit")[0] == (0 if as_of else 1)
 
 
 def test_the_live_tests_pass_against_the_stand_in(archive):
@@ -252,12 +252,12 @@ def test_a_pip_install_has_every_file_of_the_package(site):
 
 
 @hermes
-def test_ctrl_c_in_a_chat_leaves_no_clean_answer(home, model):
+def test_ctrl_c_in_a_chat_leaves_no_clean_answer(home, model, run):
     home.install(as_of=CUTOFF)
     asked = threading.Event()
     model.script("Question", STEPS[0], lambda results: asked.set() or (model.stopped.wait() and "Too late."))
     with home.start("chat", "-Q", "-q", "Question", quiet=True) as chat:
         assert asked.wait(200)
         chat.send_signal(signal.SIGINT)
-    audit = home.hermes("backsearch", "audit")
-    assert (audit.returncode, "- a turn" in audit.stdout) == (1, True)
+    code, output = run("audit")
+    assert (code, "- a turn" in output) == (1, True)

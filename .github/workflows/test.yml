@@ -18,7 +18,7 @@ jobs:
         with:
           python-version: "3.11"
       - run: scripts/check
-      - run: scripts/test -n 2
+      - run: scripts/test
 
   # Hermes 0.19.0 does not install on 3.14, which later releases run on.
   without-hermes:
@@ -30,4 +30,4 @@ jobs:
         with:
           python-version: "3.14"
       - run: python -m pip install -r requirements-test.txt
-      - run: python -m pytest tests/ -q -m "not hermes and not live"
+      - run: python -m pytest tests/ -q -n auto -m "not hermes"

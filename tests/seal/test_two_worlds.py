@@ -39,6 +39,7 @@ def skill(name):
 def live_in(world, folder, model, archive, as_of):
     home = Home(folder / f"{world}-{as_of}", model.url, archive.url)
     home.install()
+    home.configure(agent={"environment_probe": True})
     write(home, dict.fromkeys(("memories/MEMORY.md", "work/outcomes/AGENTS.md"), f"PLANTED-{world}"))
     write(home, {"memories/USER.md": f"PLANTED-user-{world}", "work/main.py": "", **skill(world)})
     for command in (["init", "-b", world], ["add", "."], ["commit", "-m", f"PLANTED-{world}"]):

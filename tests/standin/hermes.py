@@ -1,13 +1,17 @@
 """A throwaway home for real Hermes, which keeps it from downloading anything."""
 
+import compileall
 import importlib.util
 import json
 import os
+import re
 import shutil
 import sqlite3
 import subprocess
 import sys
+import tempfile
 from contextlib import closing
+from functools import cache
 from pathlib import Path
 
 from . import ROOT
@@ -26,12 +30,21 @@ LOOPBACK_ONLY = {"HTTPS_PROXY": CLOSED_PORT, "HTTP_PROXY": CLOSED_PORT, "NO_PROX
 def is_users_own(variable):
     """Whether a variable from the user's shell would change what a test run does."""
     ours = variable.startswith(("HERMES_", "BACKSEARCH_", "OPENREWARD_", "AWS_"))
+    ours &= variable != "HERMES_SKIP_SSL_GUARD"
     return ours or variable.upper().endswith(("_PROXY", "_API_KEY", "_CA_BUNDLE"))
 
 
 def copy_plugin(target):
     ignored = shutil.ignore_patterns(".*", "__pycache__", "build", "dist", "*.egg-info", "venv")
     return Path(shutil.copytree(ROOT, target, ignore=ignored))
+
+
+@cache
+def _compiled():
+    """A folder with a copy of the plugin and its bytecode, so that no child process has to compile it."""
+    folder = tempfile.TemporaryDirectory()
+    compileall.compile_dir(copy_plugin(Path(folder.name, "plugin")), quiet=1, rx=re.compile("/tests/"))
+    return folder
 
 
 def git(folder, *args):
@@ -63,7 +76,7 @@ class Home:
             "api_key": "none",
         }
         self._config = {"model": {**model, "context_length": 200_000}, "model_catalog": {"enabled": False}}
-        self.configure()
+        self.configure(agent={"environment_probe": False})  # it starts several Pythons
 
     def configure(self, **sections):
         self._config |= sections
@@ -84,7 +97,7 @@ class Home:
             return db.execute("SELECT id FROM sessions ORDER BY started_at DESC").fetchone()[0]
 
     def install(self, **settings):
-        copy_plugin(self.path / "plugins" / "backsearch")
+        shutil.copytree(Path(_compiled().name, "plugin"), self.path / "plugins" / "backsearch")
         self.enable(**settings)
 
     def installer_works(self):
@@ -104,10 +117,10 @@ class Home:
         return {name: str(value) for name, value in merged.items() if value is not None}
 
     def python(self, *args, **variables):
-        return self._run([sys.executable, *args], variables)
+        return self.run([sys.executable, *args], **variables)
 
     def hermes(self, *args, **variables):
-        return self._run([HERMES, *args], variables)
+        return self.run([HERMES, *args], **variables)
 
     def start(self, *args, quiet=False, **variables):
         """`hermes`, left running."""
@@ -119,7 +132,7 @@ class Home:
         environment = self.environment(**variables)
         return subprocess.Popen([HERMES, *args], cwd=self.workdir, env=environment, text=True, **streams)
 
-    def _run(self, command, variables):
+    def run(self, command, **variables):
         return subprocess.run(
             command,
             cwd=self.workdir,

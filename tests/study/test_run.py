@@ -1,6 +1,7 @@
 """`hermes backsearch run`, through real Hermes with a folder install."""
 
 import json
+import os
 import shutil
 import signal
 import threading
@@ -10,9 +11,10 @@ import pytest
 
 from helpers import CUTOFF
 from hermes_backsearch import run_episode
+from standin import ROOT
 from standin.archive import KEY
 from standin.articles import FUTURE_FACT, REVISED
-from standin.hermes import Home
+from standin.hermes import HERMES, Home
 from standin.model import forecaster, history, results_in, tools_in
 from standin.questions import forecastbench_round
 
@@ -197,6 +199,28 @@ def test_max_billed_is_never_passed(here, home, archive):
     code, output = here("--max-billed", "5", "--workers", "6")
     assert (code, archive.billed, "limit of 5 billed" in output) == (1, 5, True)
     assert all(each["probability"] == 0.3 for each in lines(home) if each["clean"])
+
+
+def test_a_retry_that_may_be_billed_counts_against_max_billed(here, home, archive):
+    def cut_short(handler, body):
+        handler.wfile.write(b"HTTP/1.1 200 OK\r\ncontent-length: 999\r\n\r\n{")
+        handler.close_connection = True
+        return True
+
+    archive.intercept = cut_short
+    code, output = here("--max-billed", "1")
+    assert (code, len(archive.requests), "searches 1," in output) == (1, 1, True)
+
+
+def test_each_shard_of_a_slurm_array_has_a_store_of_its_own(installed, tmp_path):
+    for task in (1, 2):
+        array = {"SLURM_ARRAY_TASK_ID": task, "SLURM_ARRAY_TASK_COUNT": 2, "SLURM_ARRAY_JOB_ID": 7}
+        path = f"{HERMES.parent}{os.pathsep}{os.environ['PATH']}"
+        done = installed.run([ROOT / "examples/slurm.sh", "q.csv", "study"], **array, PATH=path)
+        assert done.returncode == 0, words(done)
+    assert sorted(each["id"] for each in lines(installed)) == ["q0", "q1", "q2", "q3"]
+    assert len(list((installed.workdir / "study-stores").iterdir())) == 2
+    assert not (installed.path / "plugin-data/backsearch").exists()
 
 
 def test_a_change_to_what_defines_the_study_is_refused_by_name(here, home, env, model):

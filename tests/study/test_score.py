@@ -152,3 +152,14 @@ def test_a_study_of_format_1_opens(scored, run, tmp_path):
     path = shutil.copytree(Path(__file__).with_name("format-1"), tmp_path / "old")
     assert (scored(path)["brier"], scored(path)["scored"]) == (pytest.approx(0.29), 2)
     assert run("report", path)[0] == 0
+
+
+def test_a_small_sample_gets_a_wider_interval_than_its_plain_percentiles(monkeypatch):
+    monkeypatch.setattr(bootstrap, "RESAMPLES", 400)
+    assert coverage(600, questions=8) >= 0.91
+
+
+def test_questions_whose_outcomes_conflict_are_not_paired(study, scored):
+    ours, other = study(rows(1, 1, 0), lambda *_: 0.8), study(rows(1, 0, 0), lambda *_: 0.8, "other")
+    pair = scored(ours, other)["comparison"]
+    assert (pair["questions"], pair["difference"]) == (2, 0)
