@@ -1,5 +1,6 @@
 """BackSearch for Hermes Agent: search and read the web as it was on a date."""
 
+import asyncio
 from datetime import date
 from typing import Any
 
@@ -9,10 +10,10 @@ from .ledger import sessions
 from .ledger.audit import Audit, audit_session
 from .schemas import TOOL_SCHEMAS
 from .seal import hooks
-from .study import episode
+from .study.running import single
 from .tools import HANDLERS
 
-__all__ = ["audit", "pin", "register", "run_episode"]
+__all__ = ["audit", "pin", "register", "run_episode", "run_episode_async"]
 
 
 def register(ctx: Any) -> None:
@@ -54,23 +55,27 @@ def audit(session_id: str) -> Audit:
     return audit_session(settings.load().store_path, session_id)
 
 
-def run_episode(
-    question: str,
-    as_of: str | date,
-    *,
-    model: str | None = None,
-    prompt: str | None = None,
-    closed_book: bool = False,
-) -> dict[str, Any]:
+def run_episode(question: str, as_of: str | date, **options: Any) -> dict[str, Any]:
     """Ask one question under a pin, as `hermes backsearch run` does, and audit the answer.
 
-    The result has the keys of a line of results.jsonl, but for the study's own. A failure on the way
-    makes it not `clean`. Raises ValueError for a bad argument, and RuntimeError for a bad setup.
+    The keywords are model, prompt, closed_book; type, options, range; answer_model, tools; provider,
+    temperature, reasoning, max_tokens, timeout; base_url, api_key; and outcome.
+
+    The result has the keys of a line of results.jsonl, but for the study's own, and `tools` and `reward`.
+    A failure on the way makes it not `clean`. Raises ValueError for a bad argument, and RuntimeError for
+    a bad setup.
     """
     loaded = hermes.require_plugin()
     if loaded.run_episode is run_episode:
-        return episode.run_episode(question, as_of, model, prompt, closed_book)
-    result: dict[str, Any] = loaded.run_episode(
-        question, as_of, model=model, prompt=prompt, closed_book=closed_book
-    )
+        return single.run(question, as_of, single.Options(**options))
+    result: dict[str, Any] = loaded.run_episode(question, as_of, **options)
+    return result
+
+
+async def run_episode_async(question: str, as_of: str | date, **options: Any) -> dict[str, Any]:
+    """`run_episode` for asyncio. Cancelling it ends the episode, so that nothing more is paid for."""
+    loaded = await asyncio.to_thread(hermes.require_plugin)
+    if loaded.run_episode_async is run_episode_async:
+        return await single.run_async(question, as_of, single.Options(**options))
+    result: dict[str, Any] = await loaded.run_episode_async(question, as_of, **options)
     return result

@@ -292,15 +292,15 @@ def _failure(response: httpx.Response, body: str, key: str) -> ToolError:
         return ToolError(
             "balance_exhausted", "The prepaid balance is spent: top up at https://openreward.ai/."
         )
+    message = clip(redact(_message(body), key), MAX_MESSAGE_CHARS)
+    hint = f"It said: {message}" if message else ""
     if status == 429:
-        return ToolError("rate_limited", "The archive is limiting requests (HTTP 429).")
+        return ToolError("rate_limited", "The archive is limiting requests (HTTP 429).", hint=hint)
     if status in _RETRIED_STATUSES or status >= 500:
-        return ToolError(
-            "unavailable", f"The archive is not answering (HTTP {status}).", isolated=status not in _OVERLOAD
-        )
+        cause = f"The archive is not answering (HTTP {status})."
+        return ToolError("unavailable", cause, isolated=status not in _OVERLOAD, hint=hint)
     if status >= 400:
-        message = redact(_message(body), key)
-        said = f": {clip(message, MAX_MESSAGE_CHARS)}" if message else ""
+        said = f": {message}" if message else ""
         return ToolError(
             "request_rejected", f"The archive refused this (HTTP {status}{said}).", status=status
         )

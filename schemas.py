@@ -85,6 +85,9 @@ AsOf = Annotated[
 ]
 Domains = Annotated[tuple[str, ...], BeforeValidator(_domains)]
 
+_OPTIONAL_AS_OF = (
+    "Leave this out to see everything up to today. An earlier day, YYYY-MM-DD, looks further back."
+)
 _EXAMPLES = {
     "query": '"central bank rate decision"',
     "url": '"https://example.com/story"',
@@ -170,13 +173,16 @@ class Arguments(BaseModel, frozen=True):
             raise ToolError("invalid_arguments", " ".join(faults)) from None
 
     @classmethod
-    def tool_schema(cls) -> dict[str, Any]:
+    def tool_schema(cls, *, pinned: bool) -> dict[str, Any]:
         """Only the keywords that every provider accepts; ranges are stated in the descriptions."""
         schema = cls.model_json_schema()
         properties = {
             name: {word: field[word] for word in ("type", "items", "description") if word in field}
             for name, field in schema["properties"].items()
         }
+        if pinned:  # a model that has to give a date makes one up
+            properties["as_of"]["description"] = _OPTIONAL_AS_OF
+            schema["required"].remove("as_of")
         parameters = {"type": "object", "properties": properties, "required": schema["required"]}
         return {"name": cls.tool, "description": cls.description, "parameters": parameters}
 
@@ -245,4 +251,5 @@ class FetchArguments(Arguments, frozen=True):
         return "" if self.offset else self.prompt
 
 
-TOOL_SCHEMAS = {model.tool: model.tool_schema() for model in (SearchArguments, FetchArguments)}
+TOOL_SCHEMAS = {model.tool: model.tool_schema(pinned=False) for model in (SearchArguments, FetchArguments)}
+PINNED_SCHEMAS = {model.tool: model.tool_schema(pinned=True) for model in (SearchArguments, FetchArguments)}

@@ -20,8 +20,8 @@ _GRACE_SECONDS = 0.2
 class Deadline:
     """Shared by all the requests of a call. `interrupted` is only asked on the calling thread."""
 
-    def __init__(self, interrupted: Callable[[], bool]) -> None:
-        self._end = time.monotonic() + CALL_SECONDS
+    def __init__(self, interrupted: Callable[[], bool], seconds: float | None = None) -> None:
+        self._end = time.monotonic() + (seconds or CALL_SECONDS)
         self._interrupted = interrupted
         self._abandoned = threading.Event()
 

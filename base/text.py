@@ -4,6 +4,8 @@ import re
 import unicodedata
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+# Control characters other than tab and newline, and the marks that reorder text.
+_UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069]")
 # Replacing anything shorter than this would mangle ordinary words; no real key is so short.
 _MIN_SECRET_CHARS = 6
 _QUOTES = "\"'`‘’“”"
@@ -27,6 +29,15 @@ _WORDS_FOR_NOTHING = {
 def encodable(text: str) -> str:
     """Replace lone surrogates, which JSON allows and UTF-8 does not. The length is kept."""
     return _SURROGATE.sub("\ufffd", text)
+
+
+def safe(text: str) -> str:
+    """For a terminal, a page or a spreadsheet. The escapes are JSON's, so that JSON keeps its meaning."""
+    return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", encodable(text.replace("\r\n", "\n")))
+
+
+def counting(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def is_blank(value: object) -> bool:

@@ -4,13 +4,16 @@ import json
 import os
 import textwrap
 from argparse import Namespace
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from pathlib import Path
 
 from ..host import settings
 from ..ledger.audit import Audit, audit_all, audit_session, recorded_rows
 from ..ledger.database import StoreError
 from ..ledger.export import export
 from ..ledger.transcript import results_of
+from ..study.errors import StudyError
+from ..study.folder import Folder
 from .lookups import readable
 from .output import Commands, counted, refuse, show, table
 
@@ -21,10 +24,12 @@ def add_to(commands: Commands) -> None:
     which.add_argument("session", nargs="?", metavar="SESSION", help="a session id (default: the latest)")
     which.add_argument("--all", action="store_true", help="one line for each conversation")
     auditor.add_argument("--json", action="store_true", help="everything, ledger rows included")
+    auditor.add_argument("--study", type=Path, metavar="FOLDER", help="in this study (default: all of it)")
     auditor.set_defaults(backsearch_run=_audit)
 
     shower = commands.add_parser("show", help="print what a conversation asked and was shown")
     shower.add_argument("session", nargs="?", metavar="SESSION", help="a session id (default: the latest)")
+    shower.add_argument("--study", type=Path, metavar="FOLDER", help="in this study, and not your own store")
     shower.set_defaults(backsearch_run=_show)
 
     exporter = commands.add_parser("export", help="back up or hand over the store, or part of it")
@@ -34,12 +39,30 @@ def add_to(commands: Commands) -> None:
 
 
 def _audit(options: Namespace) -> bool:
-    path = settings.load().store_path
+    try:
+        if options.study and not options.session:
+            return _list_audits(_audits_of(Folder(options.study)), as_json=options.json)
+        path = _store(options)
+    except (StoreError, StudyError) as error:
+        return refuse(error)
     if options.all:
         return _list_audits(audit_all(path), as_json=options.json)
     result = audit_session(path, options.session)
     show(json.dumps(vars(result), indent=2) if options.json else _report(result))
     return result.clean
+
+
+def _store(options: Namespace) -> str:
+    return Folder(options.study).store_with(options.session) if options.study else settings.load().store_path
+
+
+def _audits_of(folder: Folder) -> Iterator[Audit]:
+    """Of the episodes that count. One that was spoiled and then redone is left out."""
+    folder.definition()
+    entries = folder.entries().values()
+    if not entries:
+        raise StudyError(f"No episode of {folder.path} has been run yet.")
+    return (audit_session(entry.store, entry.result.session_id) for entry in entries)
 
 
 def _list_audits(audits: Iterable[Audit], *, as_json: bool) -> bool:
@@ -60,11 +83,11 @@ def _list_audits(audits: Iterable[Audit], *, as_json: bool) -> bool:
 
 
 def _show(options: Namespace) -> bool:
-    path = settings.load().store_path
     try:
+        path = _store(options)
         rows = recorded_rows(path, options.session)
         results = iter(results_of(path, rows))
-    except StoreError as error:
+    except (StoreError, StudyError) as error:
         return refuse(error)
     show(f"Conversation {rows[0].conversation}")
     for row in rows:
@@ -74,6 +97,9 @@ def _show(options: Namespace) -> bool:
         elif row.kind == "call":
             show(f"\n> {row.tool} {json.dumps(row.arguments, ensure_ascii=False)}{who}")
             show(textwrap.indent(readable(next(results)), "  "))
+        elif row.kind == "tool" and row.is_own:
+            show(f"\n> {row.tool} {json.dumps(row.arguments, ensure_ascii=False)} (your own tool)")
+            show(textwrap.indent(row.result or "", "  "))
         elif row.kind == "tool":
             show(f"\n> {row.tool}{who}: {'allowed' if row.allowed else 'blocked'}")
         elif row.kind == "spoiled":
@@ -83,6 +109,11 @@ def _show(options: Namespace) -> bool:
 
 def _export(options: Namespace) -> bool:
     target = os.path.abspath(os.path.expanduser(options.file))
+    if target.lower().endswith((".csv", ".tsv", ".xlsx")):
+        return refuse(
+            "export writes a store, which is an SQLite file. For a table of a study's episodes, run "
+            "`hermes backsearch score STUDY --csv FILE`."
+        )
     try:
         added = export(settings.load().store_path, target, options.sessions)
     except StoreError as error:

@@ -2,45 +2,64 @@
 
 import os
 import re
-import shlex
 import signal
 import sys
 from argparse import ArgumentTypeError, Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-from rich.console import Console
-from rich.progress import MofNCompleteColumn, Progress
-
-from ..base.text import clip
-from ..study import runner
-from ..study.folder import Result, Shard
-from ..study.plan import Plan, Request, make_plan
-from ..study.tables import MAX_FILE_BYTES, StudyError
-from .output import Commands, refuse, safe, show, table
+from ..host.provider import Choice
+from ..study.answers.number import number_in
+from ..study.errors import StudyError
+from ..study.files.headings import ROLES
+from ..study.folder import Shard
+from ..study.running.episode import DEFAULT_TIMEOUT_SECONDS
+from ..study.running.plan import Request, make_plan
+from ..study.running.runner import Run
+from . import plans
+from .output import Commands, refuse, show
+from .progress import displaying
 
 
 def add_to(commands: Commands) -> None:
     parser = commands.add_parser(
-        "run", help="ask a file of questions, each under its pin; run again to resume"
+        "run", help="ask a file of questions, each at its cutoff; run again to resume"
     )
-    add = parser.add_argument
-    formats = f"ForecastBench, JSON, JSON lines or CSV, up to {MAX_FILE_BYTES // 10**6} MB"
-    add("questions", nargs="?", type=Path, metavar="QUESTIONS", help=formats)
-    add("--out", required=True, type=Path, metavar="STUDY", help="the study's folder")
-    add("--as-of", metavar="DATE", help="the cutoff for rows that have none")
-    add("--model", metavar="NAME", help="default: the one in Hermes's config")
-    add("--prompt", type=Path, metavar="FILE", help="instructions to use in place of ours")
-    add("--closed-book", action="store_true", help="give the model no tools, as a control")
-    add("--rollouts", type=_at_least(1), metavar="N", help="episodes for each question (default: 1)")
-    add("--workers", type=_at_least(1), default=8, metavar="N", help="episodes at once (default: 8)")
-    add("--limit", type=_at_least(1), metavar="N", help="only the first N questions; each horizon is one")
-    add("--shard", type=_shard, default=Shard(), metavar="I/N", help="one of N parts, counted from 0 or 1")
-    add("--max-billed", type=_at_least(0), metavar="N", help="stop at N billed requests to the archive")
-    add("--replay", type=Path, metavar="STUDY", help="give each episode what it saw in that study")
-    add("--dry-run", action="store_true", help="check the questions, print the plan and stop")
     parser.set_defaults(backsearch_run=_run)
+    add = parser.add_argument
+    add("questions", nargs="?", type=Path, metavar="QUESTIONS", help="CSV, JSON, SQLite, Parquet or .xlsx")
+    add("--out", required=True, type=Path, metavar="STUDY", help="the study's folder")
+    add("--dry-run", action="store_true", help="print the plan and a question of each type, and stop")
+
+    add = parser.add_argument_group("the questions").add_argument
+    add("--as-of", metavar="DATE", help="the cutoff for rows that have none")
+    add("--days-before", type=_days, default=(), metavar="N,N", help="ask this many days before each closes")
+    add("--column", type=_column, action="append", default=[], metavar="ROLE=HEADING", help=", ".join(ROLES))
+    add("--encoding", metavar="NAME", help="the file's encoding, such as cp1250")
+    add("--limit", type=_at_least(1), metavar="N", help="ask only the first N questions")
+    add("--rollouts", type=_at_least(1), metavar="N", help="episodes for each question (default: 1)")
+    add("--carry", metavar="COLUMN", help="show each row the earlier answers to rows with its value")
+
+    # Hermes takes three of these before the command too, and keeps them under their plain names.
+    add = parser.add_argument_group("the model").add_argument
+    add("--model", dest="models", action="append", metavar="NAME", help="default: the one in Hermes's config")
+    add("--provider", dest="study_provider", metavar="NAME", help="default: the one in Hermes's config")
+    add("--temperature", type=_number(0), metavar="T", help="default: the provider's")
+    add("--reasoning", dest="effort", metavar="EFFORT", help="such as none, low, medium or high")
+    add("--max-tokens", type=_at_least(1), metavar="N", help="the most that one reply may have")
+    add("--prompt", type=Path, metavar="FILE", help="instructions to use in place of ours")
+    add("--define", type=Path, metavar="FILE", help="a Python file with your own Answer or TOOLS")
+    add("--closed-book", action="store_true", help="keep the archive from the model, as a control")
+
+    add = parser.add_argument_group("the run").add_argument
+    add("--workers", type=_at_least(1), default=8, metavar="N", help="episodes at once (default: 8)")
+    limit = "the time limit of an episode (default: %(default).0f)"
+    add("--timeout", type=_number(0.001), default=DEFAULT_TIMEOUT_SECONDS, metavar="SECONDS", help=limit)
+    add("--max-billed", type=_at_least(0), metavar="N", help="stop at N billed requests to the archive")
+    add("--shard", type=_shard, default=Shard(), metavar="I/N", help="one of N parts, counted from 0 or 1")
+    add("--replay", type=Path, metavar="STUDY", help="give each episode what it saw in that study")
 
 
 def _at_least(low: int) -> Callable[[str], int]:
@@ -59,65 +78,67 @@ def _shard(text: str) -> Shard:
     return Shard(int(match[1]) % int(match[2]), int(match[2]))
 
 
+def _number(low: float) -> Callable[[str], float]:
+    def read(text: str) -> float:
+        if (number := number_in(text)) is None or not low <= number < 10**9:
+            raise ArgumentTypeError(f"must be a number, {low:g} or more")
+        return number
+
+    return read
+
+
+def _days(text: str) -> list[int]:
+    if not re.fullmatch(r"[1-9][0-9]{0,3}(, ?[1-9][0-9]{0,3})*", text):
+        raise ArgumentTypeError(
+            "must be days such as 30,7,1, each 1 or more: a closing day is never a cutoff"
+        )
+    return sorted({*map(int, text.split(","))}, reverse=True)
+
+
+def _column(text: str) -> tuple[str, str]:
+    role, is_pair, heading = text.partition("=")
+    if not is_pair or role not in ROLES:
+        raise ArgumentTypeError(f"must be ROLE=HEADING, and the roles are {', '.join(ROLES)}")
+    return role, heading.strip()
+
+
+def _request(options: Namespace) -> Request:
+    model, *more = options.models or [getattr(options, "model", None)]
+    if more:
+        raise StudyError("A study has one model. Run each with an --out of its own, and score them together.")
+    provider = options.study_provider or getattr(options, "provider", None)
+    effort = options.effort or getattr(options, "reasoning", None)
+    columns: dict[str, list[str]] = {}
+    for role, heading in options.column:
+        columns.setdefault(role, []).extend([heading] if heading else [])
+    given: dict[str, Any] = vars(options) | {
+        "choice": Choice(model, provider, options.temperature, effort, options.max_tokens),
+        "columns": columns,
+    }
+    return Request(**{name: given[name] for name in Request._fields})
+
+
 def _run(options: Namespace) -> bool:
     signals: list[int] = []
     try:
-        plan = make_plan(Request(**{name: getattr(options, name) for name in Request._fields}))
-        remaining = len(plan.remaining())
-        show(_plan(plan, remaining))
+        plan = make_plan(_request(options))
+        remaining = plan.count_remaining()
+        show(plans.plan_in_words(plan, remaining))
+        if options.dry_run:
+            show(plans.samples(plan))
         sys.stdout.flush()
         if options.dry_run or not plan.tasks:
             return bool(options.dry_run or not plan.skipped)
-        with _catching(signals), _progress(remaining) as report:
-            totals = runner.run(plan, options.workers, options.max_billed, report, lambda: bool(signals))
+        with _catching(signals), displaying(remaining) as display:
+            totals = Run(plan, options.workers, options.max_billed, display).run(lambda: bool(signals))
     except (StudyError, RuntimeError) as error:
         return refuse(error)
-    left = len(plan.remaining()) if not signals else remaining - totals.clean
-    show(_summary(plan, totals, left, "Interrupted." if signals else totals.stopped))
+    left = remaining - totals.clean
+    show(plans.summary(plan, totals, left))
     if signals:
         sys.stdout.flush()
         os._exit(128 + signals[0])  # Hermes would wait for the episodes that are under way
     return not left and not plan.skipped and not totals.stopped
-
-
-def _plan(plan: Plan, remaining: int) -> str:
-    study, shard = plan.definition, plan.shard
-    cutoffs = sorted({task.question.as_of for task in plan.tasks})
-    span = (
-        f"{len(cutoffs)}, from {cutoffs[0]} to {cutoffs[-1]}"
-        if len(cutoffs) > 1
-        else "".join(map(str, cutoffs))
-    )
-    part = f", shard {shard.number} of {shard.of}" if shard.of > 1 else ""
-    evidence = f"replayed from {plan.original.path}" if plan.original else study.service
-    rows = {
-        "study": f"{plan.folder.path}{part}",
-        "model": f"{study.model} ({study.provider})",
-        "evidence": "none: closed book" if study.closed_book else evidence,
-        "cutoffs": span or "none",
-        "episodes": f"{len(plan.tasks) + plan.skipped.total()} (rollouts {study.rollouts})",
-        "already done": str(len(plan.tasks) - remaining),
-        "skipped": str(plan.skipped.total()),
-        "to run": str(remaining),
-    }
-    skips = [f"skipped ({count}), as sure to be spoiled: {why}" for why, count in plan.skipped.items()]
-    return "\n".join([table(rows), *skips, *(f"note: {note}" for note in plan.notes)])
-
-
-def _summary(plan: Plan, totals: runner.Totals, left: int, stopped: str) -> str:
-    rows = {
-        "this run": f"clean {totals.clean}, spoiled {totals.spoiled}",
-        "tokens": f"in {totals.input_tokens:,}, out {totals.output_tokens:,}",
-        "billed": f"searches {totals.billed_searches}, fetches {totals.billed_fetches}",
-        "clean so far": f"{len(plan.tasks) - left} of {len(plan.tasks) + plan.skipped.total()}",
-    }
-    score = f"hermes backsearch score {shlex.quote(str(plan.folder.path))}"
-    step = (
-        f"Run the same command again for the {left} missing or spoiled. Then: {score}"
-        if left
-        else f"Next: {score}"
-    )
-    return "\n".join(["", *([f"Stopped: {stopped}"] if stopped else []), table(rows), step])
 
 
 @contextmanager
@@ -132,21 +153,3 @@ def _catching(signals: list[int]) -> Iterator[None]:
     finally:
         for each, handler in before.items():
             signal.signal(each, handler)
-
-
-@contextmanager
-def _progress(total: int) -> Iterator[Callable[[Result], None]]:
-    """A bar on a terminal, with a line for each spoiled episode. In a log, a line for every one."""
-    console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=console, disable=not console.is_terminal, transient=True) as progress:
-        bar = progress.add_task("Episodes", total=total)
-
-        def report(result: Result) -> None:
-            progress.advance(bar)
-            if not (result.clean and console.is_terminal):
-                verdict = "clean" if result.clean else f"SPOILED: {result.reasons[0]}"
-                question = clip(" ".join(result.question.split()), 60)
-                console.print(safe(f"[{progress.tasks[0].completed:.0f}/{total}] {question} ({verdict})"))
-
-        yield report

@@ -1,90 +1,160 @@
-"""`score` and `report`: how a study did. Both are offline and free."""
+"""`score` and `report`: how studies did. Both are offline and free."""
 
 from argparse import Namespace
+from collections.abc import Iterator
 from pathlib import Path
 
-from ..study.report import write_report
-from ..study.score import Score, Study, open_study, score
-from ..study.tables import StudyError
-from .output import Commands, refuse, show, table
+from ..base.text import clip, counting
+from ..study.errors import StudyError
+from ..study.report.page import write_report
+from ..study.scoring.figures import Interval, Slice, TypeScore
+from ..study.scoring.items import open_studies
+from ..study.scoring.score import Score, score, why_nothing_is_scored
+from ..study.scoring.table import write_csv
+from .output import Commands, counted, grid, refuse, show, table
 
 
 def add_to(commands: Commands) -> None:
-    scorer = commands.add_parser("score", help="give a study's Brier score, or compare two studies")
+    scorer = commands.add_parser("score", help="score a study, and rank it against any others")
     reporter = commands.add_parser("report", help="write STUDY/report.html, with each answer's evidence")
     for parser, command in ((scorer, _score), (reporter, _report)):
-        parser.add_argument("study", type=Path, metavar="STUDY", help="a folder that `run` made")
-        parser.add_argument("other", nargs="?", type=Path, metavar="OTHER", help="a study to compare it with")
-        parser.add_argument("--resolutions", type=Path, metavar="FILE", help="outcomes, joined on id")
+        add = parser.add_argument
+        add("study", type=Path, metavar="STUDY", help="a folder that `run` made")
+        add("others", nargs="*", type=Path, metavar="OTHER", help="studies to compare it with")
+        add("--resolutions", type=Path, metavar="FILE", help="outcomes, joined on id and on any cutoff")
+        add("--by", metavar="COLUMN", help="break the score down by a column, type or days_before")
         parser.set_defaults(backsearch_run=command)
     scorer.add_argument("--json", action="store_true", help="the same figures, as JSON")
-
-
-def _studies(options: Namespace) -> tuple[Study, Study | None]:
-    study = open_study(options.study, options.resolutions)
-    return study, open_study(options.other, options.resolutions) if options.other else None
+    scorer.add_argument("--csv", type=Path, metavar="FILE", help="also write a row for each episode")
 
 
 def _score(options: Namespace) -> bool:
     try:
-        found = score(*_studies(options))
+        studies = open_studies([options.study, *options.others], options.resolutions)
+        found = score(studies, options.by)
+        if options.csv:
+            write_csv(studies, options.csv)
     except StudyError as error:
         return refuse(error)
-    show(found.model_dump_json(indent=2) if options.json else _readable(found))
-    return found.brier is not None
+    if options.json:
+        show(found.model_dump_json(indent=2))
+    else:
+        scores = [*_scores(found)] or [f"Nothing can be scored. {why_nothing_is_scored(found, studies[0])}"]
+        parts = [*scores, _counts(found), *_ranking(found), *_breakdowns(found, options.by)]
+        show("\n\n".join(parts + [f"Wrote {options.csv}"] * bool(options.csv)))
+    return bool(found.by_type or options.csv)
 
 
 def _report(options: Namespace) -> bool:
     try:
-        show(f"Wrote {write_report(*_studies(options))}")
+        studies = open_studies([options.study, *options.others], options.resolutions)
+        show(f"Wrote {write_report(studies, options.by)}")
     except StudyError as error:
         return refuse(error)
     return True
 
 
-def _readable(found: Score) -> str:
-    counts = {"episodes": found.episodes, "  scored": found.scored}
-    if found.without_probability:
-        counts["    without a probability, as 0.5"] = found.without_probability
-    counts |= {
+def _scores(found: Score) -> Iterator[str]:
+    for pool, each in found.by_type.items():
+        rows = {_capital(each.loss_title): f"{_figure(each.mean, each.interval)}, on {_questions(each)}"}
+        if each.in_own_units:
+            rows["its unit"] = "that of each question, since they have no range to scale it by"
+        if each.uninformed:
+            rows["guessing"] = f"{each.uninformed[each.loss]:.5f}"
+        rows |= _baselines(found) if pool == "binary" else {}
+        rows |= {
+            name.replace("_", " "): f"{value:.5f}" for name, value in each.scores.items() if name != each.loss
+        }
+        yield table(rows)
+
+
+def _baselines(found: Score) -> dict[str, str]:
+    parts = {"markets": found.markets, "datasets": found.datasets, "average forecast": found.average_forecast}
+    rows = {
+        name: f"{_figure(part.brier, part.interval)}, on {counting(part.questions, 'question')}"
+        for name, part in parts.items()
+        if part
+    }
+    if crowd := found.crowd:
+        model = f"where the model has {crowd.model_brier:.5f}"
+        rows["the crowd"] = f"{crowd.brier:.5f}, {model}, on {counting(crowd.questions, 'question')}"
+    return rows
+
+
+def _counts(found: Score) -> str:
+    counts = {
+        "episodes": found.episodes,
+        "  scored": found.scored,
+        "    with no answer, counted as a guess": found.without_probability or None,
+        "  with no answer, and no guess to count": found.without_forecast or None,
         "  unresolved": found.unresolved,
+        "    void": found.void or None,
         "  spoiled, left out": found.spoiled,
         "  not run": found.not_run,
     }
-    notes = [f"spoiled ({count}): {reason}" for reason, count in found.spoiled_by_reason.items()]
-    notes += [f"warning ({count}): {warning}" for warning, count in found.warnings.items()]
-    parts = [_scores(found), "\n".join([table({name: str(count) for name, count in counts.items()}), *notes])]
-    if pair := found.comparison:
-        figure = "" if pair.difference is None else _figure(pair.difference, pair.interval, "+.4f")
-        parts.append(
-            f"difference from {pair.other}, on {pair.questions} questions  {figure}\n{pair.sentence}"
+    lines = [table({name: str(count) for name, count in counts.items() if count is not None})]
+    lines.append(f"how they ended: {counted(found.stops)}")
+    lines += [f"spoiled ({count}): {reason}" for reason, count in found.spoiled_by_reason.items()]
+    lines += [f"warning ({count}): {warning}" for warning, count in found.warnings.items()]
+    return "\n".join(lines)
+
+
+def _ranking(found: Score) -> Iterator[str]:
+    if not found.comparison:
+        return
+    first = found.studies[0]
+    yield (
+        f"The studies are compared on the {counting(first.questions, 'question')} that all have scored. "
+        f"{counting(found.dropped, 'other')} had to be dropped for that."
+    )
+    if not found.comparison.questions:
+        yield found.comparison.sentence
+    for pool, lead in first.by_type.items():
+        placings = sorted(
+            ((each.by_type[pool], each.name) for each in found.studies), key=lambda pair: pair[0].rank
         )
-    return "\n\n".join(parts)
+        rows = [["rank", "study", lead.score.loss_title, f"difference from {first.name}"]]
+        for placing, name in placings:
+            gap = (
+                ""
+                if placing.difference is None
+                else _figure(placing.difference, placing.difference_interval, "+.4f")
+            )
+            rows.append([str(placing.rank), name, f"{placing.score.mean:.5f}", gap])
+        sentences = [f"{name}: {placing.sentence}" for placing, name in placings if placing.sentence]
+        yield "\n".join([f"On {_questions(lead.score)}:", grid(rows), *sentences])
 
 
-def _scores(found: Score) -> str:
-    if found.brier is None:
-        return (
-            "Nothing can be scored: no clean episode has an outcome. Give --resolutions once there are some."
-        )
-    rows = {"Brier score": _figure(found.brier, found.interval)}
-    parts = {
-        "  markets": found.markets,
-        "  datasets": found.datasets,
-        "average forecast": found.average_forecast,
-    }
-    for name, part in parts.items():
-        if part:
-            rows[name] = f"{_figure(part.brier, part.interval)}, on {part.questions} questions"
-    rows["always 0.5"] = f"{found.always_half:.5f}"
-    if crowd := found.crowd:
-        rows["the crowd"] = (
-            f"{crowd.brier:.5f}, where the model has {crowd.model_brier:.5f}, on {crowd.questions} questions"
-        )
-    return table(rows)
+def _breakdowns(found: Score, column: str | None) -> Iterator[str]:
+    if column and found.by:
+        named = {each.name: each.by or {} for each in found.studies} if found.comparison else {"": found.by}
+        for name, parts in named.items():
+            yield f"{name}, on the shared questions:\n" * bool(name) + _breakdown(column, parts)
 
 
-def _figure(value: float, interval: tuple[float, float] | None, form: str = ".5f") -> str:
+def _breakdown(column: str, parts: dict[str, Slice]) -> str:
+    rows = [
+        [
+            clip(" ".join(value.split()), 40) or "(none)",
+            _questions(each),
+            each.loss_title,
+            _figure(each.mean, each.interval),
+        ]
+        for value, part in parts.items()
+        for each in part.by_type.values()
+    ]
+    return grid([[column, "", "", ""], *rows])
+
+
+def _questions(each: TypeScore) -> str:
+    return counting(each.questions, f"{each.title} question") + " without a range" * each.in_own_units
+
+
+def _capital(text: str) -> str:
+    return text[0].upper() + text[1:]
+
+
+def _figure(value: float, interval: Interval, form: str = ".5f") -> str:
     spread = (
         f"95% interval {interval[0]:{form}} to {interval[1]:{form}}"
         if interval

@@ -64,7 +64,9 @@ def _pin_warnings(profile: Profile) -> Iterator[str]:
             f"nothing is spoiled. Move it: {_how_to_set(profile, 'as_of', 'DATE')}."
         )
     model, provider = hermes.configured_model()
-    cutoff = models.training_cutoff(profile, model, provider, pin)
+    cutoff, released = training = models.training(profile, model, provider, pin)
+    if models.browses(model):
+        yield f"{model} searches today's web by itself, so every pinned conversation is spoiled."
     if cutoff is None:
         how = _how_to_set(profile, "model_cutoff", "YYYY-MM")
         yield f"The training cutoff of {model or 'the model'} is unknown. State it: {how}."
@@ -73,6 +75,8 @@ def _pin_warnings(profile: Profile) -> Iterator[str]:
             f"{model} was trained until {cutoff}, after the pin, so every run is spoiled. Choose another "
             f"with `hermes model`, or accept the risk: {_how_to_set(profile, 'model_cutoff', 'ignore')}."
         )
+    elif released:
+        yield f"{training.doubt(model)}."
 
 
 def _how_to_set(profile: Profile, name: str, value: str) -> str:

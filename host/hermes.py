@@ -5,6 +5,7 @@ import logging
 import os
 import re
 import sys
+import threading
 from collections.abc import Mapping
 from datetime import UTC, date, datetime
 from functools import cache, lru_cache
@@ -20,6 +21,7 @@ from ..base.text import split_list
 
 log = logging.getLogger(__name__)
 _reading_config = process.lock_that_forks_wait_for()
+_discovering = threading.RLock()
 
 _OUR_LINE = re.compile(r"^[ \t]*(?:export[ \t]+)?((?:BACKSEARCH|OPENREWARD)_\w+)[ \t]*=?(.*)", re.MULTILINE)
 _MENTION = re.compile(
@@ -40,14 +42,14 @@ class Variable(NamedTuple):
 
 def home() -> Path:
     """The active profile's folder. It is a context variable, so ask on the calling thread."""
-    if hermes := _optional("hermes_constants"):
+    if hermes := optional("hermes_constants"):
         folder: Path = hermes.get_hermes_home()
         return folder
     return _home_at_start()
 
 
 def config() -> Mapping[str, Any]:
-    if not _optional("hermes_cli"):
+    if not optional("hermes_cli"):
         return {}
     # A child forked while we hold Hermes's lock would hang. The time limit rules out a deadlock with it.
     is_held = _reading_config.acquire(timeout=1)
@@ -73,7 +75,7 @@ def variables(profile: Path, in_dotenv: dict[str, str]) -> dict[str, Variable]:
         # A gateway loaded the .env of the profile that it started in; those values are not this profile's.
         for name in dotenv(started_in):
             found.pop(name, None)
-    scopes = _optional("agent.secret_scope")
+    scopes = optional("agent.secret_scope")
     scope: Mapping[str, str] = getattr(scopes, "current_secret_scope", dict)() or {}
     for values, source in ((scope, "environment"), (in_dotenv, ".env")):
         found |= {
@@ -84,7 +86,7 @@ def variables(profile: Path, in_dotenv: dict[str, str]) -> dict[str, Variable]:
 
 def secret(in_dotenv: dict[str, str], name: str) -> Variable:
     """The profile's value from its .env, or else the host's, or else an empty one."""
-    if scopes := _optional("agent.secret_scope"):
+    if scopes := optional("agent.secret_scope"):
         try:
             from_host = scopes.get_secret(name)
         except scopes.UnscopedSecretError:
@@ -101,7 +103,11 @@ def configured_model() -> tuple[str, str]:
     model = config().get("model") or ""
     if not isinstance(model, Mapping):
         return str(model), ""
-    return str(model.get("default") or model.get("model") or ""), str(model.get("provider") or "")
+    name, provider = model.get("default") or model.get("model"), model.get("provider")
+    if isinstance(name, Mapping):  # a later Hermes lets the default name its own provider
+        provider = name.get("provider") or provider
+        name = name.get("model") or name.get("default")
+    return str(name or ""), str(provider or "")
 
 
 def website_blocklist(loaded: Mapping[str, Any], profile: Path) -> list[str]:
@@ -128,19 +134,19 @@ def tool_names() -> list[str]:
 
 
 def is_interrupted() -> bool:
-    return bool(getattr(_optional("tools.interrupt"), "is_interrupted", bool)())
+    return bool(getattr(optional("tools.interrupt"), "is_interrupted", bool)())
 
 
 def is_side_task() -> bool:
     """Whether this is a background review or a /btw, which borrow a session's id but add nothing to it."""
-    origin = getattr(_optional("tools.skill_provenance"), "get_current_write_origin", str)()
+    origin = getattr(optional("tools.skill_provenance"), "get_current_write_origin", str)()
     return origin in ("background_review", "side_question")
 
 
 def todays() -> set[date]:
     """Today in UTC, on this machine, and in the time zone that Hermes was given."""
     now = datetime.now(UTC)
-    clock = _optional("hermes_time")
+    clock = optional("hermes_time")
     return {now.date(), now.astimezone().date(), (clock.now() if clock else now).date()}
 
 
@@ -166,7 +172,7 @@ def memory_blocks() -> list[str]:
 def parent_session(session_id: str) -> str | None:
     """The session that this one continues, as Hermes noted when it compressed or branched it."""
     path = home() / "state.db"
-    state = _optional("hermes_state") if path.exists() else None
+    state = optional("hermes_state") if path.exists() else None
     if not state:
         return None
     try:
@@ -191,8 +197,9 @@ def loaded_plugin() -> ModuleType | None:
 
 
 def require_plugin() -> ModuleType:
-    if plugins := _optional("hermes_cli.plugins"):
-        plugins.discover_plugins()
+    if plugins := optional("hermes_cli.plugins"):
+        with _discovering:  # Hermes tells a second thread that it has finished as soon as it has begun
+            plugins.discover_plugins()
     if loaded := loaded_plugin():
         return loaded
     raise RuntimeError(
@@ -202,7 +209,7 @@ def require_plugin() -> ModuleType:
 
 
 def _why_not_loaded() -> str:
-    if not _optional("hermes_cli"):
+    if not optional("hermes_cli"):
         return "Hermes is not installed in this Python. Use the one that Hermes is installed in."
     if "backsearch" not in tool_names():
         return "Run `hermes plugins enable backsearch`."
@@ -215,7 +222,7 @@ def _why_not_loaded() -> str:
 
 
 @cache
-def _optional(name: str) -> Any:
+def optional(name: str) -> Any:
     try:
         return import_module(name)
     except ImportError:
@@ -224,7 +231,7 @@ def _optional(name: str) -> Any:
 
 def _home_at_start() -> Path:
     """The profile whose .env Hermes loaded into the environment."""
-    if ask := getattr(_optional("hermes_constants"), "get_process_hermes_home", None):
+    if ask := getattr(optional("hermes_constants"), "get_process_hermes_home", None):
         return Path(ask())
     local = os.environ.get("LOCALAPPDATA") if sys.platform == "win32" else None
     return Path(

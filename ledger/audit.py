@@ -73,7 +73,8 @@ def _judge(rows: list[Row]) -> Audit:
     live = sessions.find(rows[0].conversation)
     if live and live.conversation.lost_a_write and verdict.LOST_WRITE not in reasons:
         reasons.append(verdict.LOST_WRITE)
-    used = [use.model_dump() for row in rows if row.kind == "turn_end" for use in row.models]
+    ends = [row for row in rows if row.kind == "turn_end"]
+    used = [use.model_dump(exclude={"released"}) for end in ends for use in end.models]
     return Audit(
         session=rows[0].conversation,
         clean=not reasons,

@@ -54,6 +54,8 @@ class ModelUse(BaseModel):
     model: str
     provider: str
     cutoff: str | None
+    released: str | None = None
+    """Given if the catalogue has it after the pin."""
 
 
 class Columns(BaseModel):
@@ -107,6 +109,11 @@ class ToolRow(Columns):
     allowed: bool
     admitted: bool = True
     """Whether it needed allow_tools. Rows of format 1 do not say."""
+    is_own: bool = False
+    """Whether it is a function that the user gave to an episode. Only then are the next three kept."""
+    arguments: Any = None
+    result: str | None = None
+    failure: str | None = None
 
 
 class TurnStart(Columns):

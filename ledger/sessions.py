@@ -7,7 +7,7 @@ returned. The rest is dropped once a session has been idle for a while, and read
 import os
 import threading
 import uuid
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import date
@@ -79,9 +79,13 @@ class Episode:
     instructions: str
     closed_book: bool
     bill_limit: BillLimit | None
+    schemas: list[dict[str, Any]]
+    """Of all the tools that it is offered."""
+    own_tools: dict[str, Callable[[Any], str]]
+    ask_model: Callable[[dict[str, Any], Callable[[dict[str, Any]], Any]], Any]
+    """Gets each sealed request, with the function that sends it, and gives the reply."""
     halted: str = ""
-    """Why no further request to the model is worth paying for."""
-    turn: Turn | None = None
+    """Why no further request to the model is worth paying for, in this episode or any other."""
 
 
 @dataclass

@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..base.dates import NEWS_ARCHIVE_START, utc_day
+from ..host.models import Training, browses
 from ..host.settings import IGNORED
 from .rows import CallRow, Failure, Row
 
 LOST_WRITE = "the store failed, so the record is incomplete"
+UNANSWERED = "a turn did not run to its answer: it was interrupted, or the model failed"
 PARTLY_UNPINNED = "part of the conversation ran without a pin"
 
 # The model's own doing, or the run working as it was set up. Any other failure cost it evidence.
@@ -41,6 +43,17 @@ def judge(rows: list[Row]) -> tuple[list[str], list[str]]:
     ]
 
 
+def breakdown(rows: list[Row]) -> str | None:
+    """How the archive, Hermes or the plugin failed, if one did. The archive speaks in its own words."""
+    calls = [row for row in rows if row.kind == "call"]
+    missed = [each for each in _shortfalls(calls) if isinstance(each, str)]
+    failures = [each for call in calls for each in call.failures if each.code not in _HARMLESS]
+    if failures and (missed or _rejected_all(calls)):
+        return f"{failures[-1].cause} {failures[-1].hint}".strip()
+    findings = (*missed, *_seal(rows), *_turns(rows))
+    return next((each for each in findings if isinstance(each, str) and each != UNANSWERED), None)
+
+
 def newest_crawl_day(call: CallRow) -> str:
     days = (utc_day(record.crawl_date) for record in call.delivered)
     return max((day.isoformat() for day in days if day), default="")
@@ -50,10 +63,11 @@ def _seal(rows: list[Row]) -> Findings:
     if not all(row.pin for row in rows):
         yield PARTLY_UNPINNED
     yield from (row.reason for row in rows if row.kind == "spoiled")
-    if admitted := dict.fromkeys(
-        row.tool for row in rows if row.kind == "tool" and row.allowed and row.admitted
-    ):
+    used = [row for row in rows if row.kind == "tool" and row.allowed and row.admitted]
+    if admitted := dict.fromkeys(row.tool for row in used if not row.is_own):
         yield Warn(f"tools that the seal cannot vouch for were used: {', '.join(admitted)}")
+    for name in (row.tool for row in used if row.is_own):
+        yield Warn(f"your own tool {name} was used, and the audit cannot check that it keeps to the cutoff")
 
     # A subagent may be pinned earlier than its parent, and has not seen what the parent has.
     newest: dict[str | None, str] = {}
@@ -72,11 +86,11 @@ def _turns(rows: list[Row]) -> Findings:
     if not started:
         yield "no turn was recorded, so nothing shows that the model's requests were sealed"
     if started - ends.keys():
-        yield "a turn has no end row: it is running, was cut short, ran outside the seal, or lost a write"
+        yield "a turn began, but its end was not recorded: it is still running, or it was cut short"
     if ends.keys() - started:
-        yield "a turn has no start row: Hermes skipped a hook, or the store lost rows"
+        yield "a turn ended, but its start was not recorded, so nothing shows that it was sealed"
     if any(end.answered is False for turn, end in ends.items() if turn in started):
-        yield "a turn did not run to its answer: it was interrupted, or the model failed"
+        yield UNANSWERED
     recorded = Counter(row.turn for row in rows if row.kind == "call")
     if missing := sum(max(0, end.calls - recorded[turn]) for turn, end in ends.items()):
         yield f"calls to backsearch or backfetch are not recorded, or their results were lost ({missing})"
@@ -88,12 +102,12 @@ def _models(rows: list[Row]) -> Findings:
         yield Warn("the model was not recorded, so its training cutoff is unknown")
     for end in ends:
         for use in end.models:
-            if use.cutoff is None:
-                yield Warn(f"the training cutoff of {use.model} is unknown: set model_cutoff")
-            elif use.cutoff == IGNORED:
-                yield Warn(f"the training cutoff of {use.model} was ignored, so it may know the outcome")
-            elif end.pin and use.cutoff > end.pin:
+            if browses(use.model):
+                yield f"{use.model} searches today's web by itself, past the seal"
+            if end.pin and use.cutoff not in (None, IGNORED) and str(use.cutoff) > end.pin:
                 yield f"{use.model} was trained until {use.cutoff}, after the pin, so it may know the outcome"
+            elif doubt := Training(use.cutoff, use.released).doubt(use.model):
+                yield Warn(doubt)
 
 
 def _shortfalls(calls: list[CallRow]) -> Findings:
@@ -111,7 +125,8 @@ def _shortfalls(calls: list[CallRow]) -> Findings:
                 missed[what] += 1
     for what, count in missed.items():
         yield f"evidence was missed: {what}" + (f" ({count})" if " " not in what else "")
-    hints = dict.fromkeys(failure.hint for call in calls for failure in call.failures if failure.hint)
+    failures = [failure for call in calls for failure in call.failures]
+    hints = dict.fromkeys(each.hint for each in failures if each.hint and each.code == "not_recorded")
     yield from list(hints)[:_MAX_HINTS]
     if fallbacks := sum(asked.is_fallback for call in calls for asked in call.asked):
         yield Warn(
@@ -143,9 +158,13 @@ def _is_broken_page(failure: Failure) -> bool:
     return failure.request.startswith("page:") and (failure.isolated or failure.status in _BAD_REQUEST)
 
 
-def _evidence(calls: list[CallRow]) -> Findings:
+def _rejected_all(calls: list[CallRow]) -> bool:
     outcomes = {call.outcome for call in calls}
-    if "request_rejected" in outcomes and outcomes.isdisjoint({"ok", "no_capture", "withheld"}):
+    return "request_rejected" in outcomes and outcomes.isdisjoint({"ok", "no_capture", "withheld"})
+
+
+def _evidence(calls: list[CallRow]) -> Findings:
+    if _rejected_all(calls):
         yield "evidence was missed: the service rejected every request"
     searches = [call for call in calls if call.tool == "backsearch" and call.outcome == "ok"]
     early = [call for call in searches if call.pin and call.pin < NEWS_ARCHIVE_START.isoformat()]

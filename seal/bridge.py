@@ -10,7 +10,7 @@ from typing import Any
 
 from ..host import hermes
 from ..schemas import TOOL_SCHEMAS
-from . import shapes
+from . import replies, shapes
 from .shapes import Request
 
 CALL = "tool_call"
@@ -65,7 +65,7 @@ def drop_catalog(request: Request) -> None:
 def forward(reply: Any, request: Request) -> None:
     """Rename the reply's calls to tools that Hermes, which made this request, did not offer by name."""
     tools = offered(request)
-    for call in shapes.reply_calls(reply):
+    for call in replies.calls_of(reply):
         name, arguments = call.name, call.arguments
         if name == CALL and arguments is not None:
             call.rewrite(CALL, _each_entry(arguments, _padded))

@@ -17,7 +17,7 @@ from ..host import hermes
 from ..host.settings import Settings
 from ..ledger.recorder import Recorder
 from ..ledger.rows import ToolRow
-from ..schemas import TOOL_SCHEMAS
+from ..schemas import PINNED_SCHEMAS, TOOL_SCHEMAS
 from . import bridge, innermost, shapes, turns
 from .shapes import Request
 
@@ -66,9 +66,8 @@ def choose_tools(request: Request, recorder: Recorder) -> None:
     if not hermes.is_side_task():
         session.has_tools = has_tools
         # With no tools at all, a conversation is a deliberate closed-book run.
-        if not has_tools and (
-            had_tools or session.parent or (session.episode and not session.episode.closed_book)
-        ):
+        needs_tools = not session.episode.closed_book if session.episode else had_tools or session.parent
+        if needs_tools and not has_tools:
             recorder.spoil("a subagent was not offered backsearch" if session.parent else _LACKS_TOOLS)
 
     keeps_bridge = not can_rename or bridge.is_needed(request, lambda name: _admits(settings, name))
@@ -89,7 +88,12 @@ def choose_tools(request: Request, recorder: Recorder) -> None:
         return any(_allows(settings, spelling) for spelling in spellings)
 
     kept = [tool for tool in shapes.tools(request) if "cachePoint" in tool or keep(shapes.tool_name(tool))]
-    shapes.set_tools(request, kept)
+    shapes.set_tools(request, [_as_pinned(tool) if is_ours(tool) else tool for tool in kept])
+
+
+def _as_pinned(tool: dict[str, Any]) -> dict[str, Any]:
+    name = str(shapes.tool_name(tool)).removeprefix(shapes.OAUTH_PREFIX)
+    return tool | shapes.tool_like(tool, PINNED_SCHEMAS[name])
 
 
 def _answer(tool_name: str, args: Any, ids: dict[str, Any]) -> str | None:
@@ -97,6 +101,8 @@ def _answer(tool_name: str, args: Any, ids: dict[str, Any]) -> str | None:
     try:
         if tool_name in TOOL_SCHEMAS or not (recorder := Recorder(ids)).pin:
             return None
+        if (episode := recorder.session.episode) and tool_name in episode.own_tools:
+            return episode.own_tools[tool_name](args)
         entries = bridge.entries(tool_name, args)
         others = [name for name, _ in entries if name not in TOOL_SCHEMAS]
         if len(entries) == 1 and not others:

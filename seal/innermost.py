@@ -4,17 +4,16 @@ Middleware nests in the order of registration. These are registered at the first
 other plugin has loaded, so that none can add text behind the seal's back.
 """
 
-import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
+from ..host.ids import read_ids
+from ..ledger import sessions
 from ..ledger.sessions import Turn
-from . import shapes, turns
+from . import replies, shapes, turns
 from .shapes import Request
-
-_THINKING = re.compile(r"</(?:think|thinking|reasoning|thought)>", re.IGNORECASE)
 
 _watched: ContextVar[tuple[object, list[Any]]] = ContextVar("watched")
 
@@ -23,9 +22,10 @@ def llm_execution(request: Request, next_call: Callable[[Request], Any], **ids: 
     turn = turns.current(ids)
     if not (turn and turn.sealed):
         return next_call(request)
-    reply = next_call(shapes.with_texts(request, turn.sealed))
-    text = shapes.reply_text(reply)
-    spoken = _THINKING.split(text)[-1].strip()  # Hermes keeps a reply without its reasoning
+    request, episode = shapes.with_texts(request, turn.sealed), sessions.resolve(read_ids(ids)).episode
+    reply = episode.ask_model(request, next_call) if episode else next_call(request)
+    text = replies.text_of(reply)
+    spoken = replies.spoken(text)  # Hermes keeps a reply without its reasoning
     turn.receipts.add("model", text)
     turn.receipts.add("model", spoken)
     turn.replies.append(spoken)

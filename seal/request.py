@@ -4,13 +4,13 @@ import hashlib
 from collections.abc import Iterator
 from copy import deepcopy
 from datetime import date
+from typing import Any
 
 from ..base.dates import days_in, replace_days
 from ..host import hermes
 from ..host.settings import UNREADABLE_PIN
 from ..ledger.recorder import Recorder
 from ..ledger.sessions import Turn
-from ..schemas import TOOL_SCHEMAS
 from . import gate, prompt, shapes, turns
 from .history import Accounts, is_accounted_for, user_parts
 from .shapes import Request
@@ -43,7 +43,7 @@ def sealed(request: Request, original: Request, recorder: Recorder, pin: date, t
     gate.choose_tools(result, recorder)
 
     if episode := recorder.session.episode:
-        system = _as_an_episode(result)
+        system = _as_an_episode(result, episode.schemas)
 
     cut = []
     for text in system:
@@ -79,10 +79,10 @@ def emptied(request: Request, text: str) -> Request:
     return result
 
 
-def _as_an_episode(request: Request) -> list[shapes.Text]:
+def _as_an_episode(request: Request, schemas: list[dict[str, Any]]) -> list[shapes.Text]:
     """Leave nothing that depends on the profile, such as whether the bridge carried a call."""
-    ours = [tool for tool in shapes.tools(request) if gate.is_ours(tool)]
-    shapes.set_tools(request, [shapes.tool_like(ours[0], schema) for schema in TOOL_SCHEMAS.values() if ours])
+    offered = [tool for tool in shapes.tools(request) if shapes.tool_name(tool)]
+    shapes.set_tools(request, [shapes.tool_like(offered[0], schema) for schema in schemas if offered])
     for message in shapes.messages(request):
         for call in shapes.calls(message):
             call.rewrite(call.holder["name"], call.arguments)

@@ -1,4 +1,4 @@
-"""Where things are in a request to the model, and in its reply, in each API that Hermes speaks.
+"""Where things are in a request to the model, in each API that Hermes speaks.
 
 API        System prompt                  Messages  A call                 Its result
 chat       a system or developer message  messages  tool_calls[].function  a tool message
@@ -49,12 +49,12 @@ class ToolCall:
 
     @property
     def name(self) -> str:
-        return str(_get(self.holder, "name") or "").removeprefix(OAUTH_PREFIX)
+        return str(field_of(self.holder, "name") or "").removeprefix(OAUTH_PREFIX)
 
     @property
     def arguments(self) -> dict[str, Any] | None:
         """None if they are not a JSON object."""
-        given = parsed(_get(self.holder, self.field) or {})
+        given = parsed(field_of(self.holder, self.field) or {})
         return given if isinstance(given, dict) else None
 
     def rewrite(self, name: str, arguments: dict[str, Any] | None = None) -> None:
@@ -155,31 +155,20 @@ def as_chat(request: Request) -> list[dict[str, Any]]:
 
 
 def calls(message: Any) -> Iterator[ToolCall]:
-    if _get(message, "type") == "function_call":
-        yield ToolCall(_get(message, "call_id"), message, "arguments")
-    for call in _list(message, "tool_calls"):
-        yield ToolCall(_get(call, "id"), _get(call, "function"), "arguments")
-    for block in (*_list(message, "content"), *_list(message, "bedrock_content_blocks")):
-        if _get(block, "type") == "tool_use":
-            yield ToolCall(_get(block, "id"), block, "input")
-        elif use := _get(block, "toolUse"):
-            yield ToolCall(_get(use, "toolUseId"), use, "input")
+    if field_of(message, "type") == "function_call":
+        yield ToolCall(field_of(message, "call_id"), message, "arguments")
+    for call in list_in(message, "tool_calls"):
+        yield ToolCall(field_of(call, "id"), field_of(call, "function"), "arguments")
+    for block in (*list_in(message, "content"), *list_in(message, "bedrock_content_blocks")):
+        if field_of(block, "type") == "tool_use":
+            yield ToolCall(field_of(block, "id"), block, "input")
+        elif use := field_of(block, "toolUse"):
+            yield ToolCall(field_of(use, "toolUseId"), use, "input")
 
 
-def reply_calls(reply: Any) -> list[ToolCall]:
-    return [call for message in _reply_messages(reply) for call in calls(message)]
-
-
-def reply_text(reply: Any) -> str:
-    parts = []
-    for message in _reply_messages(reply):
-        if isinstance(content := _get(message, "content"), str):
-            parts.append(content)
-        blocks = [
-            block for block in _list(message, "content") if _get(block, "type") in ("text", "output_text")
-        ]
-        parts += [_get(block, "text") or "" for block in blocks]
-    return "\n".join(parts)
+def set_temperature(request: Request, temperature: float) -> None:
+    options = request.setdefault("inferenceConfig", {}) if "modelId" in request else request
+    options["temperature"] = temperature
 
 
 def tools(request: Request) -> list[dict[str, Any]]:
@@ -223,7 +212,7 @@ def tool_like(example: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any]
 def _texts(role: str, holder: dict[str, Any], field: str, call_id: str = "") -> Iterator[Text]:
     if isinstance(holder.get(field), str):
         yield Text(role, holder, field, call_id)
-    for block in _list(holder, field):
+    for block in list_in(holder, field):
         if not isinstance(block, dict):
             raise TypeError("a message holds something other than blocks")
         if block.get("type") == "tool_result":
@@ -234,14 +223,10 @@ def _texts(role: str, holder: dict[str, Any], field: str, call_id: str = "") -> 
             yield from _texts(role, block, "text", call_id)
 
 
-def _reply_messages(reply: Any) -> list[Any]:
-    return [reply, *_list(reply, "output"), *(_get(choice, "message") for choice in _list(reply, "choices"))]
-
-
-def _get(holder: Any, field: str) -> Any:
+def field_of(holder: Any, field: str) -> Any:
     return holder.get(field) if isinstance(holder, dict) else getattr(holder, field, None)
 
 
-def _list(holder: Any, field: str) -> list[Any]:
-    value = _get(holder, field)
+def list_in(holder: Any, field: str) -> list[Any]:
+    value = field_of(holder, field)
     return value if isinstance(value, list) else []

@@ -43,7 +43,8 @@ def start(recorder: Recorder, turn_id: str, said: object, history: list[Any], *,
     unfinished, session.turn = session.turn, None
     rows: list[Row] = []
     with suppress(ToolError):
-        if not session.episode and (recorder.pin or not session.conversation.recalled):
+        is_new_episode = session.episode and not has_history
+        if not is_new_episode and (recorder.pin or not session.conversation.recalled):
             rows = recorder.earlier_rows()
     # A rerun under an id that was used before counts afresh. Within a process, only a free one does.
     is_fresh = not (has_history or session.parent) and (
@@ -58,8 +59,6 @@ def start(recorder: Recorder, turn_id: str, said: object, history: list[Any], *,
 
     ends = [row for row in rows if row.kind == "turn_end"]
     turn = session.turn = Turn(hermes_id=turn_id, receipts=_receipts_in(rows))
-    if session.episode:
-        session.episode.turn = turn
     turn.had_additions = has_history and any(end.had_additions for end in ends)
     turn.said = [text.value for text in _texts([{"role": "user", "content": said}]) if text.value.strip()]
     turn.opening = "" if has_history else "".join(text.value for text in _texts(history)).strip()
@@ -84,8 +83,8 @@ def note_request(recorder: Recorder, turn: Turn | None, ids: Mapping[str, Any]) 
         return
     model, provider = (encodable(str(ids.get(name) or "")) for name in ("model", "provider"))
     if not any((use.model, use.provider) == (model, provider) for use in turn.models):
-        cutoff = models.training_cutoff(recorder.profile, model, provider, recorder.pin)
-        turn.models.append(ModelUse(model=model, provider=provider, cutoff=cutoff))
+        cutoff, released = models.training(recorder.profile, model, provider, recorder.pin)
+        turn.models.append(ModelUse(model=model, provider=provider, cutoff=cutoff, released=released))
     # Such a provider is a program that makes requests of its own, from the unsealed conversation.
     scheme, is_url, _ = str(ids.get("base_url") or "").partition("://")
     if provider == "moa" or (is_url and scheme.lower() not in ("http", "https")):

@@ -2,64 +2,30 @@
 
 import json
 import os
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO, NamedTuple
-
-from pydantic import BaseModel, ValidationError
+from typing import BinaryIO, NamedTuple
 
 from ..base.lock import locked
-from ..base.text import clip
-from .episode import Answer
-from .questions import Question
-from .tables import StudyError
-
-FORMAT_VERSION = 1
+from ..ledger.database import reading
+from ..ledger.store import has_conversation
+from .definition import FORMAT_VERSION, Definition, read_outcomes_of_format_1
+from .errors import StudyError, listing
+from .result import Result, upgraded
 
 Key = tuple[str, int]
 """A question's id, and a rollout."""
 
-
-class Definition(BaseModel):
-    """study.json. The questions and the rollouts may grow; nothing else may change."""
-
-    format: int = FORMAT_VERSION
-    model: str
-    provider: str
-    prompt: str
-    closed_book: bool
-    service: str
-    settings: dict[str, Any]
-    rollouts: int
-    questions: list[Question]
-
-    def differences(self, wanted: "Definition") -> list[str]:
-        ours, theirs = (
-            each.model_dump(exclude={"rollouts", "questions", "settings"}) | each.settings
-            for each in (self, wanted)
-        )
-        found = [
-            _difference(name, ours[name], theirs.get(name)) for name in ours if ours[name] != theirs.get(name)
-        ]
-        now = {question.id: question for question in wanted.questions}
-        for old in self.questions:
-            if not (new := now.get(old.id)):
-                found.append(f"question {old.id} ({clip(old.question, 60)}) is changed or gone")
-            elif new.as_of != old.as_of:
-                found.append(_difference(f"the cutoff of {old.id}", str(old.as_of), str(new.as_of)))
-            elif new.message != old.message:
-                found.append(_difference(f"question {old.id}", old.message, new.message))
-        return found
-
-
-class Result(Answer):
-    """A line of results.jsonl."""
-
-    id: str
-    rollout: int
-    columns: dict[str, Any]
-    finished: str
+_LONG_TEXTS: dict[str, object] = {
+    "messages": [],
+    "reasoning": "",
+    "answer": None,
+    "columns": {},
+    "question": "",
+}
 
 
 class Entry(NamedTuple):
@@ -69,10 +35,15 @@ class Entry(NamedTuple):
     path: Path
     offset: int
 
+    @property
+    def store(self) -> str:
+        """That of the shard which ran it."""
+        return str(self.path.with_name(f"store{self.path.stem.removeprefix('results')}.sqlite").absolute())
+
     def whole(self) -> Result:
         with self.path.open("rb") as file:
             file.seek(self.offset)
-            return Result.model_validate(json.loads(file.readline()))
+            return Result.model_validate(upgraded(json.loads(file.readline())))
 
 
 class Shard(NamedTuple):
@@ -97,19 +68,21 @@ class Folder:
             written = json.loads(self._definition.read_bytes())
             if written["format"] > FORMAT_VERSION:
                 raise StudyError(f"{self.path} is from a newer version of the plugin; upgrade the plugin.")
-            return Definition.model_validate(written)
+            definition = Definition.model_validate(written)
         except OSError as error:
             raise StudyError(f"{self.path} is not a study: study.json: {error.strerror}.") from None
         except (ValueError, KeyError, TypeError):
             raise StudyError(f"{self._definition} is damaged, or is some other program's.") from None
+        if definition.format == 1:
+            read_outcomes_of_format_1(definition.questions)
+        return definition
 
     def check(self, wanted: Definition) -> None:
         """Raises unless the folder is new, or holds this same study."""
         if self.exists():
             if found := self.definition().differences(wanted):
-                more = [f"and {len(found) - 5} more"] if len(found) > 5 else []
                 head = f"{self.path} holds another study. Undo the change, or give a new --out:"
-                raise StudyError("\n  ".join([head, *found[:5], *more]))
+                raise StudyError(listing(head, found, 5))
         elif taken := self._results_files():
             raise StudyError(f"{taken[0]} is not part of a study. Give a new --out.")
 
@@ -118,6 +91,15 @@ class Folder:
 
     def stores(self) -> list[str]:
         return [str(path.absolute()) for path in sorted(self.path.glob("store*.sqlite"))]
+
+    def store_with(self, session: str | None) -> str:
+        """The store that holds a session, or with None any that holds one. Raises StoreError too."""
+        self.definition()
+        for path in self.stores():
+            with reading(path) as db:
+                if db and (not session or has_conversation(db, session)):
+                    return path
+        raise StudyError(f"Nothing is recorded for {session or 'any session'} in {self.path}.")
 
     def entries(self) -> dict[Key, Entry]:
         """The last result for each id and rollout, over all shards."""
@@ -131,8 +113,8 @@ class Folder:
         return latest
 
     @contextmanager
-    def writing(self, wanted: Definition, shard: Shard) -> Iterator[BinaryIO]:
-        """Define the study, and hold a shard's results for appending. Refused if another run has them."""
+    def writing(self, wanted: Definition, shard: Shard) -> Iterator[Callable[[Result], None]]:
+        """Define the study, and give a function that adds a result. Refused if another run has the shard."""
         with ExitStack() as held:
             try:
                 self.path.mkdir(parents=True, exist_ok=True)
@@ -140,11 +122,22 @@ class Folder:
                     self._claim(shard, held)
                     self.check(wanted)
                     self._define(wanted)
-                file = held.enter_context((self.path / f"results{shard.suffix}.jsonl").open("a+b"))
-                _mend_last_line(file)
+                results = self.path / f"results{shard.suffix}.jsonl"
+                with results.open("a+b") as mended:
+                    _mend_last_line(mended)
+                # With a buffer, a full disk would fail the write, and then the closing too.
+                file = held.enter_context(results.open("ab", buffering=0))
+                self._share_store(Path(self.store(shard)))
             except OSError as error:
                 raise StudyError(f"{self.path} cannot be written: {error}.") from None
-            yield file
+            yield partial(_append, file)
+
+    def _share_store(self, store: Path) -> None:
+        """A store is made for its owner alone, but this one is for all who can read the study."""
+        if not store.exists():
+            store.touch()
+        with suppress(PermissionError):  # it is a colleague's
+            shutil.copymode(self._definition, store)
 
     def _claim(self, shard: Shard, held: ExitStack) -> None:
         try:
@@ -169,10 +162,11 @@ class Folder:
         return sorted([*self.path.glob("results.jsonl"), *self.path.glob("results-*-of-*[0-9].jsonl")])
 
 
-def append(file: BinaryIO, result: Result) -> None:
+def _append(file: BinaryIO, result: Result) -> None:
     fields = result.model_dump(mode="json")
-    file.write(json.dumps({"id": result.id, "rollout": result.rollout, **fields}).encode() + b"\n")
-    file.flush()
+    line = json.dumps({"id": result.id, "rollout": result.rollout, **fields}).encode() + b"\n"
+    while line:
+        line = line[file.write(line) :]
 
 
 def _entries_in(path: Path) -> Iterator[Entry]:
@@ -181,15 +175,8 @@ def _entries_in(path: Path) -> Iterator[Entry]:
         for number, line in enumerate(file, 1):
             try:
                 if line.strip():
-                    short: dict[str, Any] = {
-                        "messages": [],
-                        "reasoning": "",
-                        "answer": None,
-                        "columns": {},
-                        "question": "",
-                    }
-                    yield Entry(Result.model_validate(json.loads(line) | short), path, offset)
-            except (ValueError, TypeError, ValidationError):
+                    yield Entry(Result.model_validate(upgraded(json.loads(line)) | _LONG_TEXTS), path, offset)
+            except (ValueError, TypeError, LookupError):
                 if line.endswith(b"\n"):  # otherwise it was torn by a kill, or is being written
                     raise StudyError(
                         f"{path} line {number} is damaged. Delete that line to run it again."
@@ -208,10 +195,3 @@ def _mend_last_line(file: BinaryIO) -> None:
             file.write(b"\n")
         except ValueError:
             file.truncate(file.tell() - len(last))
-
-
-def _difference(name: str, old: object, new: object) -> str:
-    if isinstance(old, str) and isinstance(new, str) and max(len(old), len(new)) > 60:
-        start = max(0, next((n for n, char in enumerate(old) if new[n : n + 1] != char), len(old)) - 20)
-        old, new = (clip(text[start:], 60) for text in (old, new))
-    return f"{name} was {old!r} and is {new!r}"

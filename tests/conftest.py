@@ -13,7 +13,7 @@ from hypothesis import HealthCheck, settings
 import standin
 from standin.archive import KEY, Archive
 from standin.hermes import LOOPBACK_ONLY, NO_DOWNLOADS, Home, is_users_own
-from standin.model import Model
+from standin.model import Model, forecaster
 
 # `python -m pytest` puts the root on the path, where our tools.py would hide Hermes's `tools` package.
 sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != standin.ROOT]
@@ -32,9 +32,9 @@ settings.load_profile("seeded")
 
 
 def pytest_runtest_setup(item):
-    # Any -m replaces the default "not live", and these tests cost money.
-    if item.get_closest_marker("live") and "live" not in item.config.option.markexpr:
-        pytest.skip("runs only with -m live")
+    for marker in ("live", "model", "trainer"):  # these cost money, or take long
+        if item.get_closest_marker(marker) and marker not in item.config.option.markexpr:
+            pytest.skip(f"runs only with -m {marker}")
     if item.get_closest_marker("hermes") and not importlib.util.find_spec("hermes_cli"):
         pytest.skip("Hermes is not installed")
 
@@ -136,7 +136,32 @@ def loaded_hermes(hermes_home, home, monkeypatch):
     (home.path / "plugins").symlink_to(hermes_home.path / "plugins")
     home.enable()
     monkeypatch.chdir(home.workdir)
+    monkeypatch.setattr("agent.retry_utils.jittered_backoff", lambda *_, **__: 0.01)  # up to a minute
     discover_plugins()
+
+
+@pytest.fixture
+def plugin(loaded_hermes, model, env):
+    """The copy of the plugin that Hermes loaded, with a model that forecasts and is old enough."""
+    from hermes_backsearch.host.hermes import loaded_plugin
+
+    model.policy = forecaster
+    env(BACKSEARCH_MODEL_CUTOFF="2025-03")
+    return loaded_plugin()
+
+
+@pytest.fixture
+def command(plugin, capsys):
+    """`hermes backsearch`, in this process, with the copy of the plugin that Hermes loaded."""
+    from helpers import command_line
+
+    return lambda *args: command_line(plugin.cli, capsys, *args)
+
+
+@pytest.fixture
+def here(command):
+    """Runs the study of q.csv."""
+    return lambda *flags: command("run", "q.csv", "--out", "study", *flags)
 
 
 @pytest.fixture

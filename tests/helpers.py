@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import time
 from contextlib import contextmanager
 
 import pytest
@@ -98,3 +99,20 @@ def command_line(cli, capsys, *args):
     with pytest.raises(SystemExit) as stop:
         cli.run(parser.parse_args([str(arg) for arg in args]))
     return stop.value.code, "".join(capsys.readouterr())
+
+
+def write_questions(home, count, as_of=CUTOFF):
+    rows = [f"q{n},Will the Veldmark central bank cut rate {n}?,{as_of},PLANTED" for n in range(count)]
+    (home.workdir / "q.csv").write_text("\n".join(["id,question,as_of,outcome", *rows]))
+
+
+def lines(home, study="study"):
+    files = sorted((home.workdir / study).glob("results*.jsonl"))
+    return [json.loads(line) for file in files for line in file.read_text().splitlines()]
+
+
+def wait_until(condition):
+    give_up = time.monotonic() + 200
+    while not condition():
+        assert time.monotonic() < give_up
+        time.sleep(0.05)

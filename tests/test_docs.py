@@ -5,8 +5,8 @@ from hermes_backsearch.base.errors import Code
 from hermes_backsearch.host.settings import Settings
 from hermes_backsearch.ledger.audit import Audit
 from hermes_backsearch.schemas import FetchArguments, SearchArguments
-from hermes_backsearch.study.folder import Result
-from hermes_backsearch.study.score import Score
+from hermes_backsearch.study.result import Result
+from hermes_backsearch.study.scoring.score import Score
 from standin import ROOT
 
 

@@ -246,8 +246,8 @@ def test_a_pin_that_hermes_config_set_put_elsewhere_still_seals(home, model):
 
 def test_a_pip_install_has_every_file_of_the_package(site):
     tracked = [path for marker in ROOT.glob("*/__init__.py") for path in marker.parent.rglob("*")]
-    wanted = {path.relative_to(ROOT) for path in tracked if path.suffix in (".py", ".html", ".css")}
-    assert Path("study/templates/report.css") in wanted
+    wanted = {path.relative_to(ROOT) for path in tracked if path.suffix in (".py", ".html", ".css", ".js")}
+    assert Path("study/report/templates/report.css") in wanted
     assert [path for path in wanted if not (site / "hermes_backsearch" / path).exists()] == []
 
 

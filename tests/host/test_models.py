@@ -8,13 +8,18 @@ CATALOGUE = {
     "maker": {
         "models": {
             "old-4.5": {"knowledge": "2025-03", "release_date": "2026-06-01"},
+            "old-latest": {"knowledge": "2025-03"},
+            "auto": {"release_date": "2023-11-08"},
             "edge": {"knowledge": "2026-01"},
             "disputed": {"knowledge": "2025-01"},
             "released-early": {"release_date": "2025-09-29"},
             "released-late": {"release_date": "2026-09-29"},
         }
     },
-    "reseller": {"models": {"maker/disputed": {"knowledge": "2026-05-02"}}},
+    "reseller": {
+        "models": {"maker/disputed": {"knowledge": "2026-05-02"}, "gemini-x": {"knowledge": "2026-04"}}
+    },
+    "google": {"models": {"gemini-x": {"knowledge": "2025-01"}}},
     "odd": [],
 }
 
@@ -22,7 +27,12 @@ CATALOGUE = {
 @pytest.mark.parametrize(
     ("model", "setting", "cutoff", "is_clean", "warning"),
     [
-        ("maker/old-4-5:free", None, "2025-03-31", True, None),
+        ("maker/old-4-5:free", None, "2025-03-31", True, "may have gone on"),
+        ("maker/old-4-5:free", "2025-03", "2025-03-31", True, None),
+        ("maker/old-latest", None, None, True, "unknown"),
+        ("openrouter/auto", None, None, True, "unknown"),
+        ("gemini-x", None, "2025-01-31", True, None),
+        ("released-early:online", None, "2025-09-29", False, None),
         ("edge", None, "2026-01-31", False, None),
         ("disputed", None, "2026-05-02", False, None),
         ("released-early", None, "2025-09-29", True, None),

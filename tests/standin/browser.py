@@ -23,7 +23,8 @@ class Page:
         self.send("Page.enable")
         self.send("Network.enable")
 
-    def open(self, path, width=1200, height=900, scheme="light"):
+    def open(self, path, width=1200, height=900, scheme="light", scripts=True, fragment=""):
+        self.send("Emulation.setScriptExecutionDisabled", value=not scripts)
         self.send(
             "Emulation.setDeviceMetricsOverride",
             width=width,
@@ -33,7 +34,7 @@ class Page:
         )
         self.send("Emulation.setEmulatedMedia", features=[{"name": "prefers-color-scheme", "value": scheme}])
         self.events.clear()
-        self.send("Page.navigate", url=path.resolve().as_uri())
+        self.send("Page.navigate", url=path.resolve().as_uri() + fragment)
         while not any(event["method"] == "Page.loadEventFired" for event in self.events):
             self.events.append(self._receive())
 

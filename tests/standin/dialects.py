@@ -23,7 +23,7 @@ def _events(*events):
     ).encode(), EVENTS
 
 
-def chat(text, calls, stream, tokens_in):
+def chat(text, calls, stream, tokens_in, finish=...):
     message = {"role": "assistant", "content": text}
     if calls:
         message["tool_calls"] = [
@@ -36,7 +36,7 @@ def chat(text, calls, stream, tokens_in):
             for n, (id, name, args) in enumerate(calls)
         ]
     choice = {"index": 0, "delta" if stream else "message": message}
-    choice["finish_reason"] = "tool_calls" if calls else "stop"
+    choice["finish_reason"] = finish if finish is not ... else "tool_calls" if calls else "stop"
     usage = {
         "prompt_tokens": tokens_in,
         "completion_tokens": TOKENS_OUT,

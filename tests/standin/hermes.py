@@ -132,7 +132,7 @@ class Home:
         environment = self.environment(**variables)
         return subprocess.Popen([HERMES, *args], cwd=self.workdir, env=environment, text=True, **streams)
 
-    def run(self, command, **variables):
+    def run(self, command, timeout=300, **variables):
         return subprocess.run(
             command,
             cwd=self.workdir,
@@ -140,5 +140,5 @@ class Home:
             stdin=subprocess.DEVNULL,
             capture_output=True,
             encoding="utf-8",
-            timeout=300,
+            timeout=timeout,
         )

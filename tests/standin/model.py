@@ -1,14 +1,31 @@
 """A scripted model that keeps what it is sent.
 
-A step is a final answer, a (tool, arguments) pair, a list of such pairs, or an HTTP status to fail with.
+A step is a final answer, a (tool, arguments) pair, a list of such pairs, an HTTP status to fail with, a
+Refusal or an Ending.
 """
 
 import json
 import re
 import zlib
+from dataclasses import dataclass
+from functools import partial
 
 from .dialects import BY_PATH
 from .server import Server
+
+
+@dataclass
+class Refusal:
+    status: int
+    message: str
+
+
+@dataclass
+class Ending:
+    """A reply of the chat API with a finish_reason of its own."""
+
+    text: str
+    finish: str | None
 
 
 def history(request):
@@ -68,6 +85,7 @@ class Model(Server):
     def __init__(self):
         self.scripts = {}
         self.unscripted = []
+        self.headers = []
         self.policy = lambda request: "A side task's answer."  # the step for a request without a script
         self.numbers_calls = False  # as some servers do, so that ids collide
         self.latency = 0.0
@@ -95,9 +113,14 @@ class Model(Server):
             self.unscripted.append(body)
             step = self.policy(body)
         self.stopped.wait(self.latency)
-        if isinstance(step, int):
-            handler.reply(step, {"error": {"type": "refused", "message": f"Scripted status {step}."}})
+        self.headers.append(dict(handler.headers))
+        step = Refusal(step, f"Scripted status {step}.") if isinstance(step, int) else step
+        if isinstance(step, Refusal):
+            error = {"error": {"type": "refused", "message": step.message}}
+            handler.reply(step.status, error, {"retry-after": "0.01"})
             return
+        if isinstance(step, Ending):
+            dialect, step = partial(dialect, finish=step.finish), step.text
         pairs = [] if isinstance(step, str) else [step] if isinstance(step, tuple) else step
         # The same conversation gets the same ids, so that two runs of it can be compared.
         base = "" if self.numbers_calls else f"{zlib.crc32(json.dumps(history(body)[1:]).encode()):x}"
@@ -114,4 +137,20 @@ def forecaster(request):
         return "backsearch", {"query": re.sub(r"\W+", " ", question.removeprefix("Question: "))[:300]}
     if len(results) == 1 and (hits := json.loads(results[0]).get("hits")):
         return "backfetch", {"url": hits[0]["url"]}
-    return "Little points either way.\n\nProbability: 0.3"
+    return f"Little points either way.\n\n{even_answer(request)}"
+
+
+def even_answer(request):
+    """A last line of the form that the request asks for."""
+    letters = re.findall(r"^([A-Z]+)\. ", said_in(request)[0].rpartition("Options:")[2], re.MULTILINE)
+    if "five quantiles" in json.dumps(request):
+        return 'Answer: {"0.1": 1, "0.25": 2, "0.5": 3, "0.75": 4, "0.9": 5}'
+    if "Options:" in said_in(request)[0]:
+        return f"Answer: {json.dumps(dict.fromkeys(letters, 1 / len(letters)))}"
+    return "Probability: 0.3"
+
+
+def replying(*steps):
+    """A policy that takes these steps in turn, and then repeats the last."""
+    left = list(steps)
+    return lambda request: left.pop(0) if len(left) > 1 else left[0]

@@ -2,7 +2,7 @@
 
 import random
 
-from hermes_backsearch.study.bootstrap import Value, estimate
+from hermes_backsearch.study.scoring.bootstrap import Value, estimate
 
 # The chance is uniform and the forecast is that chance, so the mean of p(1-p) is 1/6.
 TRUE_BRIER = 1 / 6

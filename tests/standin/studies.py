@@ -2,8 +2,10 @@
 
 import json
 
-from hermes_backsearch.study.folder import Definition, Folder, Result, Shard, append
-from hermes_backsearch.study.questions import read_questions
+from hermes_backsearch.study.definition import Definition
+from hermes_backsearch.study.files.questions import Reading, read_questions
+from hermes_backsearch.study.folder import Folder, Shard
+from hermes_backsearch.study.result import Result
 
 from .articles import CUTOFF
 
@@ -19,29 +21,30 @@ def exchange(tool, arguments, result):
 
 def write_study(path, questions_file, episode, shards=1, **defining):
     """`episode(question, rollout)` gives a probability, a result's fields, or ... if it has not run."""
-    questions = read_questions(questions_file, CUTOFF).questions
+    questions = read_questions(questions_file, Reading(CUTOFF)).questions
     usual = {"model": "scripted", "provider": "custom", "prompt": "P", "closed_book": False, "rollouts": 1}
     definition = Definition(
         **usual | defining, service="https://archive.example", settings={}, questions=questions
     )
     keys = [(question, rollout) for question in questions for rollout in range(definition.rollouts)]
     for number in range(shards):
-        with Folder(path).writing(definition, Shard(number, shards)) as file:
+        with Folder(path).writing(definition, Shard(number, shards)) as append:
             for question, rollout in keys[number::shards]:
                 if (given := episode(question, rollout)) is not ...:
                     append(
-                        file,
-                        _result(
-                            question, rollout, given if isinstance(given, dict) else {"probability": given}
-                        ),
+                        _result(question, rollout, given if isinstance(given, dict) else {"forecast": given})
                     )
     return path
 
 
 def _result(question, rollout, fields):
+    forecast = fields.get("forecast", 0.5)
+    stop = "failed" if fields.get("reasons") else "no_answer" if forecast is None else "answered"
     return Result(
         **{"id": question.id, "rollout": rollout, "as_of": question.as_of, "question": question.question}
-        | {"answer": "An invented answer.", "probability": 0.5, "reasoning": "", "messages": []}
+        | {"type": question.type, "forecast": forecast, "stop": stop, "asked_again": 0}
+        | {"probability": forecast if question.type == "binary" else None}
+        | {"answer": "An invented answer.", "reasoning": "", "messages": []}
         | {"clean": not fields.get("reasons"), "reasons": [], "warnings": [], "model": "scripted"}
         | {"input_tokens": 1000, "output_tokens": 100, "billed_searches": 1, "billed_fetches": 2}
         | {"session_id": "episode-1", "columns": question.columns, "finished": "2026-06-01T00:00:00"}

@@ -1,14 +1,15 @@
 """All the questions here are invented."""
 
 import json
+import sys
 from datetime import date
 
+import pandas
 import pytest
 
-from hermes_backsearch.study import tables
-from hermes_backsearch.study.probability import stated_probability
-from hermes_backsearch.study.questions import read_questions
-from hermes_backsearch.study.tables import StudyError
+from hermes_backsearch.study.errors import StudyError
+from hermes_backsearch.study.files import tables
+from hermes_backsearch.study.files.questions import Reading, read_questions
 from standin.questions import forecastbench_round
 
 ROWS = [
@@ -27,9 +28,9 @@ SPREADSHEET = (
 
 @pytest.fixture
 def read(tmp_path):
-    def from_file(content, as_of=None, name="questions"):
+    def from_file(content, as_of=None, name="questions", **how):
         (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_questions(tmp_path / name, as_of)
+        return read_questions(tmp_path / name, Reading(as_of, **how))
 
     return from_file
 
@@ -66,7 +67,7 @@ def test_every_format_gives_the_same_questions(read, content):
     ],
 )
 def test_another_encoding_is_read_and_the_guess_is_shown(read, text, encoding):
-    questions, (note,) = read(f"question\n{text}".encode(encoding), "2026-01-15")
+    questions, (note,), *_ = read(f"question\n{text}".encode(encoding), "2026-01-15")
     assert (questions[0].question, "not UTF-8" in note) == (text, True)
 
 
@@ -79,7 +80,7 @@ def test_only_the_question_its_background_and_its_criteria_are_shown(read):
 
 
 def test_a_forecastbench_round_gives_a_question_for_each_horizon_that_has_passed(read):
-    (market, *horizons), notes = read(json.dumps(forecastbench_round()))
+    (market, *horizons), _, skipped, *_ = read(json.dumps(forecastbench_round()))
     assert (market.id, market.crowd, market.as_of) == ("2026-01-15/bets/m1", 0.18, date(2026, 1, 15))
     assert "The real rules." in market.message
     assert market.message.endswith("Resolution date: 2026-01-31")
@@ -88,7 +89,7 @@ def test_a_forecastbench_round_gives_a_question_for_each_horizon_that_has_passed
     assert horizons[0].question == "Will Veldmark unemployment be higher on 2026-01-22 than on 2026-01-15?"
     assert "Value on 2026-01-05: 6.1" in horizons[0].message
     assert "PLANTED" not in market.message + horizons[0].message
-    assert [note[-2] for note in notes] == ["1", "1"]
+    assert list(skipped.values()) == [1, 1]
 
 
 @pytest.mark.parametrize(
@@ -96,6 +97,7 @@ def test_a_forecastbench_round_gives_a_question_for_each_horizon_that_has_passed
     [
         (["2026-03-01T17:00:00Z", "2026-03-01 00:00:00", 1772323200000], ["2026-02-28"] * 3, True),
         (["2026-03-01T22:00:00-05:00", "3/15/2026 5:00 PM"], ["2026-03-01", "2026-03-14"], True),
+        (["3/15/2026 2:30:00\u202fPM"], ["2026-03-14"], True),
         (["1-Mar-26", 20260301, "March 1, 2026"], ["2026-03-01"] * 3, False),
         (["3/15/2026", "3/1/26"], ["2026-03-15", "2026-03-01"], False),
         (["15/3/2026", "3/1/2026"], ["2026-03-15", "2026-01-03"], False),
@@ -103,7 +105,7 @@ def test_a_forecastbench_round_gives_a_question_for_each_horizon_that_has_passed
     ],
 )
 def test_cutoffs_are_read_by_the_column(read, cutoffs, days, moved):
-    questions, notes = read(column(*cutoffs), "2026-01-15")
+    questions, notes, *_ = read(column(*cutoffs), "2026-01-15")
     assert [str(each.as_of) for each in questions] == days
     assert any("time of day" in note for note in notes) == moved
 
@@ -134,8 +136,12 @@ def test_cutoffs_are_read_by_the_column(read, cutoffs, days, moved):
         ("a,b\n1,2", ["no header"]),
         ("question\n", ["no rows"]),
         (b"PK\x03\x04", ["Save it as CSV"]),
+        ('{"question": "Q?", "x": ' + "[" * 300 + "]" * 300 + "}", ["nested more than"]),
+        ('question,as_of,options\nQ?,2026-01-15,"under 1,000, over"', ["row 2: has options that cannot"]),
+        ("question,as_of,crowd\nA?,2026-01-15,0.4\nB?,2026-01-15,35", ["the column crowd is neither"]),
+        ("question,close_time\nQ?,2026-01-15", ["give --as-of or --days-before"]),
     ],
-    ids=range(14),
+    ids=range(18),
 )
 def test_every_fault_is_named_with_its_row(read, content, faults):
     with pytest.raises(StudyError) as refusal:
@@ -156,41 +162,83 @@ def test_ids_do_not_depend_on_the_order_and_one_question_may_have_several_cutoff
     assert (len({each.id for each in first}), len({each.group for each in first})) == (3, 2)
 
 
+def test_a_code_page_that_is_guessed_wrong_is_shown_and_can_be_corrected(read):
+    raw = "question\nWill the złoty rise?".encode("cp1250")
+    assert "z³oty" in read(raw, "2026-01-15").notes[0]
+    found = read(raw, "2026-01-15", encoding="cp1250")
+    assert (found.questions[0].question, found.notes) == ("Will the złoty rise?", [])
+    with pytest.raises(StudyError, match="cannot be read as utf-8"):
+        read(raw, "2026-01-15", encoding="utf-8")
+
+
+def test_a_workbook_and_a_parquet_file_give_the_same_questions_as_json(read, tmp_path):
+    frame = pandas.DataFrame([row | {"as_of": date.fromisoformat(row["as_of"])} for row in ROWS])
+    frame.to_parquet(tmp_path / "q.parquet")
+    with pandas.ExcelWriter(tmp_path / "q.xlsx") as book:
+        pandas.DataFrame({"notes": ["Invented."]}).to_excel(book, sheet_name="About")
+        frame.to_excel(book, index=False, startrow=2)
+    for name in ("q.parquet", "q.xlsx"):
+        assert read((tmp_path / name).read_bytes()).questions == read(json.dumps(ROWS)).questions
+
+
+@pytest.mark.parametrize(("start", "module"), [(b"PAR1", "pyarrow.parquet"), (b"PK\x03\x04", "openpyxl")])
+def test_a_missing_package_is_named_with_the_command_that_installs_it(read, monkeypatch, start, module):
+    monkeypatch.setitem(sys.modules, module, None)
+    with pytest.raises(StudyError, match=f"-m pip install {module.partition('.')[0]}"):
+        read(start)
+
+
+def test_any_heading_can_be_given_a_role_or_hidden(read):
+    text = "text,rules,description,ends,truth\nQ?,R.,PLANTED,2026-02-01T03:00:00+09:00,yes"
+    roles = {"question": ["text"], "criteria": ["rules"], "closes": ["ends"], "outcome": ["truth"]}
+    found = read(text, columns=roles | {"background": []}, days_before=[7, 1])
+    assert [(str(each.as_of), each.columns["days_before"], each.outcome) for each in found.questions] == [
+        ("2026-01-24", 7, 1),
+        ("2026-01-30", 1, 1),
+    ]
+    assert found.questions[0].message == "Question: Q?\n\nResolution criteria: R."
+    assert found.hidden == ["description", "ends", "truth"]
+    with pytest.raises(StudyError, match="no column nothing"):
+        read(text, columns=roles | {"options": ["nothing"]})
+
+
+def test_an_empty_outcome_is_not_filled_from_another_column(read):
+    assert read("question,outcome,answer\nQ?,,yes", "2026-01-15").questions[0].outcome is None
+
+
+def test_a_column_of_cents_is_read_as_cents(read):
+    found = read("question,crowd\nA?,1\nB?,35\nC?,80", "2026-01-15")
+    assert ([each.crowd for each in found.questions], "cents" in found.notes[0]) == ([0.01, 0.35, 0.8], True)
+
+
+def test_columns_of_ones_own_are_not_taken_for_a_publishers(read):
+    found = read(
+        "ticker,question,type,context,result\nAAA,A?,economy,PLANTED,x\nAAA,B?,sport,PLANTED,y", "2026-01-15"
+    )
+    assert [(each.type, each.message) for each in found.questions] == [
+        ("binary", "Question: A?"),
+        ("binary", "Question: B?"),
+    ]
+
+
 @pytest.mark.parametrize(
-    ("answer", "expected"),
+    ("row", "outcome"),
     [
-        *(
-            (f"In 2025 it was 0.9.\n{line}", 0.3)
-            for line in [
-                *("Probability: 0.3", "Probability: 30%", "Probability: **0.3**", "**Probability:** .3."),
-                *("### Final probability: ~30 percent", "probability = 0,3", "Probability:\n\n0.30"),
-                *("Probability: $\\boxed{0.3}$", "Probability: 30\\%", "- Probability (Yes): 3/10"),
-                *("Probability: 0.3 (down from 0.45)", "Probability: 0.3\n\nSources: 12 pages, 2026"),
-                *(
-                    "Probability: 0.8\nOn reflection:\nProbability: 0.3",
-                    "So it is unlikely. Probability: 0.3",
-                ),
-                "Probability: 0.3\nProbability of No: 0.7\nThe market's probability: 0.5",
-            ]
-        ),
-        *(
-            ("Probability: 1", 1),
-            ("Probability: 0", 0),
-            ("Probability: 0.5%", 0.005),
-            ("Probability: <1%", 0.01),
-        ),
-        *(
-            (answer, None)
-            for answer in [
-                *("I would say 0.3", "Probability: 30", "Probability: 130%", "Probability: -0.3", ""),
-                *(
-                    "Probability: 0.3-0.4",
-                    "Probability: 20% to 30%",
-                    "Probability: 0.3\nProbability: unknown, 1",
-                ),
-            ]
-        ),
+        ({"options": [0, 1, 2], "outcome": 1}, "1"),
+        ({"options": ["B", "A"], "outcome": "A"}, "A"),
+        ({"options": ["x", "y"], "outcome": "B"}, "y"),
+        ({"options": "Some|None", "outcome": "None"}, "None"),
+        ({"options": ["No", "Yes"], "outcome": "A"}, 0),
+        ({"options": "['x', 'y, z']", "type": "multi", "outcome": "x; y, z"}, ["x", "y, z"]),
+        ({"type": "numeric", "outcome": "1"}, 1.0),
+        ({"range_min": 0, "range_max": 9, "outcome": "above_upper_bound"}, 9.0),
+        *(({"outcome": word}, "void") for word in ("MKT", "void", "scalar", 0.5, "annulled")),
+        ({"outcome": "perhaps"}, "unreadable"),
+        ({"type": "numeric", "outcome": "1,500"}, "unreadable"),
+        ({"options": ["x", "y"], "outcome": 1}, "unreadable"),
     ],
 )
-def test_the_probability_is_read_from_its_line(answer, expected):
-    assert stated_probability(answer) == expected
+def test_an_outcome_is_read_as_its_type_has_it(read, row, outcome):
+    (question,), notes, *_ = read(json.dumps({"question": "Q?", **row}), "2026-01-15")
+    found = "void" if question.is_void else "unreadable" if question.outcome_fault else question.outcome
+    assert (found, bool(notes)) == (outcome, outcome in ("void", "unreadable"))

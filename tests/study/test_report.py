@@ -1,15 +1,19 @@
-"""All the questions and pages here are invented."""
+"""The report, in a real browser. All the questions and pages here are invented."""
 
+import base64
 import re
 
 import pytest
 
 from helpers import hit, page
-from hermes_backsearch.study import report
+from hermes_backsearch.study.report import rows
 from standin.browser import CHROMIUM, browser
 from standin.studies import exchange
 
-HOSTILE = '"><script>document.title="RAN"</script><img src="http://127.0.0.1:9/x">{{ 7 * 7 }}' + "W" * 200
+HOSTILE = (
+    '"><script>document.title="RAN"</script><img src="http://127.0.0.1:9/x">{{ 7 * 7 }}\u202e' + "W" * 200
+)
+MARKDOWN = "**Bold** ![x](http://127.0.0.1:9/y) [z](javascript:alert(1)) &#x202e;\n\n- one"
 ROWS = [
     {"id": n, "question": f"Q{n} {HOSTILE}", "outcome": outcome} for n, outcome in enumerate([1, 0, 1, None])
 ]
@@ -21,16 +25,16 @@ MESSAGES = [
     *exchange("backsearch", {"query": HOSTILE}, {"hits": HITS}),
     *exchange("backfetch", {"url": "u"}, page("The page's text.", crawl_date="2025-12-16")),
 ]
+LISTED = "[...table.tBodies].filter(row => row.offsetHeight).map(row => row.innerText.trim().slice(0, 2))"
 
 
 def episode(question, rollout):
-    reasons = [HOSTILE] if question.id == "2" else []
     return {
-        "probability": 0.9,
-        "answer": HOSTILE,
+        "forecast": 0.9,
+        "answer": f"{HOSTILE}\n\n{MARKDOWN}",
         "reasoning": "Hmm.",
         "messages": MESSAGES,
-        "reasons": reasons,
+        "reasons": [HOSTILE] if question.id == "2" else [],
     }
 
 
@@ -44,57 +48,140 @@ def chromium():
 
 @pytest.fixture
 def written(study, run):
-    def write(rows, episode, *more):
-        path = study(rows, episode, model=HOSTILE, prompt=HOSTILE)
+    def write(asked, episode, *more, **defining):
+        path = study(asked, episode, **{"model": HOSTILE, "prompt": HOSTILE} | defining)
         assert run("report", path, *more) == (0, f"Wrote {path / 'report.html'}\n")
         return path / "report.html"
 
     return write
 
 
-def test_it_leads_with_the_answer_and_then_the_worst_miss(chromium, written, study):
-    chromium.open(written(ROWS, episode, study(ROWS, lambda *_: 0.5, "control", closed_book=True)))
-    text = " ".join(chromium.evaluate("document.body.innerText").split())
-    for shown in (
-        "0.410",
-        "3 of 4",
-        "4,400",
-        "4 searches, 8 fetches",
-        "Always saying 50% 0.250",
-        "from control",
-    ):
-        assert shown in text
-    order = chromium.evaluate(
-        "[...document.querySelectorAll('.question > summary')].map(s => s.textContent.trim())"
-    )
-    assert [summary[:2] for summary in order] == ["Q1", "Q0", "Q2", "Q3"]
-    assert chromium.evaluate("[...document.querySelectorAll('.count')].map(c => c.textContent)") == ["2"]
+def text_of(tab, selector="body"):
+    return " ".join(tab.evaluate(f"document.querySelector('{selector}').innerText").split())
 
-    chromium.evaluate("document.querySelector('.question > summary').click()")
-    opened = chromium.evaluate("document.querySelector('.question[open]').textContent")
+
+@pytest.mark.parametrize(("width", "height"), [(1200, 700), (360, 640)])
+def test_the_first_screen_has_the_answer_and_its_limits(chromium, written, study, width, height):
+    def unsure(question, rollout):
+        return (
+            ...
+            if question.id == "9"
+            else {"forecast": 0.9, "warnings": ["the training cutoff of m is unknown"]}
+        )
+
+    asked = [{"id": n, "question": f"Q{n}?", "outcome": 1 if n else None} for n in range(10)]
+    control = study(asked, lambda *_: 0.6, "folder-7", closed_book=True)
+    chromium.open(written(asked, unsure, control, model="scripted", prompt="P"), width, height)
+    top = text_of(chromium, "header")
     for shown in (
-        "Clean",
-        "Hmm.",
-        "Searched",
-        "The page's text.",
-        "pin 2026-01-15",
-        "backsearch show episode-1",
+        "On 8 yes/no questions, the forecasts were clearly better than guessing",
+        "clearly better than the closed-book control",
+        "may already know the outcomes",
+        "9 of 9 episodes passed the audit 8 scored 1 unresolved 1 not run",
     ):
+        assert shown in top
+    assert chromium.evaluate("document.querySelector('.tiles').getBoundingClientRect().bottom") <= height
+    assert "2. Closed-book control" in text_of(chromium)
+
+
+def test_the_worst_miss_comes_first_and_opens_with_its_evidence(chromium, written):
+    chromium.open(written(ROWS, episode))
+    for shown in (
+        "This study 0.410",
+        "Guessing 0.250",
+        "3 of 4",
+        "4 searches and 8 fetches",
+        "counts 2 yes/no",
+    ):
+        assert shown in text_of(chromium)
+    assert chromium.evaluate(LISTED) == ["Q1", "Q0", "Q2", "Q3"]
+    assert "Hmm." not in text_of(chromium)
+
+    chromium.evaluate("document.querySelector('#table tbody a').click()")
+    opened = text_of(chromium, ".open")
+    for shown in ("Passed the audit", "Hmm.", "Searched", "The page's text.", "cutoff 2026-01-15"):
         assert shown in opened
-    marks = chromium.evaluate(
-        "[...document.querySelectorAll('[open] circle')].map(c => c.getAttribute('cx'))"
-    )
+    assert ("show episode-1 --study study" in opened, chromium.evaluate("location.hash")) == (True, "#q2")
+    marks = chromium.evaluate("[...document.querySelectorAll('.open circle')].map(c => c.getAttribute('cx'))")
     assert marks == ["0.0%", "83.3%", "100.0%"]
+    assert (text_of(chromium, ".open .said strong"), text_of(chromium, ".open .said li")) == ("Bold", "one")
+
+
+def test_the_table_is_filtered_sorted_and_downloaded(chromium, written, run, tmp_path):
+    path = written(ROWS, lambda question, n: None if question.id == "0" else episode(question, n))
+    chromium.open(path)
+
+    def choose(control, value):
+        chromium.evaluate(
+            f"{control}.value = '{value}'; {control}.dispatchEvent(new Event('input', {{bubbles: true}}))"
+        )
+        return chromium.evaluate(LISTED)
+
+    states = [choose("state", state) for state in ("scored", "unresolved", "spoiled", "no-answer", "")]
+    assert states[:4] == [["Q1", "Q0"], ["Q3"], ["Q2"], ["Q0"]]
+    assert (choose("words", "q3"), text_of(chromium, "#shown")) == (["Q3"], "1 of 4 questions")
+    choose("words", "")
+    for column, order in (
+        (0, ["Q0", "Q1", "Q2", "Q3"]),
+        (0, ["Q3", "Q2", "Q1", "Q0"]),
+        (4, ["Q0", "Q1", "Q2", "Q3"]),
+    ):
+        chromium.evaluate(f"table.tHead.querySelectorAll('button')[{column}].click()")
+        assert chromium.evaluate(LISTED) == order
+
+    run("score", path.parent, "--csv", tmp_path / "t.csv")
+    link = chromium.evaluate("document.querySelector('a[download]').href")
+    assert base64.b64decode(link.partition(",")[2]) == (tmp_path / "t.csv").read_bytes()
+
+
+@pytest.mark.parametrize("scripts", [True, False])
+def test_a_rows_link_opens_it_and_the_calibration_opens_by_keyboard(chromium, written, scripts):
+    chromium.open(written(ROWS, episode), scripts=scripts, fragment="#q3")
+    assert "It redoes what is spoiled" in text_of(chromium, "#q3")
+    assert chromium.evaluate("document.getElementById('filters').hidden") != scripts
+    chromium.evaluate("document.querySelector('#calibration summary').focus()")
+    chromium.send("Input.dispatchKeyEvent", type="keyDown", key="Enter", windowsVirtualKeyCode=13, text="\r")
+    assert "90% to 100% 2 90% 50%" in text_of(chromium, "#calibration")
+
+
+def test_a_row_shows_its_rollouts_spread_and_those_that_fell_short(chromium, written):
+    given = [0.2, 0.996, None, {"reasons": ["R"]}]
+    chromium.open(written(ROWS[:1], lambda _, rollout: given[rollout], rollouts=4))
+    assert (
+        "60% rollouts: 20% to 99.6% 1 of 4: spoiled 1 of 4: no answer Yes 0.297 mean of 3 scores"
+        in text_of(chromium, "#q1")
+    )
+
+
+def test_each_type_is_drawn_in_its_own_way(chromium, written):
+    asked = [
+        {"id": "c", "question": "C?", "options": ["x", "y"], "outcome": "y"},
+        {"id": "n", "question": "N?", "range_min": 0, "range_max": 10, "outcome": 8},
+    ]
+    given = {"c": {"x": 0.75, "y": 0.25}, "n": {"0.1": 1, "0.25": 2, "0.5": 3, "0.75": 4, "0.9": 5}}
+    chromium.open(written(asked, lambda question, _: {"forecast": given[question.id]}), fragment="#q1")
+    assert text_of(chromium, "#q1 .options") == "x 75% y ✓ came true 25%"
+    assert chromium.evaluate("[...document.querySelectorAll('.track i')].map(bar => bar.style.width)") == [
+        "75%",
+        "25%",
+    ]
+    assert chromium.evaluate("document.querySelector('#q2 .pin').getAttribute('x1')") == "80.0%"
 
 
 @pytest.mark.parametrize(("width", "scheme"), [(1200, "light"), (360, "dark")])
 def test_text_stays_text_and_nothing_is_loaded_or_overflows(chromium, written, width, scheme):
-    path = written(ROWS, episode)
+    path = written(ROWS, episode, "--by", "question")
     chromium.open(path, width, scheme=scheme)
     chromium.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
-    assert chromium.evaluate("document.querySelectorAll('script, img, iframe, link').length") == 0
-    assert set(chromium.evaluate("[...document.links].map(link => link.href)")) == {"https://example.com/a"}
+    chromium.evaluate("document.querySelectorAll('#table tbody th a').forEach(each => each.click())")
+    assert chromium.evaluate("document.querySelectorAll('script, img, iframe, link').length") == 1
+    links = chromium.evaluate("[...document.links].map(link => link.getAttribute('href'))")
+    assert {each for each in links if not each.startswith(("#q", "data:text/csv"))} == {
+        "https://example.com/a",
+        "http://127.0.0.1:9/y",
+    }
     assert chromium.evaluate("document.querySelector('.record a').textContent")[:60] == HOSTILE[:60]
+    assert "\u202e" not in chromium.evaluate("document.documentElement.textContent")
     requests = [
         each["params"]["request"]["url"] for each in chromium.events if each["method"].endswith("WillBeSent")
     ]
@@ -104,20 +191,39 @@ def test_text_stays_text_and_nothing_is_loaded_or_overflows(chromium, written, w
     assert (shade < 128) == (scheme == "dark")
 
 
-@pytest.mark.parametrize("given", [episode, lambda *_: ...], ids=["unresolved", "not run"])
-def test_it_is_useful_before_any_outcome_is_known(written, given):
+@pytest.mark.parametrize(
+    ("given", "words"),
+    [
+        (episode, "Give --resolutions"),
+        (lambda *_: ..., "No episode has been run"),
+        (lambda *_: {"reasons": ["R"]}, "Every episode is spoiled"),
+    ],
+    ids=["unresolved", "not run", "spoiled"],
+)
+def test_it_says_what_to_do_when_nothing_can_be_scored(written, given, words):
     html = written([row | {"outcome": None} for row in ROWS], given).read_text()
-    assert "Not yet" in html
+    assert (words in html, "--resolutions" in html) == (True, given is episode)
     assert ("The forecasts" in html, "Hmm." in html) == (given is episode,) * 2
 
 
-def test_long_evidence_is_clipped_to_the_episodes_share(written, monkeypatch):
-    monkeypatch.setattr(report, "MAX_EPISODE_BYTES", 20 * 8_000)  # the share of each of 1,250
+@pytest.mark.parametrize(("share", "searches"), [(8_000, 20), (1_000, 1)])
+def test_the_worst_misses_keep_their_evidence_and_the_rest_share_the_room(
+    written, monkeypatch, share, searches
+):
+    monkeypatch.setattr(rows, "WORST_MISSES_BYTES", 1)
+    monkeypatch.setattr(rows, "OTHER_ROWS_BYTES", 20 * share)
     hits = [hit(str(n), snippet="<é>" * 700) for n in range(20)]
     messages = [
         each for n in range(10) for each in exchange("backsearch", {"query": f"query {n}"}, {"hits": hits})
     ]
     long = {"messages": messages, "answer": "Start " + "&" * 50_000 + " Probability: 0.5"}
-    html = written([{"question": f"Q{n}?"} for n in range(20)], lambda *_: long).read_text()
-    assert len(html.encode()) < 20 * 8_000 + 20_000
-    assert [html.count(each) for each in ("query 9", "Probability: 0.5", "backsearch show")] == [20] * 3
+    asked = [{"id": n, "question": f"Q{n}?", "outcome": 0} for n in range(20)]
+    html = written(asked, lambda question, _: long | {"forecast": int(question.id) / 20}).read_text()
+    _, worst, *others = html.split("<tbody id=")
+    assert ("Q19?" in worst, worst.count("Title 19")) == (True, 10)
+    assert max(len(row.encode()) for row in others[:-1]) <= max(share, 2_500)
+    assert [html.count(each) for each in ("query 9", "Probability: 0.5", "backsearch show")] == [
+        searches,
+        20,
+        20,
+    ]

@@ -2,42 +2,25 @@
 
 import json
 import os
+import re
 import shutil
 import signal
 import threading
-import time
+from pathlib import Path
 
 import pytest
 
-from helpers import CUTOFF
-from hermes_backsearch import run_episode
-from standin import ROOT
+from helpers import CUTOFF, lines, wait_until, write_questions
+from standin import ROOT, publishers
 from standin.archive import KEY
-from standin.articles import FUTURE_FACT, REVISED
+from standin.articles import FUTURE_FACT
 from standin.hermes import HERMES, Home
-from standin.model import forecaster, history, results_in, tools_in
+from standin.model import Refusal, forecaster, history, results_in, said_in, tools_in
 from standin.questions import forecastbench_round
 
 pytestmark = pytest.mark.hermes
 
 RUN = ("backsearch", "run", "q.csv", "--out", "study")
-
-
-def write_questions(home, count, as_of=CUTOFF):
-    rows = [f"q{n},Will the Veldmark central bank cut rate {n}?,{as_of},PLANTED" for n in range(count)]
-    (home.workdir / "q.csv").write_text("\n".join(["id,question,as_of,outcome", *rows]))
-
-
-def lines(home, study="study"):
-    files = sorted((home.workdir / study).glob("results*.jsonl"))
-    return [json.loads(line) for file in files for line in file.read_text().splitlines()]
-
-
-def wait_until(condition):
-    give_up = time.monotonic() + 200
-    while not condition():
-        assert time.monotonic() < give_up
-        time.sleep(0.05)
 
 
 def words(process):
@@ -147,17 +130,21 @@ def test_a_killed_run_resumes_and_a_second_writer_is_refused(installed, model):
     assert audits.stdout.count("CLEAN") == 4
 
 
-def test_ctrl_c_keeps_what_has_finished_and_waits_for_nothing(installed, model):
+def test_ctrl_c_keeps_what_has_finished_and_waits_for_nothing(installed, model, archive):
     model.policy = lambda request: (
-        forecaster(request) if "rate 0" in str(request) else model.stopped.wait() and ""
+        forecaster(request)
+        if "rate 0" in str(request) or not results_in(request)
+        else model.stopped.wait() and ""
     )
     results = installed.workdir / "study/results.jsonl"
     with installed.start(*RUN) as process:
         wait_until(lambda: results.exists() and results.read_bytes().endswith(b"\n"))
+        wait_until(lambda: len(model.unscripted) == 9)
         process.send_signal(signal.SIGINT)
         output = process.communicate(timeout=60)[0]
     assert (process.returncode, [each["id"] for each in lines(installed)]) == (130, ["q0"])
     assert "again for the 3 missing or spoiled" in output
+    assert f"searches 4, fetches {archive.billed - 4}" in output
 
 
 def test_shards_fill_one_study(installed):
@@ -166,16 +153,6 @@ def test_shards_fill_one_study(installed):
     assert sorted(each["id"] for each in lines(installed)) == ["q0", "q1", "q2", "q3"]
     assert len(list((installed.workdir / "study").glob("*-of-2.*"))) == 4
     assert "already done 4" in words(installed.hermes(*RUN, "--dry-run"))
-
-
-@pytest.fixture
-def here(loaded_hermes, home, capsys, env):
-    """Runs the command in this process, with the copy of the plugin that Hermes loaded."""
-    from helpers import command_line
-    from hermes_backsearch.host.hermes import loaded_plugin
-
-    env(BACKSEARCH_MODEL_CUTOFF="2025-03")
-    return lambda *flags: command_line(loaded_plugin().cli, capsys, *RUN[1:], *flags)
 
 
 @pytest.mark.parametrize("where", ["archive", "model"])
@@ -263,7 +240,7 @@ def test_nothing_is_paid_for_or_made_that_is_sure_to_fail(here, home, env, model
 
 def test_a_dry_run_prints_the_plan_and_stops(here, home, model):
     code, output = here("--dry-run", "--rollouts", "3", "--limit", "2")
-    assert (code, "to run        6" in output, model.unscripted) == (0, True, [])
+    assert (code, "to run 6" in " ".join(output.split()), model.unscripted) == (0, True, [])
     assert not (home.workdir / "study").exists()
 
 
@@ -279,33 +256,134 @@ def test_a_closed_book_study_has_no_tools_and_needs_no_key(here, home, env, mode
     )
 
 
-def test_run_episode_gives_the_transcript_in_chat_form_in_every_api(loaded_hermes, model, api, monkeypatch):
-    from hermes_backsearch.host.hermes import loaded_plugin
-
-    reach = {
-        "provider": "custom",
-        "base_url": f"{model.url}/v1",
-        "api_key": "none",
-        "api_mode": api["api_mode"],
+@pytest.mark.parametrize(
+    ("name", "types", "scored", "skipped"),
+    [
+        ("oracleproto.db", {"binary": 0, "choice": "B", "multi": ["x", "z"]}, 3, 0),
+        ("metaculus.json", {"binary": 1, "choice": "1", "number": 1}, 3, 3),
+        ("metaculus.csv", {"binary": None, "choice": "y", "number": 2}, 2, 1),
+        ("prophet.jsonl", {"choice": "y"}, 1, 1),
+        ("kalshi.csv", {"binary": 1}, 1, 0),
+        ("manifold.json", {"binary": 0}, 1, 6),
+        ("polymarket.csv", {"binary": 0, "choice": "Up"}, 2, 0),
+        ("bench.parquet", {"binary": 1, "number": 1}, 2, 0),
+    ],
+)
+def test_each_publishers_file_runs_and_is_scored_as_it_is(command, home, model, name, types, scored, skipped):
+    publishers.write(home.workdir, name)
+    code, output = command("run", name, "--days-before", "1", "--out", "study")
+    assert (code, sum(map(int, re.findall(r"skipped in the file \((\d+)", output)))) == (0, skipped)
+    questions = json.loads((home.workdir / "study/study.json").read_text())["questions"]
+    assert {each["type"]: each["outcome"] for each in reversed(questions)} == types
+    assert {(each["as_of"], each["stop"], each["asked_again"]) for each in lines(home)} == {
+        (CUTOFF, "answered", 0)
     }
-    monkeypatch.setattr(loaded_plugin().host.agent, "runtime", lambda model: reach)
-    episode = run_episode("Will the Veldmark central bank cut its rate?", CUTOFF, model=api["model"])
-    assert (episode["reasons"], episode["probability"], episode["as_of"]) == ([], 0.3, CUTOFF)
-    roles = [message["role"] for message in episode["messages"]]
-    assert roles == ["system", "user", "assistant", "tool", "assistant", "tool", "assistant"]
-    assert json.loads(episode["messages"][4]["tool_calls"][0]["function"]["arguments"]) == {"url": REVISED}
-    assert [each["content"] for each in episode["messages"][3:6:2]] == [
-        *results_in(model.unscripted[-1]).values()
+    assert "PLANTED" not in json.dumps(model.unscripted)
+    assert all(("SHOWN" in str(request)) == (name != "oracleproto.db") for request in model.unscripted)
+    assert json.loads(command("score", "study", "--json")[1])["scored"] == scored
+    assert command("report", "study")[0] == 0
+
+
+def test_a_dry_run_shows_the_roles_and_the_first_message_of_each_type(command, home):
+    publishers.write(home.workdir, "metaculus.json")
+    output = " ".join(
+        command("run", "metaculus.json", "--days-before", "7,1", "--out", "s", "--dry-run")[1].split()
+    )
+    for shown in (
+        "binary (3), choice (2), number (2)",
+        "background=background_info",
+        "resolution_string, page_url, actual_resolution_time (the model never sees these)",
+        "Options: A. 0 B. 1",
+        "Range: 0 to 10 Unit: banks",
+        "because it had resolved by its cutoff",
+    ):
+        assert shown in output
+
+
+def test_an_outcome_that_cannot_be_read_is_reported_before_the_run(here):
+    assert "q0: the outcome 'PLANTED' is neither yes nor no" in here("--dry-run")[1]
+
+
+def test_a_second_cutoff_for_an_id_resumes(here, home, model):
+    write_questions(home, 1)
+    assert here()[0] == 0
+    with (home.workdir / "q.csv").open("a") as file:
+        file.write("\nq0,Will the Veldmark central bank cut rate 0?,2026-01-10,1")
+    assert here()[0] == 0
+    assert [(each["id"], each["as_of"]) for each in lines(home)] == [
+        ("q0", CUTOFF),
+        ("q0@2026-01-10", "2026-01-10"),
     ]
-    assert "Hermes" not in json.dumps(model.unscripted)
 
 
-def test_a_model_that_never_answers_is_stopped_and_bad_arguments_raise(loaded_hermes, model, monkeypatch):
-    from hermes_backsearch.host.hermes import loaded_plugin
+@pytest.mark.parametrize(
+    ("where", "step", "words"),
+    [
+        ("model", Refusal(400, "API key not valid."), "HTTP 400: API key not valid."),
+        ("model", Refusal(404, "The model does not exist."), "The model does not exist."),
+        ("archive", {"message": "Down for repairs."}, "(HTTP 501). It said: Down for repairs."),
+    ],
+)
+def test_five_failures_in_a_row_stop_the_run_and_a_resume_goes_on_with_the_untried(
+    here, home, model, archive, where, step, words
+):
+    write_questions(home, 7)
+    is_bad = re.compile(r"rate [0-4]\b").search
+    if where == "model":
+        model.policy = lambda request: step if is_bad(said_in(request)[0]) else forecaster(request)
+    else:
+        archive.intercept = lambda handler, body: is_bad(str(body)) and not handler.reply(501, step)
+    code, output = here("--workers", "1")
+    assert (code, words in output.partition("5 episodes in a row failed")[2]) == (1, True)
+    assert [each["stop"] for each in lines(home)] == ["failed"] * 5
+    here("--workers", "1")
+    assert [each["clean"] for each in lines(home)[5:7]] == [True, True]
 
-    monkeypatch.setattr(loaded_plugin().study.episode, "MAX_MODEL_REQUESTS", 3)
-    model.policy = lambda request: ("backsearch", {"query": f"rate {len(history(request))}"})
-    assert run_episode("Q?", CUTOFF)["reasons"][0] == "the model gave no answer in 3 requests"
-    assert len(model.unscripted) == 3
-    with pytest.raises(ValueError, match="ambiguous"):
-        run_episode("Q?", "01/02/2026")
+
+def test_the_time_limit_ends_an_episode_and_the_wait_is_shown(here, plugin, home, model, monkeypatch):
+    monkeypatch.setattr(plugin.cli.progress, "_QUIET_SECONDS", 0.1)
+    model.policy = lambda request: model.stopped.wait() and ""
+    code, output = here("--timeout", "1", "--limit", "1")
+    assert (code, "Waiting for the model (1)" in output) == (1, True)
+    assert [(each["stop"], each["clean"], each["answer"]) for each in lines(home)] == [
+        ("cancelled", False, None)
+    ]
+
+
+def test_a_full_disk_gives_a_message_and_the_summary(here, plugin, monkeypatch):
+    append = plugin.study.folder._append
+    with open("/dev/full", "wb", buffering=0) as full:
+        monkeypatch.setattr(plugin.study.folder, "_append", lambda file, result: append(full, result))
+        code, output = here("--limit", "1")
+    assert (code, "No space left" in output, "searches 1, fetches 1" in output) == (1, True, True)
+
+
+def test_a_colleague_can_read_the_studys_store_and_audit_it(here, command, home, env):
+    assert here("--limit", "2", "--shard", "0/2")[0] == here("--limit", "2", "--shard", "1/2")[0] == 0
+    assert len({path.stat().st_mode for path in (home.workdir / "study").iterdir()}) == 1
+    env(BACKSEARCH_STORE=home.path / "another.sqlite")
+    for result in lines(home):
+        assert "> backsearch" in command("show", result["session_id"], "--study", "study")[1]
+        assert command("audit", result["session_id"], "--study", "study")[0] == 0
+    assert command("audit", "--study", "study")[1].count("CLEAN") == 2
+    assert "Nothing is recorded for other" in command("show", "other", "--study", "study")[1]
+
+
+def test_a_study_of_format_1_resumes_and_replays_as_it_began(command, home, model, archive):
+    old = shutil.copytree(Path(__file__).with_name("format-1"), home.workdir / "study")
+    definition = json.loads((old / "study.json").read_text()) | {"service": archive.url}
+    (old / "study.json").write_text(json.dumps(definition))
+    before = (old / "results.jsonl").read_bytes()
+    rows = [f"{each['id']},{each['question']},{CUTOFF},1,NOT SHOWN THEN" for each in definition["questions"]]
+    text = "\n".join(["id,question,as_of,outcome,body", *rows, f"c,Veldmark rate?,{CUTOFF},1,NOT SHOWN THEN"])
+    (home.workdir / "q.csv").write_text(text)
+    home.configure(agent={"reasoning_effort": "high"})
+
+    assert "temperature was None" in command(*RUN[1:], "--temperature", "1")[1]
+    assert command(*RUN[1:])[0] == 0
+    assert (old / "results.jsonl").read_bytes().startswith(before)
+    assert json.loads(command("score", "study", "--json")[1])["scored"] == 3
+    command("run", "--replay", "study", "--out", "again")
+    assert {each["id"]: each["clean"] for each in lines(home, "again")}["c"]
+    assert all(history(each)[0]["content"].startswith(definition["prompt"]) for each in model.unscripted)
+    assert not any(word in json.dumps(model.unscripted) for word in ('"high"', "NOT SHOWN"))

@@ -4,9 +4,10 @@ import json
 import shutil
 from pathlib import Path
 
+import pandas
 import pytest
 
-from hermes_backsearch.study import bootstrap
+from hermes_backsearch.study.scoring import bootstrap
 from standin.questions import forecastbench_round
 from standin.simulation import coverage
 
@@ -143,7 +144,7 @@ def test_what_is_not_a_whole_study_is_refused_with_the_cause(study, run, tmp_pat
     path = study(rows(1), lambda *_: 0.3)
     (path / "results.jsonl").write_text("{}\n")
     assert "line 1 is damaged" in run("score", path)[1]
-    (path / "study.json").write_text('{"format": 2}')
+    (path / "study.json").write_text('{"format": 3}')
     assert "newer version" in run("report", path)[1]
 
 
@@ -163,3 +164,152 @@ def test_questions_whose_outcomes_conflict_are_not_paired(study, scored):
     ours, other = study(rows(1, 1, 0), lambda *_: 0.8), study(rows(1, 0, 0), lambda *_: 0.8, "other")
     pair = scored(ours, other)["comparison"]
     assert (pair["questions"], pair["difference"]) == (2, 0)
+
+
+TYPES = [
+    {"id": "b", "question": "B?", "outcome": 1},
+    {"id": "c", "question": "C?", "options": ["x", "y", "z", "w"], "outcome": "x"},
+    {"id": "m", "question": "M?", "options": ["x", "y"], "type": "multi", "outcome": ["x"]},
+    {"id": "r", "question": "R?", "range_min": 0, "range_max": 10, "outcome": 5},
+    {"id": "u", "question": "U?", "type": "number", "outcome": 500},
+    {"id": "v", "question": "V?", "outcome": "MKT"},
+]
+
+
+def test_types_are_scored_apart_and_no_answer_counts_as_a_guess(study, scored, run):
+    far = {"forecast": dict.fromkeys(["0.1", "0.25", "0.5", "0.75", "0.9"], 300)}
+    path = study(
+        TYPES, lambda question, rollout: far if (question.id, rollout) == ("u", 0) else None, rollouts=2
+    )
+    found = scored(path)
+    losses = {name: each[each["loss"]] for name, each in found["by_type"].items()}
+    assert losses == pytest.approx(
+        {"binary": 0.25, "choice": 0.375, "multi": 0.25, "number": 0.041, "number_unscaled": 100}
+    )
+    assert found["by_type"]["choice"]["uninformed"]["brier"] == 0.375
+    assert found["by_type"]["number_unscaled"]["uninformed"] is None
+    counts = [
+        found[name]
+        for name in ("brier", "scored", "without_probability", "without_forecast", "unresolved", "void")
+    ]
+    assert counts == [0.25, 9, 8, 1, 2, 2]
+    assert found["stops"] == {"answered": 1, "no_answer": 11, "failed": 0, "cancelled": 0}
+    assert "that of each question" in run("score", path)[1]
+    assert scored(path, "--by", "type")["by"]["choice"]["brier"] == 0.375
+
+
+def test_each_cutoff_has_its_own_resolution_and_rows_that_match_nothing_are_counted(study, scored, tmp_path):
+    asked = [{"id": "008", "question": "Q?", "as_of": day} for day in ("2026-01-10", "2026-01-15")]
+    (tmp_path / "r.csv").write_text("id,as_of,outcome\n008,2026-01-10,1\n008,2026-01-15,\n8,2026-01-15,0")
+    found = scored(study(asked, lambda *_: 1), "--resolutions", tmp_path / "r.csv")
+    assert (found["brier"], found["scored"], found["unresolved"]) == (0, 1, 1)
+    assert found["warnings"] == {"rows of r.csv match no question, such as id 8": 1}
+
+
+def test_any_number_of_studies_are_ranked_on_what_all_have_scored(study, scored, run):
+    paths = [
+        study(rows(*[0, 1] * count), knowing(skill), f"s{skill}")
+        for count, skill in ((6, 0.8), (5, 0.6), (7, 0.9))
+    ]
+    found = scored(*paths)
+    assert [
+        (each["name"], each["rank"], each["questions"], each["dropped"]) for each in found["studies"]
+    ] == [
+        ("s0.8", 2, 10, 2),
+        ("s0.6", 3, 10, 0),
+        ("s0.9", 1, 10, 4),
+    ]
+    assert [each["difference"] for each in found["studies"]] == [
+        None,
+        pytest.approx(0.12),
+        pytest.approx(-0.03),
+    ]
+    assert found["studies"][2]["difference_interval"] == pytest.approx([-0.03, -0.03])
+    assert (found["dropped"], found["comparison"]["other"]) == (4, "s0.6")
+    assert "4 others had to be dropped" in run("score", *paths)[1]
+
+
+@pytest.mark.parametrize(
+    ("more", "defining", "words"),
+    [
+        ({"as_of": "2026-01-30"}, {}, "with other cutoffs"),
+        ({}, {"model": "another"}, "They differ in model, closed_book."),
+        ({"background": "More."}, {}, "the wording of the questions"),
+    ],
+)
+def test_the_archives_effect_is_spoken_of_only_where_nothing_else_differs(
+    study, scored, more, defining, words
+):
+    control = study(rows(*[0, 1] * 6, **more), knowing(0.9), "control", closed_book=True, **defining)
+    sentence = scored(study(rows(*[0, 1] * 6), knowing(0.8)), control)["comparison"]["sentence"]
+    assert (words in sentence, "archive" in sentence) == (True, False)
+
+
+def test_the_score_is_broken_down_by_any_column(study, scored, run):
+    path = study(
+        [row | {"Days before": 30 if row["outcome"] else 7} for row in rows(1, 0, 1)], lambda *_: 0.9
+    )
+    by = scored(path, "--by", "days_before")["by"]
+    assert [(name, each["questions"], round(each["brier"], 9)) for name, each in by.items()] == [
+        ("7", 1, 0.81),
+        ("30", 2, 0.01),
+    ]
+    assert "no column topic" in run("score", path, "--by", "topic")[1]
+
+
+def test_a_large_study_has_the_interval_that_resampling_would_give(monkeypatch):
+    values = [bootstrap.Value(str(n % 2), str(n // 6), (n * n % 17) / 17) for n in range(1800)]
+    resampled = bootstrap.estimate(values).interval
+    monkeypatch.setattr(bootstrap, "MAX_RESAMPLED_GROUPS", 100)
+    assert bootstrap.estimate(values).interval == pytest.approx(
+        resampled, abs=(resampled[1] - resampled[0]) / 15
+    )
+
+
+def test_the_csv_has_every_episode_and_text_stays_text(study, run, tmp_path):
+    asked = [
+        {"id": "a", "question": '=HYPERLINK("x")', "outcome": 1, "@note": "-2+3", "move": "-0.5"},
+        {"id": "b", "question": "Złoty,\n\u202e?", "options": ["x", "y"], "outcome": "y", "stop": "theirs"},
+        {"id": "c", "question": "C?", "outcome": 1},
+        {"id": "d", "question": "D?"},
+    ]
+    given = {"a": 0.9, "b": {"forecast": {"x": 0.25, "y": 0.75}}, "c": {"reasons": ["R1", "R2"]}, "d": ...}
+    path, table = study(asked, lambda question, _: given[question.id]), tmp_path / "t.csv"
+    assert run("score", path, "--csv", table)[0] == run("score", path, "--csv", table)[0] == 0
+    assert table.read_bytes().startswith(b"\xef\xbb\xbfstudy,")
+    a, b, c, d = pandas.read_csv(table).astype(object).fillna("").to_dict("records")
+    assert (a["question"], a["'@note"], a["move"]) == ('\'=HYPERLINK("x")', "'-2+3", -0.5)
+    assert (a["probability"], a["outcome"], a["brier"], a["billed_fetches"]) == (
+        0.9,
+        "1",
+        pytest.approx(0.01),
+        2,
+    )
+    assert (b["question"], b["p_B"], b["brier"], b["file_stop"]) == (
+        "Złoty,\n\\u202e?",
+        0.75,
+        0.0625,
+        "theirs",
+    )
+    assert (c["stop"], c["clean"], c["reasons"], c["brier"], d["stop"]) == ("failed", False, "R1; R2", "", "")
+    assert "would be lost" in run("score", path, "--csv", tmp_path / "study.json")[1]
+    assert "score STUDY --csv" in run("export", tmp_path / "x.csv")[1]
+
+
+def test_what_format_1_misread_or_misasked_is_not_passed_off_as_right(scored, tmp_path):
+    path = shutil.copytree(Path(__file__).with_name("format-1"), tmp_path / "old")
+    for name, old, new in (
+        (
+            "results.jsonl",
+            'Probability: 0.3", "probability": 0.3',
+            'Probability: 0.35 in 2026", "probability": 0.0002',
+        ),
+        ("study.json", '"outcome": "1"', '"outcome": "1", "type": "numeric"'),
+    ):
+        (path / name).write_text((path / name).read_text().replace(old, new))
+    found = scored(path)
+    assert (found["scored"], found["void"], "does not give for certain" in str(found["warnings"])) == (
+        1,
+        1,
+        True,
+    )

@@ -1,0 +1,76 @@
+"""What `run` prints before it starts and after it ends."""
+
+import json
+import shlex
+from collections import Counter
+
+from ..study.running import chains
+from ..study.running.plan import Plan
+from ..study.running.runner import Totals
+from .output import counted, table
+
+
+def plan_in_words(plan: Plan, remaining: int) -> str:
+    study, shard, tasks = plan.definition, plan.shard, plan.tasks
+    days = sorted({task.question.as_of for task in tasks})
+    span = f"{len(days)}, from {days[0]} to {days[-1]}" if len(days) > 1 else "".join(map(str, days))
+    part = f", shard {shard.number} of {shard.of}" if shard.of > 1 else ""
+    evidence = f"replayed from {plan.original.path}" if plan.original else study.service
+    settings = (
+        study.model_settings.model_dump(exclude={"requested_provider", "api"}) if study.model_settings else {}
+    )
+    shown = {name: value for name, value in settings.items() if value not in (None, {})}
+    rows = {
+        "study": f"{plan.folder.path}{part}",
+        "model": f"{study.model} ({study.provider})",
+        "endpoint": shown.pop("endpoint", ""),
+        "settings": ", ".join(f"{name} {json.dumps(value)}" for name, value in shown.items()),
+        "evidence": "none: closed book" if study.closed_book else evidence,
+        "your tools": ", ".join(schema["name"] for schema in study.tools),
+        "types": counted(Counter(question.type for question in study.questions)),
+        "columns": ", ".join(f"{role}={'+'.join(names)}" for role, names in plan.file.roles.items()),
+        "hidden": ", ".join(plan.file.hidden) + " (the model never sees these)" * bool(plan.file.hidden),
+        "chains": _chains(plan) if study.carry else "",
+        "cutoffs": span or "none",
+        "episodes": f"{len(tasks) + plan.skipped.total()} (rollouts {study.rollouts})",
+        "already done": str(len(tasks) - remaining),
+        "skipped": str(plan.skipped.total()),
+        "to run": str(remaining),
+    }
+    lines = [table({name: value for name, value in rows.items() if value})]
+    lines += [f"skipped in the file ({count}), because {why}" for why, count in plan.file.skipped.items()]
+    lines += [f"skipped ({count}), as sure to be spoiled: {why}" for why, count in plan.skipped.items()]
+    return "\n".join([*lines, *(f"note: {note}" for note in plan.notes)])
+
+
+def samples(plan: Plan) -> str:
+    firsts = {question.type: question for question in reversed(plan.definition.questions)}
+    return "\n".join(
+        f"\n== The first {name} question, {question.id}, as the model will get it\n\n"
+        f"[instructions]\n{plan.definition.instructions[name]}\n\n[message]\n{question.message}"
+        for name, question in sorted(firsts.items())
+    )
+
+
+def summary(plan: Plan, totals: Totals, left: int) -> str:
+    cost, count = totals.cost, len(plan.tasks)
+    rows = {
+        "this run": f"clean {totals.clean}, spoiled {totals.spoiled}",
+        "how they ended": counted(totals.stops),
+        "tokens": f"in {cost.input_tokens:,}, out {cost.output_tokens:,}",
+        "billed": f"searches {cost.billed_searches}, fetches {cost.billed_fetches}",
+        "clean so far": f"{count - left} of {count + plan.skipped.total()}",
+    }
+    lines = ["", *([f"Stopped: {totals.stopped}"] if totals.stopped else []), table(rows)]
+    if plan.definition.carry and totals.spoiled:
+        lines.append("A spoiled episode holds up the rest of its chain.")
+    score = f"hermes backsearch score {shlex.quote(str(plan.folder.path))}"
+    again = f"Run the same command again for the {left} missing or spoiled. Then"
+    return "\n".join([*lines, f"{again if left else 'Next'}: {score}"])
+
+
+def _chains(plan: Plan) -> str:
+    return (
+        f"{len(plan.chains)}, by {plan.definition.carry}; an episode sees up to {chains.MAX_CARRIED_ANSWERS} "
+        f"earlier answers, and the last {chains.MAX_CARRIED_CHARS:,} characters of each"
+    )

@@ -1,0 +1,118 @@
+"""A question that resolves Yes or No. The forecast is the probability of Yes, and the outcome 1 or 0."""
+
+import math
+import re
+import sys
+from statistics import fmean
+from typing import Any
+
+from .interface import AnswerType, UnreadableError, VoidError, percent
+from .lines import plain_lines
+from .options import options_named
+
+_WORDS = {"yes": 1, "y": 1, "true": 1, "no": 0, "n": 0, "false": 0}
+_LABEL = re.compile(
+    r"(?:(?:my|final|overall|estimated|forecast|revised|updated|answer:?) ){0,3}probability"
+    r"(?: (?:estimate|of yes|\(yes\)|\(0.1\)))? ?[:=] ?(?P<value>.*)",
+    re.IGNORECASE,
+)
+_NUMBER = r"[0-9]+(?:\.[0-9]+)?(?:e-[0-9]+)?|\.[0-9]+|0,[0-9]+|[0-9]{1,2},[0-9]{1,2}"
+_VALUE = re.compile(rf"[~≈]? ?({_NUMBER})(?: ?(%|per ?cent)|/([0-9]+))?\.?", re.IGNORECASE)
+# Whatever could be read as a probability, however loosely.
+_RIVAL = re.compile(
+    r"[\d.,]+ ?(?:%|per ?cent)|(?<![\w.])0?[.,·]\d+|(?<![\w.])1[.,]0+\b|percent"
+    r"|(?<![\w/])\d+/\d+(?![\w/])|\b(?:\d+|one) (?:in|out of) (?!20\d\d)|^[01]\.?$",
+    re.IGNORECASE,
+)
+_ATTEMPT = re.compile(r"probability(?:[^.\n]{0,20}[:=]|[^.\n]{0,80}[\d.]\d|[^.\n]{0,80}\d)", re.IGNORECASE)
+
+
+class Binary(AnswerType):
+    task = "Estimate the probability that the question resolves Yes."
+    title = "yes/no"
+    form = "End with one line that holds a number from 0 to 1, in this form:\nProbability: 0.37"
+    last_line = "`Probability:` and then one number from 0 to 1"
+
+    def instructions(self, own_prompt: str | None) -> str:
+        return own_prompt or super().instructions(None)
+
+    def read(self, reply: str) -> float:
+        lines = plain_lines(reply)
+        labelled = [(n, label) for n, line in enumerate(lines) if (label := _LABEL.fullmatch(line))]
+        if not labelled:
+            raise UnreadableError("Your reply has no line that starts with `Probability:`")
+        number, label = labelled[-1]
+        text, *later = [*filter(None, [label["value"]]), *lines[number + 1 :]] or [""]
+        if (value := probability_in(text)) is None:
+            raise UnreadableError("`Probability:` is not followed by just one number from 0 to 1")
+        for line in later:
+            rest = _RIVAL.sub(lambda rival: "" if probability_in(rival[0]) == value else "\0", line)
+            if "\0" in rest or _ATTEMPT.search(rest):
+                raise UnreadableError("Your reply gives another figure after its probability")
+        return value
+
+    def is_asked_for(self, own_prompt: str) -> bool:
+        return "probability:" in own_prompt.lower()
+
+    def is_attempted(self, reply: str) -> bool:
+        is_json = '"probability":' in reply.lower()  # some other form of output
+        return not is_json and bool(_ATTEMPT.search(" ".join(plain_lines(reply))))
+
+    def outcome(self, value: object, *, by_letter: bool = False) -> int:
+        if isinstance(value, list) or (self.shape.options and yes_or_no(value) is None):
+            names = options_named(
+                value, self.shape.options or ["Yes", "No"], by_letter=by_letter, or_none=True
+            )
+            value = names[0] if len(names) == 1 else value
+        if (outcome := yes_or_no(value)) is not None:
+            return outcome
+        if probability_in(str(value).strip()) is not None:
+            raise VoidError
+        raise ValueError("is neither yes nor no")
+
+    def scores(self, forecast: float, outcome: int) -> dict[str, float]:
+        given = forecast if outcome else 1 - forecast
+        accuracy = 0.5 if given == 0.5 else float(given > 0.5)
+        return {"brier": (forecast - outcome) ** 2, "log_loss": log_loss(given), "accuracy": accuracy}
+
+    def uninformed(self) -> float:
+        return 0.5
+
+    def probability(self, forecast: float | None) -> float | None:
+        return forecast
+
+    def average(self, forecasts: list[float]) -> float:
+        return fmean(forecasts)
+
+    def cells(self, forecast: float) -> dict[str, Any]:
+        return {"probability": forecast}
+
+    def in_words(self, forecast: float) -> str:
+        return percent(forecast)
+
+    def spread(self, forecasts: list[float]) -> str:
+        return " to ".join(dict.fromkeys(map(percent, (min(forecasts), max(forecasts)))))
+
+    def outcome_in_words(self, outcome: int) -> str:
+        return "Yes" if outcome else "No"
+
+
+def probability_in(text: str) -> float | None:
+    """The one that is all of the text."""
+    if not (match := _VALUE.fullmatch(text)):
+        return None
+    value, whole = float(match[1].replace(",", ".")), 100 if match[2] else float(match[3] or 1)
+    return round(value / whole, 12) if whole and value <= whole else None
+
+
+def yes_or_no(value: object) -> int | None:
+    word = str(value).strip().lower()
+    try:
+        return {0.0: 0, 1.0: 1}.get(float(word.replace(",", ".")))
+    except ValueError:
+        return _WORDS.get(word)
+
+
+def log_loss(given: float) -> float:
+    """Of the probability given to what happened. The floor is scikit-learn's, and keeps it finite."""
+    return abs(math.log(max(given, sys.float_info.epsilon)))

@@ -1,0 +1,56 @@
+"""An answer that the user has defined as a pydantic model. It has no outcome and no score."""
+
+import json
+from functools import cache
+from typing import Any
+
+from pydantic import BaseModel, TypeAdapter
+
+from ...base.text import clip
+from .interface import AnswerType
+from .lines import read_object
+from .options import lettered
+
+
+class Custom(AnswerType):
+    task = "Answer the question."
+    title = "custom"
+    figure = "fields.html"
+    last_line = "`Answer:` and then one JSON object that fits the schema"
+
+    @property
+    def form(self) -> str:
+        schema = json.dumps(_adapter(self.own).json_schema(), ensure_ascii=False)
+        return (
+            f"Your answer is a JSON object that fits this schema:\n{schema}\n\n"
+            "End with one line that holds the object, in this form:\nAnswer: {…}"
+        )
+
+    def shown(self) -> dict[str, str]:
+        return {"Options": lettered(self.shape.options)}
+
+    def read(self, reply: str) -> Any:
+        return read_object(reply, _adapter(self.own)).model_dump(mode="json")
+
+    def outcome(self, value: object, *, by_letter: bool = False) -> None:
+        return None
+
+    def scores(self, forecast: Any, outcome: Any) -> dict[str, float]:
+        return {}
+
+    def uninformed(self) -> None:
+        return None
+
+    def average(self, forecasts: list[Any]) -> Any:
+        return forecasts[0]
+
+    def in_words(self, forecast: dict[str, Any]) -> str:
+        return clip(", ".join(f"{name}: {value}" for name, value in forecast.items()), 60)
+
+    def drawing(self, forecast: Any, outcome: Any) -> Any:
+        return forecast
+
+
+@cache
+def _adapter(own: type[BaseModel]) -> TypeAdapter[BaseModel]:
+    return TypeAdapter(own)

@@ -1,0 +1,38 @@
+"""A question with options, of which any number come true. The outcome lists their texts."""
+
+from statistics import fmean
+
+from .options import WithOptions, options_named
+
+
+class Multi(WithOptions):
+    task = "Any number of the question's options may come true. Estimate the probability of each on its own."
+    title = "multiple-answer"
+    form = (
+        "End with one line that gives each option's letter a probability from 0 to 1. They need not sum "
+        'to 1. Use this form:\nAnswer: {"A": 0.8, "B": 0.55, "C": 0.1}'
+    )
+
+    def outcome(self, value: object, *, by_letter: bool = False) -> list[str]:
+        return options_named(value, self.shape.options, by_letter=by_letter)
+
+    def scores(self, forecast: dict[str, float], outcome: list[str]) -> dict[str, float]:
+        picked = _picked(forecast)
+        both = len(picked) + len(outcome)
+        return {
+            "brier": fmean((share - (text in outcome)) ** 2 for text, share in forecast.items()),
+            "f1": 2 * len({*picked} & {*outcome}) / both if both else 1.0,
+        }
+
+    def uninformed(self) -> dict[str, float]:
+        return dict.fromkeys(self.shape.options, 0.5)
+
+    def in_words(self, forecast: dict[str, float]) -> str:
+        return self.outcome_in_words(_picked(forecast))
+
+    def outcome_in_words(self, outcome: list[str]) -> str:
+        return ", ".join(outcome) or "None of them"
+
+
+def _picked(forecast: dict[str, float]) -> list[str]:
+    return [text for text, share in forecast.items() if share >= 0.5]

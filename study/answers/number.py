@@ -1,0 +1,113 @@
+"""A question whose outcome is a number. The forecast maps five levels to their quantiles."""
+
+import math
+from statistics import fmean
+from typing import Annotated, Any
+
+from pydantic import Field, TypeAdapter
+
+from .interface import AnswerType, UnreadableError, VoidError
+from .lines import read_object
+
+LEVELS = ("0.1", "0.25", "0.5", "0.75", "0.9")
+UNSCALED = "number_unscaled"
+
+_QUANTILES = TypeAdapter(dict[str, Annotated[float, Field(strict=True, allow_inf_nan=False)]])
+_BEYOND = {"below_lower_bound": 0, "above_upper_bound": 1}
+
+
+class Number(AnswerType):
+    task = "The answer to the question is a number. Estimate five quantiles of it."
+    title = "numeric"
+    loss, loss_title = "pinball", "pinball loss"
+    figure = "interval.html"
+    form = (
+        "End with one line that gives the values which the number has a 10%, 25%, 50%, 75% and 90% chance of "
+        'staying below. Use this form:\nAnswer: {"0.1": 10, "0.25": 20, "0.5": 30, "0.75": 40, "0.9": 50}'
+    )
+    last_line = "`Answer: {" + ", ".join(f'"{level}": <number>' for level in LEVELS) + "}`"
+
+    def shown(self) -> dict[str, str]:
+        return {
+            "Range": " to ".join(f"{each:.15g}" for each in self.shape.range or ()),
+            "Unit": self.shape.unit,
+        }
+
+    def read(self, reply: str) -> dict[str, float]:
+        given = read_object(reply, _QUANTILES)
+        quantiles = {key.rstrip("0"): value for key, value in given.items()}
+        if len(given) != len(LEVELS) or quantiles.keys() != set(LEVELS):
+            raise UnreadableError(f"The keys of your answer must be {', '.join(LEVELS)}")
+        values = [quantiles[level] for level in LEVELS]
+        if values != sorted(values):
+            raise UnreadableError("Your quantiles must not fall as their levels rise")
+        return dict(zip(LEVELS, values, strict=True))
+
+    @property
+    def pool(self) -> str:
+        return "number" if self.shape.range else UNSCALED
+
+    def outcome(self, value: object, *, by_letter: bool = False) -> float:
+        if (end := _BEYOND.get(str(value).strip().lower())) is not None:
+            if not self.shape.range:
+                raise VoidError
+            return self.shape.range[end]
+        if (number := number_in(value)) is None:
+            raise ValueError("is not a plain number")
+        return number
+
+    def scores(self, forecast: dict[str, float], outcome: float) -> dict[str, float]:
+        low, high = self.shape.range or (-math.inf, math.inf)
+        *quantiles, actual = (
+            min(max(each, low), high) for each in (*map(forecast.__getitem__, LEVELS), outcome)
+        )
+        loss = fmean(
+            (actual - quantile) * (float(level) - (actual < quantile))
+            for level, quantile in zip(LEVELS, quantiles, strict=True)
+        )
+        return {
+            "pinball": abs(loss) / (high - low if self.shape.range else 1),
+            "coverage": float(quantiles[0] <= actual <= quantiles[-1]),
+        }
+
+    def uninformed(self) -> dict[str, float] | None:
+        if not self.shape.range:
+            return None
+        low, high = self.shape.range
+        return {level: low + float(level) * (high - low) for level in LEVELS}
+
+    def cells(self, forecast: dict[str, float]) -> dict[str, Any]:
+        return {f"q_{level}": forecast[level] for level in LEVELS}
+
+    def in_words(self, forecast: dict[str, float]) -> str:
+        return f"{_short(forecast['0.5'])} ({_short(forecast['0.1'])} to {_short(forecast['0.9'])})"
+
+    def spread(self, forecasts: list[dict[str, float]]) -> str:
+        medians = [each["0.5"] for each in forecasts]
+        return " to ".join(dict.fromkeys(map(_short, (min(medians), max(medians)))))
+
+    def outcome_in_words(self, outcome: float) -> str:
+        return f"{_short(outcome)} {self.shape.unit}".strip()
+
+    def drawing(self, forecast: dict[str, float], outcome: float | None) -> dict[str, tuple[float, str]]:
+        """Each point's place on the axis, in percent, and its label."""
+        points = forecast | ({} if outcome is None else {"outcome": outcome})
+        values = [*points.values(), *(self.shape.range or ())]
+        points |= {"start": (start := min(values)), "end": (end := max(values))}
+        return {
+            name: (100 * (value - start) / (end - start) if end > start else 50, _short(value))
+            for name, value in points.items()
+        }
+
+
+def number_in(value: object) -> float | None:
+    """None for 1,500 too, which is another number in other countries."""
+    try:
+        number = float(str(value).replace("\u2212", "-"))
+    except ValueError:
+        return None
+    return number if math.isfinite(number) else None
+
+
+def _short(value: float) -> str:
+    return f"{value:,.0f}" if 1e5 <= abs(value) < 1e15 else f"{value:,.6g}"

@@ -1,0 +1,82 @@
+"""Joins a file of resolutions to a study's questions."""
+
+from collections import Counter
+from pathlib import Path
+
+from ...base.dates import readings, utc_day
+from ..errors import StudyError, refuse
+from ..question import Question
+from .cutoffs import Moment, read_moments
+from .headings import KNOWN, headings_in, layout_of
+from .outcomes import outcome_fields
+from .records import Record, identifier
+from .tables import read_table
+
+
+def resolve(path: Path, questions: list[Question]) -> Counter[str]:
+    """Gives each question the file's outcome in place of its own. Returns warnings, with their counts."""
+    records, notes = read_table(path, KNOWN)
+    layout = layout_of(records)
+    for role in ("id", "outcome"):
+        if not layout.headings(role):
+            raise StudyError(
+                f"{path} has no column named {role}. It has {', '.join(headings_in(records).values())}."
+            )
+    by_name: dict[str, list[Question]] = {}
+    for question in questions:
+        question.outcome, question.is_void, question.outcome_fault = None, False, None
+        own = identifier(Record("", question.columns).get("id", "question_id", "qid"))
+        for name in {question.id, question.group, own} - {"None"}:
+            by_name.setdefault(name, []).append(question)
+
+    places: dict[str, str] = {}
+    faults, unmatched = [], []
+    cutoffs = read_moments([layout.value(record, "as_of") for record in records], "cutoff")
+    for record, cutoff in zip(records, cutoffs, strict=True):
+        name = identifier(layout.value(record, "id"))
+        try:
+            if not (joined := _joined(record, name, cutoff, by_name.get(name, []))):
+                unmatched.append(name)
+            for question in joined:
+                fields = outcome_fields(record, layout, question)
+                outcome = fields["outcome"], fields["is_void"]
+                if fields["outcome_fault"]:
+                    raise ValueError(fields["outcome_fault"])
+                if outcome == (None, False):
+                    continue
+                if question.id in places and outcome != (question.outcome, question.is_void):
+                    raise ValueError(f"gives {question.id} another outcome than {places[question.id]} does")
+                question.outcome, question.is_void = outcome
+                places.setdefault(question.id, record.place)
+        except ValueError as error:
+            faults.append(f"{record.place}: {error}")
+    if len(unmatched) == len(records):
+        faults.append("none of its rows is about a question of this study")
+    refuse(path, faults)
+    warnings = Counter(notes)
+    if unmatched:
+        warnings[f"rows of {path.name} match no question, such as id {unmatched[0][:40]}"] = len(unmatched)
+    return warnings
+
+
+def _joined(
+    record: Record, name: str, cutoff: Moment | ValueError | None, candidates: list[Question]
+) -> list[Question]:
+    """A row with a cutoff is about that one alone. ForecastBench's ids recur between sources and horizons."""
+    if candidates and cutoff:
+        if isinstance(cutoff, ValueError):
+            raise cutoff
+        candidates = [each for each in candidates if (cutoff.day - each.as_of).days == cutoff.had_time]
+
+    def agrees(question: Question) -> bool:
+        given = record.get("resolution_date")
+        days = map(str, (*readings(given), utc_day(str(given))))
+        is_its_horizon = (
+            question.kind == "market" or given is None or question.columns["resolution_date"] in days
+        )
+        return is_its_horizon and record.get("source") in (None, question.columns.get("source"))
+
+    found = [each for each in candidates if each.id == name or not each.kind or agrees(each)]
+    if sum(bool(each.kind) for each in found) > 1:
+        raise ValueError(f"{name} stands for several questions; add the columns source and resolution_date")
+    return found

@@ -1,0 +1,47 @@
+"""One question at one cutoff, as a study keeps it."""
+
+import re
+from datetime import date
+from typing import Any, Literal
+
+from pydantic import Field
+
+from .answers.interface import Shape
+
+
+class Question(Shape):
+    """These names are part of a study's format."""
+
+    id: str
+    as_of: date
+    question: str
+    message: str
+    """All that the model is shown of it."""
+    group: str
+    """Shared by the horizons, or the cutoffs, of one question in the file."""
+    kind: Literal["market", "dataset"] | None = None
+    crowd: float | None = None
+    outcome: Any = None
+    is_void: bool = False
+    outcome_fault: str | None = None
+    """Why the outcome that the file gives cannot be read."""
+    chain: str | None = None
+    columns: dict[str, Any] = Field(default_factory=dict)
+
+    @property
+    def identity(self) -> tuple[str, date]:
+        """Its id has the cutoff added if the file asks it at several, and this is the same either way."""
+        return self.id.removesuffix(f"@{self.as_of}"), self.as_of
+
+
+def labelled(parts: dict[str, str]) -> str:
+    """A part that starts with a line break stands under its label."""
+    texts = {label: text if text.startswith("\n") else f" {text}" for label, text in parts.items() if text}
+    return "\n\n".join(f"{label}:{text}" for label, text in texts.items())
+
+
+def message_of(parts: dict[str, str]) -> str:
+    message = labelled(parts)
+    if unfilled := re.search(r"\{(?:resolution_date|forecast_due_date)\}", message):
+        raise ValueError(f"holds {unfilled[0]}, but nothing to fill it with")
+    return message

@@ -1,0 +1,1 @@
+"""One episode, and the planning and running of many."""

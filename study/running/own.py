@@ -1,0 +1,125 @@
+"""The user's own answer and tools: from Python objects to schemas that a provider takes."""
+
+import importlib.util
+import inspect
+import re
+import sys
+import traceback
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel, ConfigDict, PydanticUserError, RootModel, create_model
+
+from ...host import hermes
+from ...seal import bridge
+from ..errors import StudyError
+
+_MAX_NESTING = 10
+# Some providers refuse any other keyword. Pydantic still checks all that the function asks for.
+_KEYWORDS = ("type", "description", "enum", "required")
+
+
+class OwnTool(NamedTuple):
+    schema: dict[str, Any]
+    function: Callable[..., Any] | None = None
+    arguments: type[BaseModel] | None = None
+    """Neither is needed in a replay."""
+
+
+class Own(NamedTuple):
+    answer: type[BaseModel] | None = None
+    tools: Sequence[OwnTool] = ()
+
+
+def load(path: Path) -> Own:
+    """Runs the file. Raises StudyError."""
+    spec = importlib.util.spec_from_file_location("backsearch_definitions", path.absolute())
+    if not (spec and spec.loader and path.is_file()):
+        raise StudyError(f"--define needs a Python file, and {path} is not one.")
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    sys.path.append(str(path.absolute().parent))  # for the modules beside it; last, so that it hides none
+    try:
+        spec.loader.exec_module(module)
+    except (Exception, SystemExit) as error:
+        lines = [
+            each.lineno for each in traceback.extract_tb(error.__traceback__) if each.filename == spec.origin
+        ]
+        place = f" at line {lines[-1]}" if lines else ""
+        raise StudyError(f"{path} failed{place} with {type(error).__name__}: {error}") from None
+    if not (hasattr(module, "Answer") or hasattr(module, "TOOLS")):
+        raise StudyError(f"{path} defines neither Answer nor TOOLS.")
+    try:
+        return checked(getattr(module, "Answer", None), getattr(module, "TOOLS", ()))
+    except ValueError as error:
+        raise StudyError(f"{path}: {error}") from None
+
+
+def checked(answer: object, functions: object) -> Own:
+    """Raises ValueError."""
+    if not isinstance(functions, list | tuple) or not all(map(callable, functions)):
+        raise ValueError("The tools must be a list of functions.")
+    tools = [*map(_tool, functions)]
+    if len({tool.schema["name"] for tool in tools}) < len(tools):
+        raise ValueError("Two of the tools have the same name.")
+    if answer is None:
+        return Own(None, tools)
+    if not (isinstance(answer, type) and issubclass(answer, BaseModel)) or issubclass(answer, RootModel):
+        raise ValueError("The answer must be a class derived from pydantic's BaseModel.")
+    try:
+        answer.model_json_schema()
+    except PydanticUserError as error:
+        raise ValueError(f"The answer has no JSON schema: {error.message}") from None
+    return Own(answer, tools)
+
+
+def _tool(function: Callable[..., Any]) -> OwnTool:
+    name = getattr(function, "__name__", "")
+    if not re.fullmatch(r"[A-Za-z_]\w{0,63}", name, re.ASCII):
+        raise ValueError(f"The tool {function!r} needs a plain name. Write it with def.")
+    if name in (*hermes.tool_names(), *bridge.TOOLS):
+        raise ValueError(f"Hermes already has a tool named {name}. Give yours another name.")
+    try:
+        parameters = dict(inspect.signature(function, eval_str=True).parameters)
+        if any(
+            each.kind not in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY) for each in parameters.values()
+        ):
+            raise ValueError(f"Each parameter of the tool {name} must be one that can be passed by name.")
+        if not parameters.pop("as_of", None):
+            raise ValueError(f"The tool {name} has no parameter as_of, so it cannot keep to the cutoff.")
+        if bare := [each.name for each in parameters.values() if each.annotation is each.empty]:
+            raise ValueError(f"The parameter {bare[0]} of the tool {name} needs a type annotation.")
+        fields: dict[str, Any] = {
+            each.name: (each.annotation, ... if each.default is each.empty else each.default)
+            for each in parameters.values()
+        }
+        arguments = create_model(name, __config__=ConfigDict(extra="forbid"), **fields)
+        whole = arguments.model_json_schema()
+    except (NameError, PydanticUserError) as error:
+        raise ValueError(f"The parameters of the tool {name} cannot be put as JSON: {error}") from None
+    about = {"name": name, "description": inspect.getdoc(function) or name}
+    return OwnTool(about | {"parameters": _plain(whole, whole.get("$defs", {}), 0)}, function, arguments)
+
+
+def _plain(schema: dict[str, Any], definitions: dict[str, Any], depth: int) -> dict[str, Any]:
+    """Without references and alternatives. Of the alternatives, the first stands for all."""
+    if depth > _MAX_NESTING:
+        raise ValueError("A tool's parameter is nested too deeply.")
+    if choices := [each for each in schema.get("anyOf", ()) if each.get("type") != "null"]:
+        schema = choices[0] | schema
+    if "$ref" in schema:
+        schema = definitions[schema["$ref"].rpartition("/")[2]] | schema
+    plain = {"type": "string"} | {word: schema[word] for word in _KEYWORDS if word in schema}
+    if hints := [
+        f"{word} {schema[word]}"
+        for word in ("format", "minimum", "maximum", "const", "default")
+        if schema.get(word) is not None
+    ]:
+        plain["description"] = f"{schema.get('description', '')} ({', '.join(hints)})".strip()
+    inner: dict[str, Any] = {}
+    if plain["type"] == "array":
+        inner["items"] = _plain(schema.get("items", {}), definitions, depth + 1)
+    if plain["type"] == "object":
+        properties = schema.get("properties", {}).items()
+        inner["properties"] = {name: _plain(each, definitions, depth + 1) for name, each in properties}
+    return plain | inner

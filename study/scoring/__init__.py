@@ -1,0 +1,1 @@
+"""From results and outcomes to scores, comparisons and a table."""
