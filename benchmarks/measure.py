@@ -10,7 +10,7 @@ from pathlib import Path
 
 import standin
 
-GROUPS = ("stores", "studies", "calls")  # the last loads Hermes into this process
+GROUPS = ("stores", "studies", "scores", "calls")  # the last loads Hermes into this process
 
 
 def main():

@@ -1,7 +1,6 @@
 """Real Hermes, with a scripted model, searching and reading through the plugin. Run scripts/demo."""
 
 import argparse
-import csv
 import json
 import os
 import shutil
@@ -12,11 +11,12 @@ from pathlib import Path
 
 from dotenv import dotenv_values
 
+from standin import ROOT
 from standin.archive import KEY, Archive
 from standin.articles import CUTOFF
 from standin.hermes import LOOPBACK_ONLY, Home, plugin_repository
 from standin.model import Model
-from standin.questions import demo_articles, demo_forecaster, demo_rows
+from standin.questions import demo_articles, demo_forecaster
 
 
 def main():
@@ -71,9 +71,7 @@ def study(home, model, archive):
     home.variables |= {**LOOPBACK_ONLY, "OPENREWARD_SEARCH_URL": archive.url, "OPENREWARD_API_KEY": KEY}
     archive.articles, model.policy = archive.articles + demo_articles(), demo_forecaster
     model.scripts.clear()
-    rows = demo_rows()
-    with (home.workdir / "questions.csv").open("w", newline="") as file:
-        csv.writer(file).writerows([rows[0], *(row.values() for row in rows)])
+    shutil.copy(ROOT / "examples/questions.csv", home.workdir)
     for command in ("run questions.csv --out veldmark", "score veldmark", "report veldmark"):
         heading(f"hermes backsearch {command}")
         print(checked(home.hermes("backsearch", *command.split())), end="")

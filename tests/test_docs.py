@@ -5,14 +5,18 @@ from hermes_backsearch.base.errors import Code
 from hermes_backsearch.host.settings import Settings
 from hermes_backsearch.ledger.audit import Audit
 from hermes_backsearch.schemas import FetchArguments, SearchArguments
+from hermes_backsearch.study.definition import Definition
+from hermes_backsearch.study.files.headings import ROLES
 from hermes_backsearch.study.result import Result
+from hermes_backsearch.study.running.single import Options
+from hermes_backsearch.study.scoring.compare import Standing
 from hermes_backsearch.study.scoring.score import Score
 from standin import ROOT
 
 
 def test_every_closed_leak_channel_names_tests_that_exist():
     source = "".join(path.read_text("utf-8") for path in (ROOT / "tests").rglob("test_*.py"))
-    table = (ROOT / "docs/backtesting.md").read_text("utf-8").partition("### What is closed")[2]
+    table = (ROOT / "docs/leaks.md").read_text("utf-8").partition("## What the plugin closes")[2]
     rows = re.findall(r"^\|.*", table, re.MULTILINE)[2:]
     named = [re.findall(r"`(test_\w+)`", row) for row in rows]
     assert named
@@ -29,6 +33,7 @@ def test_the_reference_has_every_argument_code_and_setting():
 def test_the_docs_have_every_key_that_a_program_reads():
     docs = "".join(path.read_text("utf-8") for path in (ROOT / "docs").glob("*.md"))
     names = [*Audit.__dataclass_fields__, *Result.model_fields, *Score.model_fields]
+    names += [*Definition.model_fields, *Standing.model_fields, *Options.__dataclass_fields__, *ROLES]
     assert [name for name in names if f"`{name}`" not in docs] == []
 
 

@@ -25,7 +25,6 @@ pytestmark = [
 NETWORK = {name: os.environ.get(name) for name in (*LOOPBACK_ONLY, "SSL_CERT_FILE", "SSL_CERT_DIR")}
 QUESTIONS = [
     {"question": "Will the Veldmark central bank cut its rate in January 2026?"},
-    {"question": "Will inflation in Veldmark be above 3 percent in January 2026?"},
     {
         "question": "What will the Veldmark central bank do in January 2026?",
         "options": ["Cut", "Hold", "Raise"],

@@ -30,6 +30,7 @@ _ATTEMPT = re.compile(r"probability(?:[^.\n]{0,20}[:=]|[^.\n]{0,80}[\d.]\d|[^.\n
 class Binary(AnswerType):
     task = "Estimate the probability that the question resolves Yes."
     title = "yes/no"
+    label = "Probability:"
     form = "End with one line that holds a number from 0 to 1, in this form:\nProbability: 0.37"
     last_line = "`Probability:` and then one number from 0 to 1"
 

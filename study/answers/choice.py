@@ -4,7 +4,7 @@ import math
 
 from .binary import log_loss
 from .interface import UnreadableError, VoidError, percent
-from .options import WithOptions, options_named
+from .options import EXAMPLE, WithOptions, options_named
 
 _TOLERANCE = 0.02
 
@@ -12,10 +12,7 @@ _TOLERANCE = 0.02
 class Choice(WithOptions):
     task = "Exactly one of the question's options will come true. Estimate the probability of each."
     title = "single-choice"
-    form = (
-        "End with one line that gives each option's letter a probability. They must sum to 1. "
-        'Use this form:\nAnswer: {"A": 0.6, "B": 0.3, "C": 0.1}'
-    )
+    form = f"End with one line that gives each option's letter a probability. They must sum to 1. {EXAMPLE}"
 
     def read(self, reply: str) -> dict[str, float]:
         given = super().read(reply)

@@ -16,14 +16,23 @@ class Custom(AnswerType):
     task = "Answer the question."
     title = "custom"
     figure = "fields.html"
-    last_line = "`Answer:` and then one JSON object that fits the schema"
+
+    @property
+    def last_line(self) -> str:
+        return f"`{self._example}`"
+
+    @property
+    def _example(self) -> str:
+        """With the fields' names, since a small model would copy the shape of the schema."""
+        names = _adapter(self.own).json_schema().get("properties", ())
+        return "Answer: {" + ", ".join(f"{json.dumps(name)}: <value>" for name in names) + "}"
 
     @property
     def form(self) -> str:
         schema = json.dumps(_adapter(self.own).json_schema(), ensure_ascii=False)
         return (
             f"Your answer is a JSON object that fits this schema:\n{schema}\n\n"
-            "End with one line that holds the object, in this form:\nAnswer: {…}"
+            f"End with one line that holds the object, in this form:\n{self._example}"
         )
 
     def shown(self) -> dict[str, str]:

@@ -41,6 +41,7 @@ class AnswerType(ABC):
     """What the model is to estimate."""
     title: ClassVar[str]
     """What its questions are called."""
+    label: ClassVar[str] = "Answer:"
     loss: ClassVar[str] = "brier"
     """The score that ranks forecasts. Lower is better."""
     loss_title: ClassVar[str] = "Brier score"
@@ -73,6 +74,11 @@ class AnswerType(ABC):
     @abstractmethod
     def read(self, reply: str) -> Any:
         """The forecast that a reply gives for certain. Raises UnreadableError."""
+
+    def read_correction(self, reply: str) -> Any:
+        """Asked for only one line, a model may leave out its label."""
+        is_bare = len(reply.splitlines()) == 1 and (reply[0].isdecimal() or reply[0] in "{.")
+        return self.read(f"{self.label} {reply}" if is_bare else reply)
 
     def complaint(self, fault: UnreadableError) -> str:
         return f"{fault}, so reply with only one line: {self.last_line}."

@@ -2,15 +2,14 @@
 
 from statistics import fmean
 
-from .options import WithOptions, options_named
+from .options import EXAMPLE, WithOptions, options_named
 
 
 class Multi(WithOptions):
     task = "Any number of the question's options may come true. Estimate the probability of each on its own."
     title = "multiple-answer"
     form = (
-        "End with one line that gives each option's letter a probability from 0 to 1. They need not sum "
-        'to 1. Use this form:\nAnswer: {"A": 0.8, "B": 0.55, "C": 0.1}'
+        f"End with one line that gives each option's letter a probability. They need not sum to 1. {EXAMPLE}"
     )
 
     def outcome(self, value: object, *, by_letter: bool = False) -> list[str]:

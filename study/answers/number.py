@@ -13,6 +13,7 @@ LEVELS = ("0.1", "0.25", "0.5", "0.75", "0.9")
 UNSCALED = "number_unscaled"
 
 _QUANTILES = TypeAdapter(dict[str, Annotated[float, Field(strict=True, allow_inf_nan=False)]])
+_EXAMPLE = "Answer: {" + ", ".join(f'"{level}": <number>' for level in LEVELS) + "}"
 _BEYOND = {"below_lower_bound": 0, "above_upper_bound": 1}
 
 
@@ -23,9 +24,9 @@ class Number(AnswerType):
     figure = "interval.html"
     form = (
         "End with one line that gives the values which the number has a 10%, 25%, 50%, 75% and 90% chance of "
-        'staying below. Use this form:\nAnswer: {"0.1": 10, "0.25": 20, "0.5": 30, "0.75": 40, "0.9": 50}'
+        f"staying below. Use this form:\n{_EXAMPLE}"
     )
-    last_line = "`Answer: {" + ", ".join(f'"{level}": <number>' for level in LEVELS) + "}`"
+    last_line = f"`{_EXAMPLE}`"
 
     def shown(self) -> dict[str, str]:
         return {

@@ -10,6 +10,9 @@ from pydantic import Field, TypeAdapter
 from .interface import AnswerType, UnreadableError, percent
 from .lines import read_object
 
+# With no numbers in it, since a small model copies them.
+EXAMPLE = 'Use this form:\nAnswer: {"A": <probability>, "B": <probability>, ...}'
+
 _BY_LETTER = TypeAdapter(dict[str, Annotated[float, Field(ge=0, le=1, strict=True)]])
 
 

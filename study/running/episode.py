@@ -156,7 +156,8 @@ class Episode:
             assert last
             final = replies.spoken(last.text)
             try:
-                self._forecast = kind.read(final if said.endswith(final) else "")
+                read = kind.read_correction if self._asked_again else kind.read
+                self._forecast = read(final if said.endswith(final) else "")
                 return _End("answered")
             except UnreadableError as fault:
                 if own_prompt and not self._asked_again and not kind.is_attempted(said):

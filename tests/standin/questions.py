@@ -4,7 +4,7 @@ import json
 import re
 
 from .articles import CUTOFF, capture
-from .model import forecaster, results_in, said_in
+from .model import forecaster, results_in, said_in, tools_in
 
 
 def forecastbench_round():
@@ -34,34 +34,24 @@ def forecastbench_round():
     return {"forecast_due_date": CUTOFF, "questions": [common | row for row in rows]}
 
 
-# Each is a question, the report that the archive holds on it, what the crowd said, and what happened.
-DEMO = [
-    ("the ferry strike end by January 31", "Unions call a deal on the ferry strike close", 0.8, 1),
-    ("the sea wall bill pass in February", "Whips say that the sea wall bill is on track", 0.85, 1),
-    (
-        "the harbour master resign this winter",
-        "Allies call it unlikely that the harbour master will resign",
-        0.1,
-        0,
-    ),
-    ("grain exports set a record in January", "Frost makes a record for grain exports doubtful", 0.3, 0),
-    ("the northern railway reopen by March", "Repairs to the northern railway are on track", 0.6, 0),
-    ("the herring quota be raised", "Ministers are split over the herring quota", 0.5, 1),
-    ("a snap election be called by March", "A snap election is unlikely, aides say", 0.05, 0),
-    ("the airport merger be approved", "Regulators are close to clearing the airport merger", 0.9, 1),
-    ("house prices fall in January", "Agents are split on house prices", 0.4, 0),
-    ("the wind farm auction find a buyer", "Bids in the wind farm auction look doubtful", 0.35, 1),
-    ("the teachers accept the pay offer", "Teachers are close to accepting the pay offer", 0.7, 1),
-    ("the shipyard be nationalised", "Officials say that a nationalised shipyard is unlikely", 0.15, 0),
+# What the archive holds on the questions of examples/questions.csv.
+_REPORTS = [
+    "Unions call a deal on the ferry strike close",
+    "Whips say that the sea wall bill is on track",
+    "Allies call it unlikely that the harbour master will resign",
+    "Frost makes a record for grain exports doubtful",
+    "Repairs to the northern railway are on track",
+    "Ministers are split over the herring quota",
+    "A snap election is unlikely, aides say",
+    "Regulators are close to clearing the airport merger",
+    "Bids in the wind farm auction look doubtful",
 ]
 _LEANINGS = {"close": 0.85, "on track": 0.75, "split": 0.45, "doubtful": 0.25, "unlikely": 0.08}
-
-
-def demo_rows():
-    return [
-        {"id": f"v{n}", "question": f"Will {what}?", "as_of": CUTOFF, "crowd": crowd, "outcome": outcome}
-        for n, (what, _, crowd, outcome) in enumerate(DEMO, 1)
-    ]
+_OTHER_ANSWERS = {
+    "Exactly one": {"A": 0.65, "B": 0.3, "C": 0.05},
+    "Any number": {"A": 0.9, "B": 0.6, "C": 0.2},
+    "five quantiles": {"0.1": 2.4, "0.25": 2.7, "0.5": 2.9, "0.75": 3.2, "0.9": 3.5},
+}
 
 
 def demo_articles():
@@ -72,18 +62,37 @@ def demo_articles():
             title,
             f"{title}. An invented report.",
         )
-        for n, (_, title, _, _) in enumerate(DEMO)
+        for n, title in enumerate(_REPORTS)
     ]
 
 
 def demo_forecaster(request):
     """A policy that searches, reads the first hit, and goes by one word in it."""
     results = list(results_in(request).values())
-    if not results:
-        words = re.findall(r"\w{4,}", said_in(request)[0].removeprefix("Question: Will"))
+    if "price" in tools_in(request):
+        return _desk(request, results)
+    if not results and tools_in(request):
+        words = re.findall(r"\w{4,}", said_in(request)[0].partition("\n")[0].removeprefix("Question: Will"))
         return "backsearch", {"query": " ".join(words), "k": 3}
-    if not isinstance(step := forecaster(request), str):
+    if not isinstance(step := forecaster(request), str) or not results:
         return step
     title = json.loads(results[-1]).get("title", "")
     leaning = next((chance for word, chance in _LEANINGS.items() if word in title), 0.5)
-    return f"The latest report reads: {title}. A scripted model goes by that alone.\n\nProbability: {leaning}"
+    others = (
+        f"Answer: {json.dumps(answer)}" for words, answer in _OTHER_ANSWERS.items() if words in str(request)
+    )
+    line = next(others, f"Probability: {leaning}")
+    return f"The latest report reads: **{title}**. A scripted model goes by that alone.\n\n{line}"
+
+
+def _desk(request, results):
+    """Follows the last day's move."""
+    if not results:
+        return "price", {"ticker": re.search(r"[A-Z]{4}", said_in(request)[0])[0]}
+    before, last = (float(line.split()[1]) for line in results[0].splitlines()[-2:])
+    answer = {
+        "side": "long" if last > before else "short",
+        "conviction": 0.5,
+        "note": f"It closed at {last}.",
+    }
+    return f"Answer: {json.dumps(answer)}"

@@ -197,3 +197,11 @@ def test_the_pinball_loss_is_scikit_learns_and_a_range_clips_and_scales_it(outco
     )
     clipped = loss(min(max(outcome, 0), 40), [10, 20, 30, 40, 40])
     assert RANGED.scores(forecast, outcome)["pinball"] == pytest.approx(clipped / 40)
+
+
+def test_a_correction_may_be_the_bare_value():
+    assert (BINARY.read_correction("30%"), MULTI.read_correction('{"B": 1}')["y"]) == (0.3, 1)
+    with pytest.raises(UnreadableError):
+        BINARY.read_correction("About 0.3, or less.")
+    with pytest.raises(UnreadableError, match="must not fall"):
+        NUMBER.read_correction(QUANTILES.replace("30", "5").removeprefix("Answer: "))

@@ -1,0 +1,65 @@
+"""`score` and `report`."""
+
+import json
+import random
+import time
+
+from commands import cost
+
+from standin.browser import CHROMIUM, browser
+from standin.hermes import Home
+from standin.simulation import coverage
+from standin.studies import exchange, write_study
+
+WORDS = ("the", "harbour", "rate", "grain", "bank", "said", "would", "rise", "invented")
+
+
+def report(home, count):
+    chance = random.Random(0)
+
+    def words(count):
+        return " ".join(chance.choices(WORDS, k=count))
+
+    def record():
+        day = f"2025-12-{chance.randrange(1, 32):02}"
+        return {
+            "url": f"https://example.com/{words(6).replace(' ', '-')}",
+            "title": words(10),
+            "crawl_date": day,
+        }
+
+    def episode(question, rollout):
+        searches = [{"hits": [record() | {"snippet": words(60)} for _ in range(5)]} for _ in range(4)]
+        messages = [each for found in searches for each in exchange("backsearch", {"query": words(6)}, found)]
+        for _ in range(3):
+            messages += exchange(
+                "backfetch", {"url": "https://example.com/"}, record() | {"text": words(2500)}
+            )
+        return {"forecast": chance.random(), "answer": words(400), "messages": messages}
+
+    rows = [{"id": n, "question": words(20), "outcome": n % 2} for n in range(count)]
+    (home.workdir / "large.json").write_text(json.dumps(rows))
+    study = write_study(home.workdir / f"large{count}", home.workdir / "large.json", episode)
+    yield f"`score` of {count:,} episodes", f"{cost(home, 'score', study).seconds:.1f} s"
+    took, page = cost(home, "report", study), study / "report.html"
+    figure = f"{took.seconds:.1f} s, a page of {page.stat().st_size / 10**6:.1f} MB"
+    if CHROMIUM:
+        with browser() as tab:
+            start = time.monotonic()
+            tab.open(page)
+            tab.screenshot()
+            figure += f" that Chromium opens in {time.monotonic() - start:.1f} s"
+    yield f"`report` of {count:,} episodes", figure
+
+
+def intervals():
+    shares = ", ".join(f"{coverage(1000, questions):.1%}" for questions in (15, 50, 200))
+    yield "Intervals that hold the truth, for 15, 50 and 200 questions", shares
+
+
+def measure(folder):
+    home = Home(folder / "home")
+    home.install()
+    for count in (1_000, 10_000):
+        yield from report(home, count)
+    yield from intervals()
