@@ -105,7 +105,7 @@ def _ranking(found: Score) -> Iterator[str]:
     first = found.studies[0]
     yield (
         f"The studies are compared on the {counting(first.questions, 'question')} that all have scored. "
-        f"{counting(found.dropped, 'other')} had to be dropped for that."
+        f"{counting(found.dropped, 'other') if found.dropped else 'None'} had to be dropped for that."
     )
     if not found.comparison.questions:
         yield found.comparison.sentence

@@ -17,7 +17,7 @@ _Entry = tuple[str, date | None, date | None]
 
 # The catalogue's names for those who make models, as against those who resell them.
 _MAKERS = "alibaba anthropic cohere deepseek google llama meta minimax mistral moonshotai openai xai zai"
-_MOVING_NAME = re.compile(r"(?:^|-)latest$|^auto$")
+_MOVING_NAME = re.compile(r"(?:^|-)latest$|^auto$|^pareto-code$")
 
 
 class Training(NamedTuple):

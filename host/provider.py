@@ -148,7 +148,8 @@ def _configured(model: str) -> ModelSettings:
     routing = config.get("provider_routing") or {}
     score = None
     with suppress(TypeError, ValueError):
-        score = float((config.get("openrouter") or {}).get("min_coding_score", ""))
+        if model == "openrouter/pareto-code":  # Hermes sends it for no other
+            score = float((config.get("openrouter") or {}).get("min_coding_score", ""))
     limit = os.environ.get("HERMES_MAX_TOKENS", "").strip() if _chat_reads_max_tokens() else ""
     return ModelSettings(
         reasoning=import_module("hermes_constants").resolve_reasoning_config(config, model),

@@ -20,7 +20,6 @@ _FORMAT_1 = {
 
 # For each role, the headings that any file may give it. The first that has a value counts.
 _HEADINGS = _FORMAT_1 | {
-    "id": _FORMAT_1["id"] + " id_of_question",
     "question": _FORMAT_1["question"] + " event",
     "yes_means": "yes_sub_title",
     "background": "background background_info text_description description",
@@ -38,16 +37,20 @@ _HEADINGS = _FORMAT_1 | {
 # A publisher is told by any one of its sets of marks. Its headings would mean other things in other files.
 _PUBLISHERS: dict[str, tuple[list[str], dict[str, str]]] = {
     "OracleProto": (["event choice_type answer"], {}),
+    "Metaculus": (["id_of_question"], {"id": "id id_of_question"}),  # its question_id is not unique
     "Kalshi": (
         ["ticker rules_primary", "ticker yes_sub_title", "ticker market_type", "ticker close_time result"],
-        {"id": "ticker", "outcome": "result"},
+        {"id": "id ticker", "outcome": "outcome result"},
     ),
     "Prophet Arena": (
         ["task_id outcomes", "task_id resolved_outcome"],
-        {"id": "task_id", "criteria": "context"},
+        {"id": "id task_id", "criteria": _HEADINGS["criteria"] + " context"},
     ),
-    "Polymarket": (["outcome_prices closed"], {"outcome": "outcome_prices"}),
-    "Bench to the Future": (["present_date"], {"as_of": "present_date", "unit": "units"}),
+    "Polymarket": (["outcome_prices closed"], {"outcome": _HEADINGS["outcome"] + " outcome_prices"}),
+    "Bench to the Future": (
+        ["present_date"],
+        {"as_of": _HEADINGS["as_of"] + " present_date", "unit": "units"},
+    ),
     "ForecastBench": (["resolution_dates source"], {}),
 }
 
@@ -96,7 +99,7 @@ def layout_of(
 
     roles = {}
     for role, usual in (_FORMAT_1 if as_format_1 else _HEADINGS).items():
-        names = [name for name in f"{usual} {theirs.get(role, '')}".split() if squashed(name) not in taken]
+        names = [name for name in theirs.get(role, usual).split() if squashed(name) not in taken]
         found = [present[squashed(name)] for name in chosen.get(role, names) if squashed(name) in present]
         if role == "type" and role not in chosen:  # such a heading may be for a topic
             found = [name for name in found if any(is_a_type(each.get(name)) for each in records)]

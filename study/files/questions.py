@@ -83,7 +83,7 @@ def read_questions(path: Path, reading: Reading) -> Questions:
         roles["horizon"] = [
             headings[word] for word in map(squashed, forecastbench.PARTLY_SHOWN) if word in headings
         ]
-    shown = {name for role in (*SHOWN_ROLES, "horizon") for name in roles.get(role, ())}
+    shown = {name for role in (*SHOWN_ROLES, "as_of", "horizon") for name in roles.get(role, ())}
     return Questions(
         questions, notes, skipped, roles, [name for name in headings.values() if name not in shown]
     )

@@ -72,7 +72,13 @@ def _decoded(path: Path, raw: bytes, encoding: str | None) -> tuple[str, list[st
         except (LookupError, UnicodeError) as error:
             raise StudyError(f"{path} cannot be read as {encoding}: {error}.") from None
     pages = _UNICODE + _CODE_PAGES
-    guess = charset_normalizer.from_bytes(raw, cp_isolation=pages, preemptive_behaviour=False).best()
+    readings = charset_normalizer.from_bytes(
+        raw, cp_isolation=pages, threshold=100, preemptive_behaviour=False
+    )
+    # Its ranking takes emoji for a mess, and would put Cyrillic before text that is valid UTF-8.
+    guess = min(
+        readings, key=lambda each: "utf_8" not in each.could_be_from_charset or b"\0" in raw[:2], default=None
+    )
     if guess is None:
         raise StudyError(f"The encoding of {path} cannot be told. Save it as UTF-8, or give --encoding.")
     text = str(guess)

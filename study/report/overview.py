@@ -42,9 +42,11 @@ def headline(study: Study, found: Score) -> list[str]:
         if standing.is_control and (placing := standing.by_type.get(pool)):
             interval = placing.difference_interval
             flipped = interval and (-interval[1], -interval[0])
-            control = "the closed-book control, which is the same model without the archive"
+            control = "the closed-book control (the same model without the archive)"
             verdict = _verdict(-(placing.difference or 0), flipped, control)
-            sentences.append(f"On {counting(placing.score.questions, 'question')}, they were {verdict}.")
+            shared = placing.score.questions
+            start = "They" if shared == lead.questions else f"On {shared:,} of those, they"
+            sentences.append(f"{start} were {verdict}.")
     return sentences
 
 

@@ -72,7 +72,7 @@ def demo_forecaster(request):
     if "price" in tools_in(request):
         return _desk(request, results)
     if not results and tools_in(request):
-        words = re.findall(r"\w{4,}", said_in(request)[0].partition("\n")[0].removeprefix("Question: Will"))
+        words = re.findall(r"\w{4,}", said_in(request)[0].partition("\n")[0].split(maxsplit=2)[-1])
         return "backsearch", {"query": " ".join(words), "k": 3}
     if not isinstance(step := forecaster(request), str) or not results:
         return step

@@ -242,3 +242,12 @@ def test_an_outcome_is_read_as_its_type_has_it(read, row, outcome):
     (question,), notes, *_ = read(json.dumps({"question": "Q?", **row}), "2026-01-15")
     found = "void" if question.is_void else "unreadable" if question.outcome_fault else question.outcome
     assert (found, bool(notes)) == (outcome, outcome in ("void", "unreadable"))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize(
+    "text", ["Mine 👩\u200d💻 ✅", "雏柄磕拐雏柄磕拐", "Ã© ™ ½¼¾ §§§ ±±", "\x1b[32m\x07\u202eé"]
+)
+def test_unicode_is_never_taken_for_a_code_page(read, text, encoding):
+    found = read(f"question\n{text}".encode(encoding), "2026-01-15")
+    assert (found.questions[0].question, found.notes) == (text, [])
