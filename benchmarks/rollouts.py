@@ -13,7 +13,8 @@ plugin = standin.import_plugin()
 
 async def group(count):
     question = f"Will the Veldmark central bank cut its rate in case {time.monotonic()}?"
-    episodes = [plugin.run_episode_async(question, "2026-01-15", outcome=1) for _ in range(count)]
+    options = {"outcome": 1, "base_url": sys.argv[2], "model": "scripted"}
+    episodes = [plugin.run_episode_async(question, "2026-01-15", **options) for _ in range(count)]
     if any(each["reward"] is None for each in await asyncio.gather(*episodes)):
         sys.exit("An episode has no reward.")
 

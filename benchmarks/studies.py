@@ -49,7 +49,7 @@ def throughput(home, model, archive):
     took = cost(home, *run_command(home, "stopped", 128, "--workers", "32"), meanwhile=interrupt)
     yield "From Ctrl-C to exit, on 32 workers", f"{took.ended - signalled[0]:.2f} s"
     for model.latency in (MODEL_SECONDS, SLOW_MODEL_SECONDS):
-        ratio = float(rollouts(home, "together")) / (3 * model.latency + 2 * ARCHIVE_SECONDS)
+        ratio = float(rollouts(home, model, "together")) / (3 * model.latency + 2 * ARCHIVE_SECONDS)
         yield f"128 `run_episode_async` at once, {model.latency:.0f} s a reply", f"{ratio:.2f}x the waiting"
     model.latency = MODEL_SECONDS
     took = cost(home, *run_command(home, "wide", 128, "--workers", "64"))
@@ -57,14 +57,20 @@ def throughput(home, model, archive):
     model.policy, model.latency, archive.latency = forecaster, 0, 0
 
 
-def memory(home):
+def memory(home, model):
     few, many = (cost(home, *run_command(home, f"memory{count}", count)) for count in (100, 1000))
     yield "Peak memory for 100 episodes, and for 1,000", f"{few.megabytes:.0f} MB, {many.megabytes:.0f} MB"
-    yield "Memory after 500, 1,000, 1,500 and 2,000 `run_episode_async`", rollouts(home, "memory")
+    yield "Memory after 500, 1,000, 1,500 and 2,000 `run_episode_async`", rollouts(home, model, "memory")
 
 
-def rollouts(home, what):
-    done = home.python(Path(__file__).with_name("rollouts.py"), what, timeout=None, PYTHONPATH=ROOT / "tests")
+def rollouts(home, model, what):
+    done = home.python(
+        Path(__file__).with_name("rollouts.py"),
+        what,
+        f"{model.url}/v1",
+        timeout=None,
+        PYTHONPATH=ROOT / "tests",
+    )
     if done.returncode:
         raise RuntimeError(done.stderr)
     return done.stdout.strip()
@@ -74,4 +80,4 @@ def measure(folder):
     with Model() as model, Archive() as archive:
         home = study_home(folder, model, archive)
         yield from throughput(home, model, archive)
-        yield from memory(home)
+        yield from memory(home, model)

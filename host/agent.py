@@ -17,6 +17,7 @@ from .provider import Model
 MAX_ATTEMPTS = 8
 """How often Hermes may try one request. With its pauses, that outlasts a limit by the minute."""
 
+_preloading = threading.Lock()
 _BROWSING_OPTIONS = ("plugins", "web_search_options", "search_parameters", "enable_search")
 
 
@@ -163,9 +164,14 @@ class Agent:
         return json.dumps(request, default=str)
 
 
-@cache
 def preload() -> None:
     """Readies a process for running many episodes."""
+    with _preloading:
+        _preload_once()
+
+
+@cache
+def _preload_once() -> None:
     import_module("run_agent")
     # Hermes collects garbage as its agents close. This keeps all of its own code out of that search.
     gc.freeze()

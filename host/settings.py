@@ -26,6 +26,7 @@ URL_VARIABLE = "OPENREWARD_SEARCH_URL"
 DEFAULT_URL = "https://search.openreward.ai"
 _SDK_PIN = "OPENREWARD_WEB_AS_OF"
 _CA_VARIABLES = ("HERMES_CA_BUNDLE", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
+_OTHERS = (URL_VARIABLE, _SDK_PIN, *_CA_VARIABLES)
 _VARIABLE = re.compile(r"\$(?:env:)?([a-z_]\w*)|\$\{(\w+)\}|%([a-z_]\w*)%", re.IGNORECASE)
 _BASE_URL = re.compile(r"https?://([a-z0-9._-]+|\[[0-9a-f:]+\])(:\d{1,5})?(/[\w./~%-]*)?", re.I | re.ASCII)
 _SWITCH = {"true": "on", "yes": "on", "1": "on", "false": "off", "no": "off", "0": "off"}
@@ -191,7 +192,9 @@ def tools_are_offered() -> bool:
 
 def _load(home: Path) -> Profile:
     config, in_dotenv = hermes.config(), hermes.dotenv(home)
-    variables, key = hermes.variables(home, in_dotenv), hermes.secret(in_dotenv, KEY_VARIABLE)
+    every, key = hermes.variables(home, in_dotenv), hermes.secret(in_dotenv, KEY_VARIABLE)
+    # Only these count as inputs, since Hermes changes others with every agent that it makes.
+    variables = {name: every[name] for name in every if name in _OTHERS or sources.is_ours(name)}
     try:
         blocklist: list[str] | Exception = hermes.website_blocklist(config, home)
     except (OSError, ValueError) as error:
@@ -215,8 +218,7 @@ def _parse(
     blocklist: list[str] | Exception,
 ) -> Profile:
     ours = {name: variable for name, variable in variables.items() if sources.is_ours(name)}
-    others = (URL_VARIABLE, _SDK_PIN, *_CA_VARIABLES)
-    other = {name: variables[name].value.strip() for name in others if name in variables}
+    other = {name: variables[name].value.strip() for name in _OTHERS if name in variables}
     found = sources.find(config, ours, _NAMES)
     values = {name: given.value for name, given in found.settings.items()}
     origins = {name: given.source for name, given in found.settings.items()}

@@ -47,7 +47,7 @@ def read_moments(values: Sequence[object], what: str) -> list[Moment | ValueErro
 
 def read_cutoff(value: object) -> date:
     """One value on its own. Raises ValueError."""
-    (moment,) = read_moments([str(value)], "cutoff")
+    (moment,) = read_moments(["" if value is None else value], "cutoff")
     if not isinstance(moment, Moment):
         raise ValueError(str(moment))
     return moment.as_cutoff()

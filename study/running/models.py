@@ -21,12 +21,9 @@ def choose(
     is_of_format_1 = existing and not existing.model_settings
     if replayed:
         recorded = replayed.model_settings or ModelSettings()
-        # The recorded endpoint is never used: this user's key must go only where their own config sends it.
-        provider = choice.provider or recorded.requested_provider or replayed.provider
         is_elsewhere = choice.provider not in (None, recorded.requested_provider, replayed.provider)
         wanted = None if is_elsewhere else recorded.extra_body
-        choice = choice._replace(model=choice.model or replayed.model, provider=provider)
-        model = Model(choice, recorded.model_copy(update={"extra_body": None}))
+        model = _as_replayed(choice, replayed, recorded)
     else:
         model, wanted = Model(choice, ModelSettings() if is_of_format_1 else None), None
 
@@ -55,6 +52,20 @@ def choose(
     model.settings = model.settings.model_copy(update=found)
     public = _without_secrets(json.loads(json.dumps(extra_body, default=str)), key)
     return model, model.settings.model_copy(update={"extra_body": public})
+
+
+def _as_replayed(choice: Choice, replayed: Definition, recorded: ModelSettings) -> Model:
+    """The recorded endpoint is never used: this user's key must go only where their own config sends it."""
+    provider = recorded.requested_provider
+    if provider in (None, "auto"):  # "custom" may stand for any that the config has given a name
+        provider = None if replayed.provider == "custom" else replayed.provider
+    own = choice._replace(model=choice.model or replayed.model, provider=choice.provider or provider)
+    model = Model(own, recorded.model_copy(update={"extra_body": None}))
+    if not choice.provider and (found := model.reach()["provider"]) != replayed.provider:
+        raise ValueError(
+            f"That study used the provider {replayed.provider}, and not {found}. Give --provider."
+        )
+    return model
 
 
 def _without_secrets(value: Any, key: str, *, is_secret: bool = False) -> Any:

@@ -131,3 +131,12 @@ def test_a_context_that_hermes_refuses_fails_the_dry_run(here, home, model):
     home.configure(model=usual | {"context_length": 8192})
     code, output = here("--dry-run")
     assert (code, "8,192" in output) == (1, True)
+
+
+def test_a_replay_never_takes_another_provider_in_silence(here, command, home, model, env):
+    assert here()[0] == 0
+    path = home.workdir / "study/study.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"model_settings": None}))
+    env(OPENROUTER_API_KEY="none")
+    home.configure(model={"provider": "openrouter", "default": "another"})
+    assert "Give --provider" in command("run", "--replay", "study", "--out", "again", "--dry-run")[1]
