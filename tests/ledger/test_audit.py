@@ -144,7 +144,7 @@ def test_calls_alone_do_not_show_a_seal(archive):
 
 def test_a_turn_without_an_end_spoils():
     hooks.pre_llm_call(session_id="s")
-    assert "no end row" in only_reason()
+    assert "end was not recorded" in only_reason()
 
 
 @pytest.mark.parametrize("between_turns", [restart, list], ids=["resumed", "one process"])

@@ -55,7 +55,7 @@ def test_a_turn_whose_first_hook_was_skipped_spoils():
     hooks.on_session_end(session_id="s", completed=False, interrupted=True)  # as Hermes exits
     assert verdict()[0] == ""
     hooks.on_session_end(session_id="s", completed=True)
-    assert "no start row" in verdict()[0]
+    assert "start was not recorded" in verdict()[0]
 
 
 @pytest.mark.parametrize(
