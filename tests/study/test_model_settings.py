@@ -137,6 +137,6 @@ def test_a_replay_never_takes_another_provider_in_silence(here, command, home, m
     assert here()[0] == 0
     path = home.workdir / "study/study.json"
     path.write_text(json.dumps(json.loads(path.read_text()) | {"model_settings": None}))
-    env(OPENROUTER_API_KEY="none")
+    env(OPENROUTER_API_KEY="sk-or-invented")
     home.configure(model={"provider": "openrouter", "default": "another"})
     assert "Give --provider" in command("run", "--replay", "study", "--out", "again", "--dry-run")[1]
