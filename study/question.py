@@ -7,6 +7,7 @@ from typing import Any, Literal
 from pydantic import Field
 
 from .answers.interface import Shape
+from .files.records import Record, squashed
 
 
 class Question(Shape):
@@ -32,6 +33,11 @@ class Question(Shape):
     def identity(self) -> tuple[str, date]:
         """Its id has the cutoff added if the file asks it at several, and this is the same either way."""
         return self.id.removesuffix(f"@{self.as_of}"), self.as_of
+
+    def cell(self, column: str) -> Any:
+        """However the heading is spelt. A row without an id has the one that was made for it."""
+        value = Record("", self.columns).get(column)
+        return self.group if value is None and squashed(column) == "id" else value
 
 
 def labelled(parts: dict[str, str]) -> str:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ...base.text import clip, is_blank
 from ..errors import StudyError, listing
-from ..files.records import Record, identifier, squashed
+from ..files.records import identifier, squashed
 from ..question import Question
 
 MAX_CARRIED_ANSWERS = 5
@@ -26,7 +26,7 @@ def link(questions: list[Question], column: str, roles: dict[str, list[str]]) ->
             f"--carry cannot use {column}, since which rows share an outcome would give it away."
         )
     for question in questions:
-        value = value_in(question, column, roles)
+        value = _value_in(question, column, roles)
         question.chain = None if is_blank(value) else identifier(value)
     if loose := [question.id for question in questions if question.chain is None]:
         raise StudyError(
@@ -35,11 +35,10 @@ def link(questions: list[Question], column: str, roles: dict[str, list[str]]) ->
     return sorted(questions, key=lambda question: question.as_of)
 
 
-def value_in(question: Question, column: str, roles: dict[str, list[str]]) -> object:
+def _value_in(question: Question, column: str, roles: dict[str, list[str]]) -> object:
     if squashed(column) in map(squashed, ("question", *roles.get("question", ()))):
         return question.question
-    value = Record("", question.columns).get(column)
-    return question.group if value is None and squashed(column) == "id" else value
+    return question.cell(column)
 
 
 def message_after(earlier: Sequence[Earlier], question: Question) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from pydantic import BaseModel
 
 from .bootstrap import estimate
-from .figures import Interval, Slice, TypeScore, slices, type_scores
+from .figures import Interval, Slice, TypeScore, slices, type_score
 from .items import Item, Study, by_pool
 
 _NEVER_SHAPES_AN_ANSWER = {"closed_book", "cache", "replays", "model_cutoff"}
@@ -75,7 +75,7 @@ def standings(studies: list[Study], by: str | None) -> list[Standing]:
     partners = [dict(zip(map(id, shared[0]), items, strict=True)) for items in shared]
     pools = by_pool(shared[0])
     scores = [
-        {pool: _only(type_scores(of[id(item)] for item in firsts)) for pool, firsts in pools.items()}
+        {pool: type_score([of[id(item)] for item in firsts]) for pool, firsts in pools.items()}
         for of in partners
     ]
     found = []
@@ -132,11 +132,6 @@ def comparison(study: Study, other: Study, both: list[Standing]) -> Comparison:
         other_brier=theirs.brier,
         sentence=placing.sentence or "",
     )
-
-
-def _only(scores: dict[str, TypeScore]) -> TypeScore:
-    (score,) = scores.values()
-    return score
 
 
 def _key(item: Item) -> Hashable:

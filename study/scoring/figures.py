@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 
 from ..answers.number import number_in
 from ..errors import StudyError
-from ..files.records import Record, identifier, squashed
+from ..files.records import identifier, squashed
 from .bootstrap import estimate, mean_of
 from .items import Item, Study, by_pool
 
@@ -50,7 +50,7 @@ class Slice(BaseModel):
 
 
 def type_scores(items: Iterable[Item]) -> dict[str, TypeScore]:
-    return {pool: _type_score(members) for pool, members in by_pool(items).items()}
+    return {pool: type_score(members) for pool, members in by_pool(items).items()}
 
 
 def slice_of(items: list[Item]) -> Slice:
@@ -80,11 +80,12 @@ def check_column(study: Study, column: str) -> None:
 def _value_in(item: Item, column: str) -> Any:
     if name := _OF_EVERY_QUESTION.get(squashed(column)):
         return item.pool if name == "type" else getattr(item.question, name)
-    value = Record("", item.question.columns).get(column)
-    return item.question.group if value is None and squashed(column) == "id" else value
+    return item.question.cell(column)
 
 
-def _type_score(items: list[Item]) -> TypeScore:
+def type_score(items: list[Item]) -> TypeScore:
+    """Of items that are all in one pool."""
+
     def means(of: list[dict[str, float]]) -> dict[str, float]:
         pairs = list(zip(items, of, strict=True))
         return {name: mean_of(item.value(scores[name]) for item, scores in pairs) for name in of[0]}
