@@ -5,9 +5,10 @@ from datetime import date
 from typing import Any
 
 from . import cli
-from .host import hermes, settings
+from .agents.plugin import loaded_plugin, require_plugin
+from .host import settings
 from .ledger import sessions
-from .ledger.audit import Audit, audit_session
+from .records.audit import Audit, audit_session
 from .schemas import TOOL_SCHEMAS
 from .seal import hooks
 from .study.running import single
@@ -37,7 +38,7 @@ def pin(session_id: str, as_of: str | date) -> None:
     Call it again to move the date. Raises ValueError for a date that is unreadable or in the
     future, and RuntimeError if Hermes has not loaded the plugin, when a pin would do nothing.
     """
-    loaded = hermes.require_plugin()
+    loaded = require_plugin()
     if loaded.pin is pin:
         sessions.pin(session_id, as_of)
     else:
@@ -48,7 +49,7 @@ def audit(session_id: str) -> Audit:
     """Whether a conversation can be trusted (`.clean`), and if not, why not (`.reasons`)."""
     if not isinstance(session_id, str):
         raise ValueError("session_id must be the conversation's session id, a string")
-    loaded = hermes.loaded_plugin()
+    loaded = loaded_plugin()
     if loaded and loaded.audit is not audit:
         result: Audit = loaded.audit(session_id)
         return result
@@ -65,7 +66,7 @@ def run_episode(question: str, as_of: str | date, **options: Any) -> dict[str, A
     A failure on the way makes it not `clean`. Raises ValueError for a bad argument, and RuntimeError for
     a bad setup.
     """
-    loaded = hermes.require_plugin()
+    loaded = require_plugin()
     if loaded.run_episode is run_episode:
         return single.run(question, as_of, single.Options(**options))
     result: dict[str, Any] = loaded.run_episode(question, as_of, **options)
@@ -74,7 +75,7 @@ def run_episode(question: str, as_of: str | date, **options: Any) -> dict[str, A
 
 async def run_episode_async(question: str, as_of: str | date, **options: Any) -> dict[str, Any]:
     """`run_episode` for asyncio. Cancelling it ends the episode, so that nothing more is paid for."""
-    loaded = await asyncio.to_thread(hermes.require_plugin)
+    loaded = await asyncio.to_thread(require_plugin)
     if loaded.run_episode_async is run_episode_async:
         return await single.run_async(question, as_of, single.Options(**options))
     result: dict[str, Any] = await loaded.run_episode_async(question, as_of, **options)

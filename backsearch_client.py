@@ -11,7 +11,7 @@ from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from functools import partial
 from http.cookiejar import CookieJar, DefaultCookiePolicy
-from typing import Any, NamedTuple, Protocol, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import httpx
 
@@ -19,7 +19,7 @@ from .base import process
 from .base.deadline import Deadline
 from .base.errors import ToolError
 from .base.replies import Capture, SearchReply, page_from_wire
-from .base.source import Outcome, Reply, Request
+from .base.source import Meter, Outcome, Reply, Request
 from .base.text import clip, encodable, redact, without_punctuation
 from .base.urls import respellings
 
@@ -53,14 +53,6 @@ class Service(NamedTuple):
     key: str
     ca_bundles: tuple[str, ...]
     """Files of certificate authorities to trust, beside the usual ones."""
-
-
-class Meter(Protocol):
-    """Is asked before each attempt, and told afterwards whether the service may have billed it."""
-
-    def begin(self, deadline: Deadline) -> None: ...
-
-    def end(self, *, may_be_billed: bool) -> None: ...
 
 
 class Client(NamedTuple):

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple, Protocol
 
+from .deadline import Deadline
 from .errors import ToolError
 from .replies import Capture, SearchReply
 
@@ -39,3 +40,11 @@ class Outcome(NamedTuple):
 class Source(Protocol):
     def get(self, requests: Sequence[Request]) -> list[Outcome]:
         """An outcome for each request, in order. It raises ToolError only before anything is paid for."""
+
+
+class Meter(Protocol):
+    """Is asked before each HTTP request, and told afterwards whether the service may have billed it."""
+
+    def begin(self, deadline: Deadline) -> None: ...
+
+    def end(self, *, may_be_billed: bool) -> None: ...

@@ -8,10 +8,10 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from ..host import settings
-from ..ledger.audit import Audit, audit_all, audit_session, recorded_rows
 from ..ledger.database import StoreError
-from ..ledger.export import export
-from ..ledger.transcript import results_of
+from ..records.audit import Audit, audit_all, audit_session, recorded_rows
+from ..records.export import export
+from ..records.transcript import results_of
 from ..study.errors import StudyError
 from ..study.folder import Folder
 from .lookups import readable

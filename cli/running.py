@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from ..host.provider import Choice
+from ..agents.provider import Choice
 from ..study.answers.number import number_in
 from ..study.errors import StudyError
 from ..study.files.headings import ROLES

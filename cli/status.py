@@ -5,8 +5,9 @@ from argparse import Namespace
 from collections.abc import Iterator
 from dataclasses import replace
 
+from ..agents import models
 from ..base.dates import NEWS_ARCHIVE_START
-from ..host import hermes, models, settings, sources
+from ..host import settings, sources
 from ..host.settings import Profile
 from ..ledger import database
 from .output import Commands, show, table
@@ -63,7 +64,7 @@ def _pin_warnings(profile: Profile) -> Iterator[str]:
             f"The pin is before the news archive starts, on {NEWS_ARCHIVE_START}, and a run that finds "
             f"nothing is spoiled. Move it: {_how_to_set(profile, 'as_of', 'DATE')}."
         )
-    model, provider = hermes.configured_model()
+    model, provider = models.configured()
     cutoff, released = training = models.training(profile, model, provider, pin)
     if models.browses(model):
         yield f"{model} searches today's web by itself, so every pinned conversation is spoiled."

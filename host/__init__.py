@@ -1,1 +1,1 @@
-"""The settings, and the only code that imports Hermes."""
+"""The settings, and the little that the two tools ask of Hermes."""

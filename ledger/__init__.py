@@ -1,1 +1,1 @@
-"""All that outlives a call: the store and its rows, sessions, the budget and the audit."""
+"""All that outlives a call: the store and its rows, sessions, and the budget."""

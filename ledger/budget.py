@@ -4,7 +4,6 @@ import threading
 from collections.abc import Callable
 
 from ..base.deadline import POLL_SECONDS, Deadline
-from ..base.errors import ToolError
 
 
 class Budget:
@@ -41,24 +40,3 @@ class Budget:
             self._in_flight -= taken
             self.spent += cost
             self._changed.notify_all()
-
-
-class BillLimit:
-    """The client's meter for --max-billed, which many conversations share."""
-
-    def __init__(self, limit: int) -> None:
-        self._limit = limit
-        self._budget = Budget(spent=0)
-        self.refusal = f"The limit of {limit} billed requests is reached."
-
-    @property
-    def is_reached(self) -> bool:
-        """A limit of 0 asks for what the store can answer, so only a refusal ends that."""
-        return 0 < self._limit <= self._budget.spent
-
-    def begin(self, deadline: Deadline) -> None:
-        if not self._budget.take(1, self._limit, deadline):
-            raise ToolError("budget_spent", self.refusal, lasting=True)
-
-    def end(self, *, may_be_billed: bool) -> None:
-        self._budget.settle(1, may_be_billed)

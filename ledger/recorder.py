@@ -30,9 +30,7 @@ class Recorder:
     def __init__(self, ids: Mapping[str, object]) -> None:
         """Decides the session, the settings and the pin for one handler or callback."""
         self.session = sessions.resolve(read_ids(ids))
-        episode = self.session.episode
-        self.profile = episode.profile if episode else settings.load()
-        self.bill_limit = episode.bill_limit if episode else None
+        self.profile = self.session.profile or settings.load()
         self.conversation = self.session.conversation
         self.pin = self.session.pin(self.profile.settings.as_of)
         self.pin_text = "unreadable" if self.pin == settings.UNREADABLE_PIN else str(self.pin or "") or None
@@ -105,12 +103,11 @@ class Recorder:
         return row_id != 0
 
     def note_result(self, tool: str, text: str, errors: Iterable[ToolError]) -> None:
-        """Tell the session's turn and episode, if it has them, what a call gave the model."""
+        """Tell the session what a call gave the model."""
         if turn := self.session.turn:
-            turn.calls.append(tool)
-            turn.receipts.add("tool", text)
-        if (episode := self.session.episode) and not self.is_replay:
-            episode.halted = episode.halted or next((each.cause for each in errors if each.lasting), "")
+            turn.note_call(tool, text)
+        if not (self.is_replay or self.conversation.lasting_fault):
+            self.conversation.lasting_fault = next((each.cause for each in errors if each.lasting), "")
 
     def spoil(self, reason: str) -> None:
         """Tell the log and the audit, once, why this conversation cannot be trusted."""

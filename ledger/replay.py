@@ -7,7 +7,7 @@ from typing import Any
 
 from ..base.text import clip
 from . import store
-from .rows import Asked, CallRow, Row, ToolRow
+from .rows import Asked, CallRow, Row
 
 _LATEST_COMPARED = 1_000
 
@@ -52,13 +52,6 @@ def recording_for(
         for asked in call.asked if call.replay_of == recording.name else ():
             recording.take(asked.text)
     return recording
-
-
-def own_calls(db: Connection, named: str | None, pin: str | None) -> list[ToolRow]:
-    """The calls to the user's own tools: of the conversation that is named, or else of all under this pin."""
-    query = "SELECT DISTINCT conversation FROM ledger WHERE kind = 'tool' AND pin IS ? ORDER BY id DESC"
-    names = [named] if named else [name for (name,) in db.execute(query, [pin]).fetchall()]
-    return [row for name in names for row in store.rows_of(db, name) if row.kind == "tool" and row.is_own]
 
 
 def closest(db: Connection, request: str, recording: Recording | None) -> str:

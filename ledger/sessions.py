@@ -7,22 +7,21 @@ returned. The rest is dropped once a session has been idle for a while, and read
 import os
 import threading
 import uuid
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import date
-from typing import Any
+from typing import Protocol
 from weakref import WeakValueDictionary
 
 from ..base import process
 from ..base.dates import today
+from ..base.source import Meter
 from ..base.text import encodable
 from ..host.ids import Ids
 from ..host.settings import Profile, parse_pin
-from .budget import BillLimit, Budget
-from .receipts import Receipts
+from .budget import Budget
 from .replay import Recording
-from .rows import ModelUse
 
 DIRECT_PREFIX = "direct-"
 """Starts the id under which a process's calls without a session, such as the command line's, are kept."""
@@ -42,6 +41,8 @@ class Conversation:
     ever_pinned: bool = False
     ever_unpinned: bool = False
     lost_a_write: bool = False
+    lasting_fault: str = ""
+    """Why its calls will go on failing until the user does something."""
     last_rows: dict[str, tuple[int, str]] = field(default_factory=dict)
     """The id and time of its latest row, by store."""
     reported: set[str] = field(default_factory=set)
@@ -49,43 +50,12 @@ class Conversation:
     """Those that it was shown while the store could not be written."""
 
 
-@dataclass
-class Turn:
-    id: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
-    hermes_id: str = ""
-    receipts: Receipts = field(default_factory=Receipts)
-    said: list[str] = field(default_factory=list)
-    """What the user sent to start it."""
-    opening: str = ""
-    """In a first turn, the user's message with whatever Hermes has put before it."""
-    user_texts: list[str] | None = None
-    """The user's side of the last request, before it was sealed; None until there has been one."""
-    sealed: dict[str, Any] | None = None
-    """The texts and tools of the last request, as they were sent."""
-    replies: list[str] = field(default_factory=list)
-    models: list[ModelUse] = field(default_factory=list)
-    calls: list[str] = field(default_factory=list)
-    """The tool of each call that reached a handler."""
-    lost_calls: set[str] = field(default_factory=set)
-    had_additions: bool = False
-    answered: bool = False
+class Turn(Protocol):
+    """The seal's account of a pinned turn, which hears of each call that is made in it."""
 
+    id: str
 
-@dataclass
-class Episode:
-    """What a study sets for one conversation, in place of Hermes's prompt and the profile's settings."""
-
-    profile: Profile
-    instructions: str
-    closed_book: bool
-    bill_limit: BillLimit | None
-    schemas: list[dict[str, Any]]
-    """Of all the tools that it is offered."""
-    own_tools: dict[str, Callable[[Any], str]]
-    ask_model: Callable[[dict[str, Any], Callable[[dict[str, Any]], Any]], Any]
-    """Gets each sealed request, with the function that sends it, and gives the reply."""
-    halted: str = ""
-    """Why no further request to the model is worth paying for, in this episode or any other."""
+    def note_call(self, tool: str, result: str) -> None: ...
 
 
 @dataclass
@@ -98,7 +68,9 @@ class Session:
     parent: "Session | None" = None
     turn: Turn | None = None
     has_tools: bool = False
-    episode: Episode | None = None
+    profile: Profile | None = None
+    """Takes the place of the active profile."""
+    meter: Meter | None = None
 
     def pin(self, configured: date | None = None) -> date | None:
         """The earliest of this session's pin, its ancestors' and the configured one."""
@@ -133,13 +105,12 @@ def pin(session_id: str, as_of: object) -> None:
 
 
 @contextmanager
-def playing(session_id: str, as_of: date, episode: Episode) -> Iterator[None]:
-    """An episode has no review to come, so nothing of it is kept afterwards, not even its pin."""
+def temporary(session_id: str, as_of: date) -> Iterator[Session]:
+    """A pinned session that is forgotten afterwards."""
     _pins[session_id] = as_of
     session = named(session_id)
-    session.episode = episode
     try:
-        yield
+        yield session
     finally:
         with _lock:
             for table in (_pins, _recent, _live):

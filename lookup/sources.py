@@ -17,7 +17,7 @@ from .screen import Screen
 def choose(recorder: Recorder, key: str, screen: Screen, deadline: Deadline, old: OldRequest) -> Source:
     profile, keys = recorder.profile, Keys(recorder.profile.base_url, old)
     service = Service(profile.base_url, key, profile.ca_bundles)
-    source: Source = Client(service, deadline, patient=screen.pinned, meter=recorder.bill_limit)
+    source: Source = Client(service, deadline, patient=screen.pinned, meter=recorder.session.meter)
     if profile.settings.cache == "replay":
         source = Replay(recorder, keys)
     elif profile.settings.cache == "on":

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable
 from typing import Any
 
-from ..host import hermes
+from ..agents import context
 from ..schemas import TOOL_SCHEMAS
 from . import replies, shapes
 from .shapes import Request
@@ -50,7 +50,7 @@ def offer_by_name(request: Request) -> None:
 def is_needed(request: Request, admitted: Callable[[str], bool]) -> bool:
     """Whether allow_tools admits a tool that only the bridge leads to."""
     shown = offered(request).keys() | TOOL_SCHEMAS.keys()
-    return any(admitted(name) for name in (*hermes.tool_names(), *TOOLS) if name not in shown - set(TOOLS))
+    return any(admitted(name) for name in (*context.tool_names(), *TOOLS) if name not in shown - set(TOOLS))
 
 
 def drop_catalog(request: Request) -> None:

@@ -11,15 +11,16 @@ from fnmatch import fnmatchcase
 from typing import Any
 
 from .. import tools
+from ..agents import context
 from ..base.errors import ToolError
 from ..base.text import encodable
-from ..host import hermes
 from ..host.settings import Settings
 from ..ledger.recorder import Recorder
 from ..ledger.rows import ToolRow
 from ..schemas import PINNED_SCHEMAS, TOOL_SCHEMAS
 from . import bridge, innermost, shapes, turns
 from .shapes import Request
+from .state import episode_of
 
 _ALWAYS_ALLOWED = (*TOOL_SCHEMAS, "todo", bridge.TODO, "clarify", *bridge.TOOLS)
 _LACKS_TOOLS = "the model was offered other tools, but not backsearch"
@@ -59,14 +60,15 @@ def choose_tools(request: Request, recorder: Recorder) -> None:
     """Leave only the allowed tools in a request, ours by name."""
     session, settings = recorder.session, recorder.profile.settings
     had_tools = bool(shapes.tools(request))
-    can_rename = not hermes.is_isolated()
+    can_rename = not context.is_isolated()
     is_due = bool(session.parent and session.parent.has_tools)
     is_lent = is_due and can_rename and bridge.CALL in bridge.offered(request)
     has_tools = is_lent or bridge.reaches_ours(request)
-    if not hermes.is_side_task():
+    if not context.is_side_task():
         session.has_tools = has_tools
         # With no tools at all, a conversation is a deliberate closed-book run.
-        needs_tools = not session.episode.closed_book if session.episode else had_tools or session.parent
+        episode = episode_of(session)
+        needs_tools = not episode.closed_book if episode else had_tools or session.parent
         if needs_tools and not has_tools:
             recorder.spoil("a subagent was not offered backsearch" if session.parent else _LACKS_TOOLS)
 
@@ -101,7 +103,7 @@ def _answer(tool_name: str, args: Any, ids: dict[str, Any]) -> str | None:
     try:
         if tool_name in TOOL_SCHEMAS or not (recorder := Recorder(ids)).pin:
             return None
-        if (episode := recorder.session.episode) and tool_name in episode.own_tools:
+        if (episode := episode_of(recorder.session)) and tool_name in episode.own_tools:
             return episode.own_tools[tool_name](args)
         entries = bridge.entries(tool_name, args)
         others = [name for name, _ in entries if name not in TOOL_SCHEMAS]
@@ -114,7 +116,7 @@ def _answer(tool_name: str, args: Any, ids: dict[str, Any]) -> str | None:
         if not refused:
             return None
         tool_name, why = refused[0], "this conversation is sealed at its cutoff date"
-        if tool_name == "web_search" and hermes.is_isolated():
+        if tool_name == "web_search" and context.is_isolated():
             recorder.spoil("a call to backsearch may have gone to web_search, under plugins.isolation: host")
     except ToolError:
         why = "the backsearch store failed, so it could not be recorded"
@@ -126,7 +128,7 @@ def _answer(tool_name: str, args: Any, ids: dict[str, Any]) -> str | None:
 
 def _lend(recorder: Recorder, name: str, arguments: Any, ids: dict[str, Any]) -> str | None:
     """Hermes leaves a call of ours wrapped in tool_call only if it is about to refuse it."""
-    if hermes.is_isolated():
+    if context.is_isolated():
         return None
     parent = recorder.session.parent
     if parent and parent.has_tools and isinstance(arguments, dict):

@@ -11,9 +11,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Literal
 
-from ..ledger.receipts import Receipts
 from ..schemas import TOOL_SCHEMAS
 from . import bridge, shapes, wording
+from .receipts import Receipts
 from .shapes import Request
 
 NO_RESULT = '{"error": "This call gave no result that can be shown. Use backsearch and backfetch."}'

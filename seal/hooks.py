@@ -5,20 +5,20 @@ from copy import deepcopy
 from functools import cache
 from typing import Any
 
-from ..host import hermes
+from ..agents import context
 from ..host.ids import read_ids
 from ..ledger import sessions
 from ..ledger.recorder import Recorder
-from ..ledger.sessions import Turn
 from . import bridge, gate, innermost, shapes, turns
 from .request import emptied, sealed
 from .shapes import Request
+from .state import Turn
 
 
 def register(ctx: Any) -> None:
     for hook in (pre_llm_call, post_llm_call, on_session_end, subagent_start):
         ctx.register_hook(hook.__name__, hook)
-    if hermes.is_isolated():  # next_call cannot cross to another process
+    if context.is_isolated():  # next_call cannot cross to another process
         ctx.register_hook("pre_tool_call", gate.pre_tool_call)
         ctx.register_hook("post_tool_call", gate.post_tool_call)
         ctx.register_middleware("llm_request", llm_request)
@@ -79,11 +79,11 @@ def pre_llm_call(
     has_history = not is_first_turn or len(history) > 1
     is_new_id = known.session and has_history and not sessions.find(known.session)
     # /compress and /branch change the id between turns, where only Hermes's own records show the link.
-    if is_new_id and (earlier := hermes.parent_session(known.session)):
+    if is_new_id and (earlier := context.parent_session(known.session)):
         sessions.continue_as(known.session, earlier)
     recorder = Recorder(ids)
     # A review is sealed too, but is no turn: it cannot change the answer, and Hermes may exit mid-way.
-    if not hermes.is_side_task():
+    if not context.is_side_task():
         turns.start(recorder, known.turn, user_message, history, has_history=has_history)
 
 
@@ -101,7 +101,7 @@ def post_llm_call(
 def on_session_end(completed: bool = False, interrupted: bool = False, **ids: Any) -> None:
     """A turn ends; Hermes calls this after each one, and sometimes as it exits."""
     recorder, turn = Recorder(ids), turns.current(ids)
-    if not turn and completed and recorder.pin and not hermes.is_side_task():
+    if not turn and completed and recorder.pin and not context.is_side_task():
         turn = Turn()  # Hermes skipped the hook that starts it, and the audit must see that
     if turn:
         turns.end(recorder, turn, ran_its_course=completed and not interrupted and not ids.get("failed"))

@@ -11,9 +11,9 @@ from typing import Any
 
 from ..host.ids import read_ids
 from ..ledger import sessions
-from ..ledger.sessions import Turn
 from . import replies, shapes, turns
 from .shapes import Request
+from .state import Turn, episode_of
 
 _watched: ContextVar[tuple[object, list[Any]]] = ContextVar("watched")
 
@@ -22,7 +22,7 @@ def llm_execution(request: Request, next_call: Callable[[Request], Any], **ids: 
     turn = turns.current(ids)
     if not (turn and turn.sealed):
         return next_call(request)
-    request, episode = shapes.with_texts(request, turn.sealed), sessions.resolve(read_ids(ids)).episode
+    request, episode = shapes.with_texts(request, turn.sealed), episode_of(sessions.resolve(read_ids(ids)))
     reply = episode.ask_model(request, next_call) if episode else next_call(request)
     text = replies.text_of(reply)
     spoken = replies.spoken(text)  # Hermes keeps a reply without its reasoning

@@ -3,8 +3,8 @@
 import re
 from datetime import date
 
+from ..agents import context
 from ..base.dates import days_in, in_words
-from ..host import hermes
 from ..host.settings import UNREADABLE_PIN
 
 OAUTH_IDENTITY = "You are Claude Code"
@@ -62,7 +62,7 @@ def lists_skills(text: str) -> bool:
 
 def is_known_to_lack_memory(text: str) -> bool:
     """Whether Hermes words memory as we expect, so that what is left of it here must be the user's."""
-    blocks = hermes.memory_blocks()
+    blocks = context.memory_blocks()
     return bool(_stamp(text) and blocks and all(map(MEMORY.match, blocks)))
 
 
@@ -72,7 +72,7 @@ def notice(pin: date, *, has_sources: bool) -> str:
             "This conversation is a backtest, but its cutoff date could not be read, so it has no sources. "
             "Tell the user to run `hermes backsearch status`."
         )
-    how = " Reach both through tool_call, never by their own names." if hermes.is_isolated() else ""
+    how = " Reach both through tool_call, never by their own names." if context.is_isolated() else ""
     sources = (
         f" Your sources are backsearch and backfetch, with as_of {pin} or earlier.{how}"
         if has_sources

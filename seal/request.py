@@ -6,14 +6,14 @@ from copy import deepcopy
 from datetime import date
 from typing import Any
 
+from ..agents import context
 from ..base.dates import days_in, replace_days
-from ..host import hermes
 from ..host.settings import UNREADABLE_PIN
 from ..ledger.recorder import Recorder
-from ..ledger.sessions import Turn
 from . import gate, prompt, shapes, turns
 from .history import Accounts, is_accounted_for, user_parts
 from .shapes import Request
+from .state import Turn, episode_of
 
 # Shorter entries, such as "yes", turn up in any prompt by chance.
 _MIN_MEMORY_CHARS = 8
@@ -25,7 +25,7 @@ def sealed(request: Request, original: Request, recorder: Recorder, pin: date, t
     if isinstance(result.get("input"), str):
         result["input"] = [shapes.user_message(result, result["input"])]
     system = shapes.texts(result, "system")
-    todays = hermes.todays()
+    todays = context.todays()
     began = min(
         todays.union(*(prompt.started(text.value) for text in system), [recorder.session.conversation.began])
     )
@@ -42,14 +42,14 @@ def sealed(request: Request, original: Request, recorder: Recorder, pin: date, t
     accounts.seal(result)
     gate.choose_tools(result, recorder)
 
-    if episode := recorder.session.episode:
+    if episode := episode_of(recorder.session):
         system = _as_an_episode(result, episode.schemas)
 
     cut = []
     for text in system:
         text.value, memory = prompt.sealed(text.value, pin)
         cut.append(memory)
-    if not hermes.is_side_task():
+    if not context.is_side_task():
         for leak in _leaks(result, accounts, "\n".join(cut), {day for day in todays if day > pin}):
             recorder.spoil(f"the seal is broken: {leak} is still in the request")
     if turn:
@@ -127,7 +127,7 @@ def _leaks(request: Request, accounts: Accounts, cut_memory: str, todays: set[da
     if prompt.lists_skills(system):
         yield "a list of skills"
 
-    entries = [entry for entry in map(_flat, hermes.memory_entries()) if len(entry) >= _MIN_MEMORY_CHARS]
+    entries = [entry for entry in map(_flat, context.memory_entries()) if len(entry) >= _MIN_MEMORY_CHARS]
     if not entries:
         return
     flat_system, flat_rest, cut, users = map(_flat, (system, rest, cut_memory, "\n".join(accounts.users)))

@@ -8,20 +8,20 @@ from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from typing import Any
 
+from ..agents import context, models
 from ..base.dates import utc_day
 from ..base.errors import ToolError
 from ..base.text import encodable
-from ..host import hermes, models
 from ..host.ids import read_ids
 from ..ledger import sessions
 from ..ledger.budget import Budget
-from ..ledger.receipts import Receipts
 from ..ledger.recorder import Recorder
 from ..ledger.rows import ModelUse, Row, Spoiled, TurnEnd, TurnStart
-from ..ledger.sessions import Turn
-from ..ledger.verdict import LOST_WRITE, PARTLY_UNPINNED
+from ..records.verdict import LOST_WRITE, PARTLY_UNPINNED
 from . import shapes
 from .history import is_accounted_for
+from .receipts import Receipts
+from .state import Turn, episode_of, turn_of
 
 log = logging.getLogger(__name__)
 
@@ -32,18 +32,18 @@ _SPEAKERS = {"user": "user", "tool": "tool", "assistant": "model"}
 def current(ids: Mapping[str, object]) -> Turn | None:
     """The pinned turn that a callback is part of. Side tasks share its session, but not its id."""
     known = read_ids(ids)
-    turn = sessions.resolve(known).turn
+    turn = turn_of(sessions.resolve(known))
     is_another = turn and turn.hermes_id and known.turn and turn.hermes_id != known.turn
-    return None if is_another or hermes.is_side_task() else turn
+    return None if is_another or context.is_side_task() else turn
 
 
 def start(recorder: Recorder, turn_id: str, said: object, history: list[Any], *, has_history: bool) -> None:
     """`history` ends with the user's message as Hermes will send it, and `said` is that message as typed."""
-    session = recorder.session
-    unfinished, session.turn = session.turn, None
+    session, episode = recorder.session, episode_of(recorder.session)
+    unfinished, session.turn = turn_of(session), None
     rows: list[Row] = []
     with suppress(ToolError):
-        is_new_episode = session.episode and not has_history
+        is_new_episode = episode and not has_history
         if not is_new_episode and (recorder.pin or not session.conversation.recalled):
             rows = recorder.earlier_rows()
     # A rerun under an id that was used before counts afresh. Within a process, only a free one does.
@@ -70,7 +70,7 @@ def start(recorder: Recorder, turn_id: str, said: object, history: list[Any], *,
         _account_for(_texts(history[:-1]), rows, recorder, turn.receipts)
     if unfinished and unfinished.user_texts is None:
         recorder.spoil(_BYPASSED)
-    if fault := recorder.profile.fault(needs_key=not (session.episode and session.episode.closed_book)):
+    if fault := recorder.profile.fault(needs_key=not (episode and episode.closed_book)):
         # Without a key the tools are not offered, so no failed call would show the lack of evidence.
         recorder.spoil(f"the tools could not be used: {fault}")
 
@@ -78,7 +78,7 @@ def start(recorder: Recorder, turn_id: str, said: object, history: list[Any], *,
 def note_request(recorder: Recorder, turn: Turn | None, ids: Mapping[str, Any]) -> None:
     if not turn:
         # An isolated plugin cannot tell a side task from a turn, but it still sees the turn's end.
-        if not hermes.is_side_task() and not hermes.is_isolated():
+        if not context.is_side_task() and not context.is_isolated():
             recorder.spoil("a request to the model was made outside any recorded turn")
         return
     model, provider = (encodable(str(ids.get(name) or "")) for name in ("model", "provider"))
@@ -133,7 +133,7 @@ def note_pin(recorder: Recorder) -> None:
 
 def receipts(recorder: Recorder) -> Receipts:
     """All that are known, for a request that is no turn's."""
-    running = recorder.session.turn
+    running = turn_of(recorder.session)
     return running.receipts if running else _receipts_in(recorder.earlier_rows())
 
 

@@ -5,8 +5,8 @@ from typing import Any
 
 from pydantic import BaseModel
 
+from ..agents.provider import ModelSettings
 from ..base.text import clip
-from ..host.provider import ModelSettings
 from .answers.shapes import UnaskableError
 from .files.headings import layout_of
 from .files.outcomes import outcome_fields

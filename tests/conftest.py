@@ -143,7 +143,7 @@ def loaded_hermes(hermes_home, home, monkeypatch):
 @pytest.fixture
 def plugin(loaded_hermes, model, env):
     """The copy of the plugin that Hermes loaded, with a model that forecasts and is old enough."""
-    from hermes_backsearch.host.hermes import loaded_plugin
+    from hermes_backsearch.agents.plugin import loaded_plugin
 
     model.policy = forecaster
     env(BACKSEARCH_MODEL_CUTOFF="2025-03")

@@ -10,7 +10,7 @@ import pytest
 from hermes_backsearch import tools
 from hermes_backsearch.base import process
 from hermes_backsearch.host import settings
-from hermes_backsearch.ledger.audit import audit_session
+from hermes_backsearch.records.audit import audit_session
 from hermes_backsearch.seal import gate, hooks
 
 CUTOFF = "2026-01-15"

@@ -3,7 +3,7 @@ from typing import get_args
 
 from hermes_backsearch.base.errors import Code
 from hermes_backsearch.host.settings import Settings
-from hermes_backsearch.ledger.audit import Audit
+from hermes_backsearch.records.audit import Audit
 from hermes_backsearch.schemas import FetchArguments, SearchArguments
 from hermes_backsearch.study.definition import Definition
 from hermes_backsearch.study.files.headings import ROLES

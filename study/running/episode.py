@@ -9,19 +9,20 @@ from datetime import date
 from functools import partial
 from typing import Any, NamedTuple
 
+from ...agents.agent import Agent, Ending, SettingError
+from ...agents.provider import Model, UnreachableError
 from ...base.text import clip, encodable, redact
-from ...host.agent import Agent, Ending, SettingError
-from ...host.provider import Model, UnreachableError
 from ...host.settings import Profile
-from ...ledger import sessions, verdict
-from ...ledger.audit import audit_session, recorded_rows
-from ...ledger.budget import BillLimit
 from ...ledger.database import StoreError
 from ...ledger.recorder import Recorder
+from ...ledger.sessions import Session
+from ...records import verdict
+from ...records.audit import audit_session, recorded_rows
 from ...schemas import PINNED_SCHEMAS
-from ...seal import replies, turns
+from ...seal import replies, state, turns
 from ..answers.interface import AnswerType, UnreadableError
 from ..result import Answer, Cost, Stop
+from .bills import BillLimit
 from .exchanges import Exchanges, Failure, Reply
 from .own import Own
 from .own_calls import OwnCalls
@@ -76,15 +77,12 @@ class Episode:
         self._own_calls = OwnCalls(self.session_id, as_of, self._tool_failures.append)
         own_tools = {each.schema["name"]: partial(self._own_calls.call, each) for each in setup.own.tools}
         settings = setup.profile.settings.model_copy(update={"allow_tools": tuple(own_tools)})
-        self._state = sessions.Episode(
-            replace(setup.profile, settings=settings),
-            instructions,
-            setup.closed_book,
-            setup.bill_limit,
-            setup.schemas,
-            dict(own_tools),
-            self._exchanges.ask,
+        self._profile = replace(setup.profile, settings=settings)
+        self._state = state.Episode(
+            instructions, setup.closed_book, setup.schemas, dict(own_tools), self._exchanges.ask
         )
+        self._session: Session | None = None
+        self._model_fault = ""
         self._lock = threading.Lock()
         self._agent: Agent | None = None
         self._early_end: _End | None = None
@@ -100,6 +98,11 @@ class Episode:
             return f"your tool {self._own_calls.running}"
         return "the model" if self._exchanges.is_waiting or not self._requests else "the archive"
 
+    @property
+    def _halted(self) -> str:
+        """Why no further request to the model is worth paying for, in this episode or any other."""
+        return self._model_fault or (self._session.conversation.lasting_fault if self._session else "")
+
     def cost(self) -> Cost:
         audit = audit_session(self._setup.profile.store_path, self.session_id)
         bill = {"billed_searches": audit.billed_searches, "billed_fetches": audit.billed_fetches}
@@ -111,14 +114,15 @@ class Episode:
     @contextmanager
     def ready(self) -> Iterator[None]:
         """Makes and closes the agent, which is slow. Raises SettingError."""
-        with sessions.playing(self.session_id, self._as_of, self._state):
+        with state.playing(self.session_id, self._as_of, self._state) as self._session:
+            self._session.profile, self._session.meter = self._profile, self._setup.bill_limit
             try:
                 agent = Agent(self.session_id, self._setup.model, self._state.schemas, self._before_request)
                 self._agent = self._exchanges.agent = agent
             except SettingError:
                 raise
             except Exception as error:  # one failure must not lose the other answers
-                self._state.halted = str(error) if isinstance(error, UnreachableError) else ""
+                self._model_fault = str(error) if isinstance(error, UnreachableError) else ""
                 self._end_early(self._hermes_failed(f"{type(error).__name__}: {error}"))
             try:
                 yield
@@ -176,9 +180,7 @@ class Episode:
             return _End("no_answer", "the conversation outgrew the model's context: set max_lookups lower")
         if failure:
             if failure.status in (401, 402):
-                self._state.halted = (
-                    f"The model's provider refused the key or has no balance: {failure.words}"
-                )
+                self._model_fault = f"The model's provider refused the key or has no balance: {failure.words}"
             return _provider_failure(failure)
         if last and last.finish == "cut":
             return _End("no_answer", "the model ran out of tokens before it had answered")
@@ -196,7 +198,7 @@ class Episode:
 
     def _judge(self, end: _End) -> Played:
         path, recorder = self._setup.profile.store_path, Recorder({"session_id": self.session_id})
-        if turn := recorder.session.turn:  # Hermes ends some turns without a word
+        if turn := state.turn_of(recorder.session):  # Hermes ends some turns without a word
             turns.end(recorder, turn, ran_its_course=False)
         try:
             breakdown = next(iter(self._tool_failures), None) or verdict.breakdown(
@@ -232,11 +234,11 @@ class Episode:
             messages=self._exchanges.transcript(),
         )
         own_doing = {end.fault, verdict.UNANSWERED} if end.stop == "no_answer" else set()
-        return Played(answer, self._state.halted, is_fair=own_doing.issuperset(reasons))
+        return Played(answer, self._halted, is_fair=own_doing.issuperset(reasons))
 
     def _before_request(self) -> None:
         self._requests += 1
-        if halted := self._state.halted:
+        if halted := self._halted:
             is_our_limit = self._setup.bill_limit and halted == self._setup.bill_limit.refusal
             self._end_early(_End("cancelled" if is_our_limit else "failed", halted))
         elif self._requests > MAX_MODEL_REQUESTS:

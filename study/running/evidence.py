@@ -2,7 +2,7 @@
 
 from ...ledger import store
 from ...ledger.database import reading, writing
-from ...ledger.export import export
+from ...records.export import export
 from .plan import Plan
 
 

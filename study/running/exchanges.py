@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
+from ...agents.agent import MAX_ATTEMPTS, Agent
+from ...agents.provider import Model
 from ...base.text import clip, encodable, redact
-from ...host.agent import MAX_ATTEMPTS, Agent
-from ...host.provider import Model
 from ...seal import replies, shapes
 from ...seal.shapes import Request
 from ..result import Cost

@@ -5,9 +5,9 @@ import re
 from typing import Any
 from urllib.parse import urlsplit
 
+from ...agents.agent import Agent
+from ...agents.provider import Choice, Model, ModelSettings
 from ...base.text import redact
-from ...host.agent import Agent
-from ...host.provider import Choice, Model, ModelSettings
 from ..definition import Definition
 
 _HIDDEN = "[redacted]"

@@ -7,6 +7,7 @@ import math
 from collections.abc import Callable
 from datetime import date
 from functools import partial
+from sqlite3 import Connection
 from typing import Any
 
 from pydantic import ValidationError
@@ -15,7 +16,7 @@ from ...base.deadline import Deadline
 from ...base.errors import ToolError, or_raise
 from ...base.text import clip, encodable
 from ...host import hermes, wording
-from ...ledger import replay
+from ...ledger import store
 from ...ledger.recorder import Recorder
 from ...ledger.rows import ToolRow
 from .own import OwnTool
@@ -78,7 +79,7 @@ class OwnCalls:
         """Equal calls get their results in order, and the last one is repeated."""
         if self._recorded is None:
             named = recorder.profile.settings.replay_of
-            self._recorded = recorder.read(lambda db: replay.own_calls(db, named, recorder.pin_text)) or []
+            self._recorded = recorder.read(lambda db: _recorded_calls(db, named, recorder.pin_text)) or []
         same = [each for each in self._recorded if (each.tool, each.arguments) == (row.tool, row.arguments)]
         if not same:
             failure = f"the call {row.tool} {clip(json.dumps(row.arguments), 200)} is not in the recording"
@@ -86,6 +87,13 @@ class OwnCalls:
         if len(same) > 1:
             self._recorded.remove(same[0])
         return same[0].result or "", same[0].failure
+
+
+def _recorded_calls(db: Connection, named: str | None, pin: str | None) -> list[ToolRow]:
+    """Of the conversation that is named, or else of all under this pin."""
+    query = "SELECT DISTINCT conversation FROM ledger WHERE kind = 'tool' AND pin IS ? ORDER BY id DESC"
+    names = [named] if named else [name for (name,) in db.execute(query, [pin]).fetchall()]
+    return [row for name in names for row in store.rows_of(db, name) if row.kind == "tool" and row.is_own]
 
 
 def _error(text: str) -> str:

@@ -7,9 +7,10 @@ from datetime import date
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from ...agents import models
+from ...agents.provider import Choice
 from ...base.dates import NEWS_ARCHIVE_START
-from ...host import models, settings
-from ...host.provider import Choice
+from ...host import settings
 from ...host.settings import Profile, Settings
 from ...ledger import database
 from ..answers import answer_type

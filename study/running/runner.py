@@ -8,15 +8,15 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
-from ...host import agent
+from ...agents import agent
 from ...ledger import store
-from ...ledger.budget import BillLimit
 from ...ledger.database import StoreError
 from ..answers import answer_type
 from ..errors import StudyError
 from ..folder import Entry, Key
 from ..result import Cost, Result
 from . import chains, evidence
+from .bills import BillLimit
 from .episode import Episode, Played
 from .plan import Plan, Task
 

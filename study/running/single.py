@@ -11,8 +11,9 @@ from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
-from ...host import agent, settings
-from ...host.provider import Choice, Model
+from ...agents import agent
+from ...agents.provider import Choice, Model
+from ...host import settings
 from ..answers import answer_type
 from ..answers.interface import AnswerType, Shape, VoidError
 from ..answers.shapes import UnaskableError, custom_shape, shape_of

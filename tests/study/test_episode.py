@@ -33,7 +33,7 @@ def through(plugin, model, api, monkeypatch):
         "api_key": "none",
         "api_mode": api["api_mode"],
     }
-    monkeypatch.setattr(plugin.host.provider.Model, "_find", lambda self: reach)
+    monkeypatch.setattr(plugin.agents.provider.Model, "_find", lambda self: reach)
     return api["model"]
 
 

@@ -180,7 +180,7 @@ def test_a_reworded_prompt_that_still_leaks_spoils(tmp_path, caplog, leak):
     (tmp_path / "memories").mkdir()
     (tmp_path / "memories/USER.md").write_text("Likes tea.\n§\nKnows that the bank\ncut its rate.", "utf-8")
     prompts = {
-        "today's date": f"Now: {max(hooks.hermes.todays()):%d %b %Y}",
+        "today's date": f"Now: {max(hooks.context.todays()):%d %b %Y}",
         "a stored memory": "Knows that the bank cut its rate.",
     }
     with turn():

@@ -12,7 +12,8 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
-from . import hermes
+from ..host import hermes
+from . import models
 
 _RUNTIME_SECONDS = 60
 _RUNTIME = ("provider", "base_url", "api_key", "api_mode", "credential_pool")
@@ -66,7 +67,7 @@ class Model:
         """`settings` take the place of the config's. Raises ValueError or UnreachableError."""
         # Left to build their reply types on first use, the SDKs race on threads, and a paid reply is lost.
         os.environ.setdefault("DEFER_PYDANTIC_BUILD", "false")
-        name, provider = hermes.configured_model()
+        name, provider = models.configured()
         self.choice, self.name = choice, choice.model or name
         self._route: dict[str, Any] = {"requested": choice.provider or provider or None}
         if not self.name:

@@ -1,7 +1,8 @@
-"""When a model's training ended: the setting model_cutoff, or else the catalogue that Hermes has cached."""
+"""What is known of a model: which one Hermes uses, whether it browses, and when its training ended."""
 
 import json
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import date
 from functools import lru_cache
@@ -9,8 +10,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..base.dates import parse_month_or_day
-from . import hermes
-from .settings import IGNORED, Profile
+from ..host import hermes
+from ..host.settings import IGNORED, Profile
 
 _Entry = tuple[str, date | None, date | None]
 """A provider, and the ends of the model's knowledge and of its making."""
@@ -38,12 +39,25 @@ class Training(NamedTuple):
         )
 
 
+def configured() -> tuple[str, str]:
+    """The model's name and provider in Hermes's config, either of which may be empty."""
+    model = hermes.config().get("model") or ""
+    if not isinstance(model, Mapping):
+        return str(model), ""
+    name, provider = model.get("default") or model.get("model"), model.get("provider")
+    if isinstance(name, Mapping):  # a later Hermes lets the default name its own provider
+        provider = name.get("provider") or provider
+        name = name.get("model") or name.get("default")
+    return str(name or ""), str(provider or "")
+
+
 def browses(model: str) -> bool:
     """Whether the name asks the provider to search today's web, where no plugin can see it."""
     return bool(re.search(r":online\b|-search-(?:preview|api)|(?:^|/)sonar\b", model.lower()))
 
 
 def training(profile: Profile, model: str, provider: str, pin: date | None) -> Training:
+    """By the setting model_cutoff, or else by the catalogue that Hermes has cached."""
     if given := profile.settings.model_cutoff:
         return Training(str(given))
     if _MOVING_NAME.search(_plain(model)):  # it stands for another model from one day to the next

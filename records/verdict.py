@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from ..agents.models import Training, browses
 from ..base.dates import NEWS_ARCHIVE_START, utc_day
-from ..host.models import Training, browses
 from ..host.settings import IGNORED
-from .rows import CallRow, Failure, Row
+from ..ledger.rows import CallRow, Failure, Row
 
 LOST_WRITE = "the store failed, so the record is incomplete"
 UNANSWERED = "a turn did not run to its answer: it was interrupted, or the model failed"

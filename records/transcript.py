@@ -3,10 +3,10 @@
 import json
 from typing import Any
 
-from . import store
-from .database import reading
+from ..ledger import store
+from ..ledger.database import reading
+from ..ledger.rows import CallRow, Row
 from .export import old_replies_seen
-from .rows import CallRow, Row
 
 _OLD_PART_CHARS = 15_000
 _NOT_KEPT = "(this text was not kept)"

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
-from . import sessions, store, verdict
-from .database import StoreError, reading
-from .rows import CallRow, Row
+from ..ledger import sessions, store
+from ..ledger.database import StoreError, reading
+from ..ledger.rows import CallRow, Row
+from . import verdict
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from sqlite3 import Connection
 from typing import NamedTuple
 
-from . import store
-from .database import StoreError, reading, writing
-from .rows import Row
-from .store import Stored
+from ..ledger import store
+from ..ledger.database import StoreError, reading, writing
+from ..ledger.rows import Row
+from ..ledger.store import Stored
 
 _REPLIES_AT_A_TIME = _ROWS_AT_A_TIME = 200
 

@@ -1,0 +1,1 @@
+"""Reads the store afterwards: the audit, a transcript, an export."""
