@@ -7,6 +7,7 @@ import ssl
 import threading
 import zlib
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from functools import partial
@@ -48,26 +49,25 @@ _pools: dict[tuple[str, ...], httpx.Client] = {}
 _pool_lock = threading.Lock()
 
 
-class Service(NamedTuple):
+class Client(NamedTuple):
+    """The source that asks the service. The connections belong to a pool that all calls share."""
+
     url: str
     key: str
     ca_bundles: tuple[str, ...]
     """Files of certificate authorities to trust, beside the usual ones."""
-
-
-class Client(NamedTuple):
-    """The source that asks the service. The connections belong to a pool that all calls share."""
-
-    service: Service
     deadline: Deadline
     patient: bool
     """Whether to wait out overload until the deadline."""
-    meter: Meter | None = None
+    meter: Meter | None
 
     def get(self, requests: Sequence[Request]) -> list[Outcome]:
         exchanges = [_Exchange(self, request) for request in requests]
+        jobs: list[Callable[[], Reply]] = [
+            each.search if each.request.path == "/search" else each.fetch for each in exchanges
+        ]
         try:
-            replies = self.deadline.run_all([each.ask for each in exchanges])
+            replies = self.deadline.run_all(jobs)
         except ToolError as interrupt:
             replies = [interrupt] * len(exchanges)
         return [
@@ -75,18 +75,15 @@ class Client(NamedTuple):
         ]
 
 
+@dataclass
 class _Exchange:
     """All the HTTP requests that it takes to answer one of ours."""
 
-    def __init__(self, client: Client, request: Request) -> None:
-        self._service, self._deadline, self._patient, self._meter = client
-        self.request = request
-        self.billed = 0
+    client: Client
+    request: Request
+    billed: int = 0
 
-    def ask(self) -> Reply:
-        return self._search() if self.request.path == "/search" else self._fetch()
-
-    def _search(self) -> SearchReply:
+    def search(self) -> SearchReply:
         body = self.request.body
         try:
             return self._post(body, SearchReply.from_wire)
@@ -98,7 +95,7 @@ class _Exchange:
         reply = self._post({**body, "query": query}, SearchReply.from_wire)
         return reply.model_copy(update={"simplified_query": query})
 
-    def _fetch(self) -> Capture:
+    def fetch(self) -> Capture:
         body = self.request.body
         for url in (body["url"], *respellings(body["url"])):
             try:
@@ -129,31 +126,31 @@ class _Exchange:
             else:
                 if response.status_code == 200:
                     return _parse(text, parse)
-                failure = _failure(response, text, self._service.key)
+                failure = _failure(response, text, self.client.key)
                 if response.status_code not in _RETRIED_STATUSES:
                     raise failure
                 pause = max(pause, _retry_after(response))
                 is_overload = response.status_code in _OVERLOAD
-            is_last = attempt >= ATTEMPTS and not (is_overload and self._patient)
-            if is_last or pause >= self._deadline.remaining():
+            is_last = attempt >= ATTEMPTS and not (is_overload and self.client.patient)
+            if is_last or pause >= self.client.deadline.remaining():
                 raise failure
-            self._deadline.sleep(pause)
+            self.client.deadline.sleep(pause)
 
     def _send(self, body: dict[str, Any]) -> tuple[httpx.Response, str]:
-        pool, url = _shared_pool(self._service.ca_bundles), self._service.url + self.request.path
-        headers = {**_HEADERS, "x-api-key": self._service.key}
-        if self._meter:
-            self._meter.begin(self._deadline)
+        pool, url = _shared_pool(self.client.ca_bundles), self.client.url + self.request.path
+        headers = {**_HEADERS, "x-api-key": self.client.key}
+        if self.client.meter:
+            self.client.meter.begin(self.client.deadline)
         may_be_billed = False
         try:
-            left = self._deadline.remaining()
+            left = self.client.deadline.remaining()
             timeout = httpx.Timeout(min(left, READ_SECONDS), connect=min(left, CONNECT_SECONDS))
             may_be_billed = True
             with pool.stream("POST", url, json=body, headers=headers, timeout=timeout) as response:
                 may_be_billed = response.status_code == 200
                 self.billed += may_be_billed
                 try:
-                    return response, redact(self._read(response), self._service.key)
+                    return response, redact(self._read(response), self.client.key)
                 except ToolError:
                     if response.status_code == 200:
                         raise
@@ -162,8 +159,8 @@ class _Exchange:
             may_be_billed = False
             raise
         finally:
-            if self._meter:
-                self._meter.end(may_be_billed=may_be_billed)
+            if self.client.meter:
+                self.client.meter.end(may_be_billed=may_be_billed)
 
     def _read(self, response: httpx.Response) -> str:
         # Inflated here because httpx would inflate each chunk whole, however large it turned out.
@@ -172,7 +169,7 @@ class _Exchange:
         body = bytearray()
         received = 0
         for chunk in response.iter_raw():
-            self._deadline.remaining()
+            self.client.deadline.remaining()
             received += len(chunk)
             try:
                 body += inflater.decompress(chunk, MAX_REPLY_BYTES + 1 - len(body)) if inflater else chunk

@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import date
+from functools import cached_property
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError, ValidationInfo, model_validator
@@ -207,13 +208,15 @@ class SearchArguments(Arguments, frozen=True):
     def _one_list(self) -> Self:
         if self.allowed_domains and self.blocked_domains:
             raise ValueError("allowed_domains cannot be given together with blocked_domains")
-        if len(self.without_operators()[0]) < 2:
+        if len(self.without_operators[0]) < 2:
             raise ValueError("query needs words to search for, beside site:")
         return self
 
+    @cached_property
     def without_operators(self) -> tuple[str, tuple[str, ...], tuple[str, ...]]:
         """The query and the two lists, with each `site:` and `-site:` moved from the one to the others."""
-        found = list(_SITE.finditer(self.query))
+        if not (found := list(_SITE.finditer(self.query))):
+            return self.query, self.allowed_domains, self.blocked_domains
         try:
             wanted, unwanted = (
                 parse_domains([each["host"] for each in found if bool(each["not"]) == is_not])
@@ -226,7 +229,7 @@ class SearchArguments(Arguments, frozen=True):
             wanted = tuple({host: 0 for hosts, within in pairs for host in hosts if is_within(host, within)})
             if not wanted:
                 raise ValueError("query has a site: that is not in allowed_domains")
-        query = " ".join(re.sub(r"\(\s*\)", "", _SITE.sub("", self.query)).split()) if found else self.query
+        query = " ".join(re.sub(r"\(\s*\)", "", _SITE.sub("", self.query)).split())
         return query, wanted or self.allowed_domains, (*self.blocked_domains, *unwanted)
 
 

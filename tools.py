@@ -9,17 +9,21 @@ from datetime import date
 from functools import partial
 from typing import Any, TypeVar
 
+from .backsearch_client import Client
 from .base.dates import NEWS_ARCHIVE_START, today
 from .base.deadline import Deadline
 from .base.errors import ToolError, or_raise
 from .base.replies import Page, SearchReply
-from .base.source import Outcome
+from .base.source import Outcome, Source
 from .base.text import redact
 from .host import hermes
+from .ledger.budget import Budgeted
 from .ledger.recorder import Recorder
-from .lookup import format1, results, sources
+from .lookup import format1, results
+from .lookup.cache import Cache, Joining, Keys
 from .lookup.call import Call, Lookup
 from .lookup.fetch import read_pages
+from .lookup.replay import Replay
 from .lookup.results import Result, add_note
 from .lookup.row import Answer, call_row
 from .lookup.screen import Screen
@@ -54,7 +58,8 @@ def _handle(
         row = call_row(model.tool, answer, text, recorder.profile, time.monotonic() - started, wasted)
         if not recorder.add(row, None if recorder.profile.settings.cache == "off" else text):
             # Another process stored its reply first. Answer from that one, so that all runs see the same.
-            recorder.conversation.budget.settle(0, -row.lookups)
+            if budget := recorder.conversation.budget:
+                budget.settle(0, -row.lookups)
             return _handle(model, given, ids, [*wasted, *answer.outcomes])
     except Exception as error:  # under a pin, what cannot be recorded is not shown
         ends.append(failure := _as_tool_error(error))
@@ -95,19 +100,35 @@ def _answer(model: type[Arguments], given: Any, recorder: Recorder) -> Answer:
 
 
 def _prepare(args: Arguments, given: Any, as_of: date, recorder: Recorder, key: str) -> Call:
-    profile, settings = recorder.profile, recorder.profile.settings
-    domains = args.without_operators()[1:] if isinstance(args, SearchArguments) else ((), ())
+    """Settles what may be shown, and what answers: the service, the cache before it, or a replay."""
+    profile, settings, pinned = recorder.profile, recorder.profile.settings, bool(recorder.pin)
+    domains = args.without_operators[1:] if isinstance(args, SearchArguments) else ((), ())
     blocked = settings.blocked_domains + profile.website_blocklist
-    screen = Screen(as_of, bool(recorder.pin), blocked, settings.corpus, *domains)
+    screen = Screen(as_of, pinned, blocked, settings.corpus, *domains)
     deadline = Deadline(hermes.is_interrupted)
-    may_summarise = isinstance(args, FetchArguments) and not (args.offset or recorder.pin)
+    may_summarise = isinstance(args, FetchArguments) and not (args.offset or pinned)
     old = partial(format1.old_request, given=given, settings=profile.as_written, may_summarise=may_summarise)
-    return Call(sources.choose(recorder, key, screen, deadline, old), screen, settings, deadline)
+    keys = Keys(profile.base_url, old)
+
+    source: Source = Client(
+        profile.base_url, key, profile.ca_bundles, deadline, pinned, recorder.session.meter
+    )
+    if settings.cache == "replay":
+        source = Replay(recorder, keys)
+    elif settings.cache == "on":
+        source = Joining(Cache(source, recorder, keys, screen), deadline)
+    elif pinned:
+        recorder.read(lambda db: None, will_pay=True)
+    if settings.max_lookups is None:
+        recorder.conversation.budget = None  # a limit that is set later starts from the ledger's count
+    else:
+        source = Budgeted(source, recorder.budget(), settings.max_lookups, deadline)
+    return Call(source, screen, settings, deadline)
 
 
 def _search(call: Call, args: SearchArguments) -> list[Lookup]:
     """The search, and then each page that read_top asks for."""
-    lookup = search(call, args.without_operators()[0], args.k)
+    lookup = search(call, args.without_operators[0], args.k)
     if not (args.read_top and isinstance(lookup.found, SearchReply)):
         return [lookup]
     top = results.merged_hits(lookup.found.hits)[: min(args.k, args.read_top)]
@@ -117,7 +138,7 @@ def _search(call: Call, args: SearchArguments) -> list[Lookup]:
 def _add_hits(
     result: Result, args: SearchArguments, lookups: list[Lookup], as_of: date, pin: date | None
 ) -> None:
-    reply, query = or_raise(lookups[0].found), args.without_operators()[0]
+    reply, query = or_raise(lookups[0].found), args.without_operators[0]
     assert isinstance(reply, SearchReply)
     if query != args.query:
         add_note(result, "site: was applied as a domain filter.")

@@ -49,7 +49,10 @@ class Deadline:
         httpx blocks in reads, so the caller waits here instead, where it can see an interrupt.
         """
         self.check_interrupt()
-        futures = [_started(job) for job in jobs]
+        futures: list[Future[T | ToolError]] = [Future() for _ in jobs]
+        for job, future in zip(jobs, futures, strict=True):
+            # A daemon, since Python would wait at exit for a pool's thread that is blocked in a read.
+            threading.Thread(target=_run, args=(job, future), name="backsearch", daemon=True).start()
         try:
             while wait(futures, POLL_SECONDS).not_done and time.monotonic() < self._end + _GRACE_SECONDS:
                 self.check_interrupt()
@@ -59,20 +62,13 @@ class Deadline:
                 self._abandoned.set()
 
 
-def _started(job: Callable[[], T]) -> Future[T | ToolError]:
-    future: Future[T | ToolError] = Future()
-
-    def work() -> None:
-        try:
-            future.set_result(job())
-        except ToolError as error:
-            future.set_result(error)
-        except Exception as error:
-            future.set_exception(error)
-
-    # A daemon, since Python would wait at exit for a pool's thread that is blocked in a read.
-    threading.Thread(target=work, name="backsearch", daemon=True).start()
-    return future
+def _run(job: Callable[[], T], future: Future[T | ToolError]) -> None:
+    try:
+        future.set_result(job())
+    except ToolError as error:
+        future.set_result(error)
+    except Exception as error:
+        future.set_exception(error)
 
 
 def _timed_out() -> ToolError:

@@ -6,6 +6,9 @@ from urllib.parse import unquote
 
 from .text import clip, split_list
 
+MAX_URL_CHARS = 4_000
+CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
 _AUTHORITY = re.compile(r"(?:(?:[a-z][a-z0-9+.-]*:)?//)?([^/?#\\]*)", re.IGNORECASE)
 _HOST = re.compile(r"[a-z0-9_-]+(\.[a-z0-9_-]+)*")
 _WILDCARD = re.compile(r"(^|(?<=//))\*?\.")
@@ -33,6 +36,11 @@ def host_of(url: str) -> str:
         return ""
     host = host.lower().rstrip(".")
     return host if len(host) <= 253 and _HOST.fullmatch(host) else ""
+
+
+def is_usable(url: str) -> bool:
+    """Whether a URL from the archive can be checked against a block list and shown."""
+    return len(url) <= MAX_URL_CHARS and bool(host_of(url)) and not CONTROL.search(url)
 
 
 def host_in(entry: str) -> str:

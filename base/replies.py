@@ -5,9 +5,9 @@ from urllib.parse import urljoin
 
 from pydantic import BaseModel, BeforeValidator
 
-from .domains import host_of, site
+from .domains import host_of, is_usable, site
 from .text import encodable
-from .urls import is_usable, parse_url
+from .urls import parse_url
 
 _MAX_LABEL_CHARS = 255
 

@@ -39,7 +39,7 @@ class Outcome(NamedTuple):
 
 class Source(Protocol):
     def get(self, requests: Sequence[Request]) -> list[Outcome]:
-        """An outcome for each request, in order. It raises ToolError only before anything is paid for."""
+        """An outcome for each request, in order. A failure is an outcome too, so nothing paid for is lost."""
 
 
 class Meter(Protocol):

@@ -5,14 +5,12 @@ import string
 from collections.abc import Callable
 from urllib.parse import quote, unquote
 
-from .domains import host_of
+from .domains import CONTROL, MAX_URL_CHARS, host_of
 
-MAX_URL_CHARS = 4_000
 MAX_RESPELLINGS = 8
 
 _PARTS = re.compile(r"((?:[a-z][a-z0-9+.-]*:)?//|)([^/?#\\]*)([^?#]*)([^#]*)", re.IGNORECASE)
 _SCHEME = re.compile(r"https?://", re.IGNORECASE)
-_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 _INVISIBLE = re.compile("[\u200b-\u200f\u202a-\u202e\u2060\ufeff]")
 # Escapes of / ? # % and of control characters stay: decoding them would name another page.
 _HARMLESS_ESCAPES = re.compile(r"(?:%(?!2[F35]|3F|[01].|7F)[0-9A-F]{2})+", re.IGNORECASE)
@@ -34,7 +32,7 @@ def parse_url(text: str) -> str:
         r"[,;|>]<?https?://", url.partition("?")[0], re.I
     ):
         raise ValueError("holds two URLs; fetch one at a time")
-    if _CONTROL.search(url):
+    if CONTROL.search(url):
         raise ValueError("must be one URL, without line breaks or control characters")
     if not _SCHEME.match(url):
         if re.match(r"[a-z][a-z0-9+.-]*:(?!\d)", url, re.IGNORECASE):
@@ -50,11 +48,6 @@ def parse_url(text: str) -> str:
     if len(url) > MAX_URL_CHARS:
         raise ValueError(f"is longer than {MAX_URL_CHARS:,} characters")
     return url
-
-
-def is_usable(url: str) -> bool:
-    """Whether a URL from the archive can be checked against a block list and shown."""
-    return len(url) <= MAX_URL_CHARS and bool(host_of(url)) and not _CONTROL.search(url)
 
 
 def respellings(url: str) -> list[str]:

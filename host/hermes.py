@@ -1,4 +1,4 @@
-"""What the two tools ask of Hermes. It works without Hermes too."""
+"""What the two tools ask of Hermes, and the words that it acts on. All of it works without Hermes too."""
 
 import io
 import os
@@ -21,6 +21,13 @@ _OUR_LINE = re.compile(r"^[ \t]*(?:export[ \t]+)?((?:BACKSEARCH|OPENREWARD)_\w+)
 _MENTION = re.compile(
     r"^[^#\n]*?(BACKSEARCH_\w+)[\"']?[ \t=:]+[\"']?([^\"'\n]*)", re.MULTILINE | re.IGNORECASE
 )
+# How Hermes opens the messages that the model is told to obey or to take as the conversation's own past.
+_MARK = re.compile(
+    r"\[(?=/? *(?:OUT.OF.BAND|CONTEXT (?:COMPACTION|SUMMARY)|PRIOR CONTEXT|ASYNC DELEGATION|SYSTEM\b))"
+    r"|(?<=OUT.OF.BAND) (?=USER MESSAGE)|<(?=/?memory-context>)",
+    re.IGNORECASE,
+)
+_LOOKS_FAILED = re.compile(r'"(e(?=rror")|f(?=ailed"))', re.IGNORECASE)
 
 
 class _Garbled(str):
@@ -62,9 +69,11 @@ def dotenv(profile: Path | str) -> dict[str, str]:
     return _parse_dotenv(path.read_bytes()) if path.is_file() else {}
 
 
-def variables(profile: Path, in_dotenv: dict[str, str]) -> dict[str, Variable]:
-    """The profile's variables: its .env over the environment."""
-    found = {name: Variable(value, "environment") for name, value in os.environ.items()}
+def variables(profile: Path, in_dotenv: dict[str, str], wanted: re.Pattern[str]) -> dict[str, Variable]:
+    """Those of the profile's variables whose names are wanted: its .env over the environment."""
+    found = {
+        name: Variable(value, "environment") for name, value in os.environ.items() if wanted.search(name)
+    }
     if (started_in := _home_at_start()) != profile:
         # A gateway loaded the .env of the profile that it started in; those values are not this profile's.
         for name in dotenv(started_in):
@@ -72,9 +81,8 @@ def variables(profile: Path, in_dotenv: dict[str, str]) -> dict[str, Variable]:
     scopes = optional("agent.secret_scope")
     scope: Mapping[str, str] = getattr(scopes, "current_secret_scope", dict)() or {}
     for values, source in ((scope, "environment"), (in_dotenv, ".env")):
-        found |= {
-            name: Variable(value, source, isinstance(value, _Garbled)) for name, value in values.items()
-        }
+        for name in filter(wanted.search, values):
+            found[name] = Variable(values[name], source, isinstance(values[name], _Garbled))
     return found
 
 
@@ -107,6 +115,16 @@ def website_blocklist(loaded: Mapping[str, Any], profile: Path) -> list[str]:
 
 def is_interrupted() -> bool:
     return bool(getattr(optional("tools.interrupt"), "is_interrupted", bool)())
+
+
+def disarmed(text: str) -> str:
+    """JSON with the same value, in which a page that imitates Hermes's marks no longer spells them."""
+    return _MARK.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
+
+
+def never_a_failure(result: str) -> str:
+    """The same JSON, less the quoted words near its start that Hermes takes for a failure."""
+    return _LOOKS_FAILED.sub(lambda match: f'"\\u{ord(match[1]):04x}', result[:520]) + result[520:]
 
 
 @cache

@@ -27,6 +27,8 @@ DEFAULT_URL = "https://search.openreward.ai"
 _SDK_PIN = "OPENREWARD_WEB_AS_OF"
 _CA_VARIABLES = ("HERMES_CA_BUNDLE", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 _OTHERS = (URL_VARIABLE, _SDK_PIN, *_CA_VARIABLES)
+# Only these variables count as inputs, since Hermes changes others with every agent that it makes.
+_WANTED = re.compile(f"{sources.OURS.pattern}|^(?:{'|'.join(_OTHERS)})$")
 _VARIABLE = re.compile(r"\$(?:env:)?([a-z_]\w*)|\$\{(\w+)\}|%([a-z_]\w*)%", re.IGNORECASE)
 _BASE_URL = re.compile(r"https?://([a-z0-9._-]+|\[[0-9a-f:]+\])(:\d{1,5})?(/[\w./~%-]*)?", re.I | re.ASCII)
 _SWITCH = {"true": "on", "yes": "on", "1": "on", "false": "off", "no": "off", "0": "off"}
@@ -136,6 +138,7 @@ class Profile:
     problems: list[str]
     base_url: str = DEFAULT_URL
     key: hermes.Variable = field(default=hermes.Variable("", ""), repr=False)
+    key_fault: str | None = None
     warnings: list[str] = field(default_factory=list)
     as_written: dict[str, object] = field(default_factory=dict)
     website_blocklist: tuple[str, ...] = ()
@@ -154,13 +157,9 @@ class Profile:
         """Why the tools cannot work, if they cannot."""
         if self.problems:
             return " ".join(self.problems[:5])
-        if (
-            needs_key
-            and self.settings.cache != "replay"
-            and (fault := _key_fault(self.key.value.strip(" \r\n")))
-        ):
+        if needs_key and self.settings.cache != "replay" and self.key_fault:
             cure = "Put a key from https://openreward.ai/ in the Hermes profile's .env file."
-            return f"{KEY_VARIABLE} {fault}. {cure}"
+            return f"{KEY_VARIABLE} {self.key_fault}. {cure}"
         return None
 
     def usable_key(self) -> str:
@@ -183,7 +182,9 @@ def load() -> Profile:
     except Exception as error:
         log.warning("The settings could not be read, so conversations are sealed", exc_info=True)
         problem = f"The backsearch settings could not be read ({type(error).__name__})."
-        return Profile(home, Settings.model_construct(as_of=UNREADABLE_PIN), {}, [problem])
+        return Profile(
+            home, Settings.model_construct(as_of=UNREADABLE_PIN), {}, [problem], key_fault="is not set"
+        )
 
 
 def tools_are_offered() -> bool:
@@ -192,9 +193,7 @@ def tools_are_offered() -> bool:
 
 def _load(home: Path) -> Profile:
     config, in_dotenv = hermes.config(), hermes.dotenv(home)
-    every, key = hermes.variables(home, in_dotenv), hermes.secret(in_dotenv, KEY_VARIABLE)
-    # Only these count as inputs, since Hermes changes others with every agent that it makes.
-    variables = {name: every[name] for name in every if name in _OTHERS or sources.is_ours(name)}
+    variables, key = hermes.variables(home, in_dotenv, _WANTED), hermes.secret(in_dotenv, KEY_VARIABLE)
     try:
         blocklist: list[str] | Exception = hermes.website_blocklist(config, home)
     except (OSError, ValueError) as error:
@@ -217,7 +216,7 @@ def _parse(
     key: hermes.Variable,
     blocklist: list[str] | Exception,
 ) -> Profile:
-    ours = {name: variable for name, variable in variables.items() if sources.is_ours(name)}
+    ours = {name: variable for name, variable in variables.items() if name not in _OTHERS}
     other = {name: variables[name].value.strip() for name in _OTHERS if name in variables}
     found = sources.find(config, ours, _NAMES)
     values = {name: given.value for name, given in found.settings.items()}
@@ -252,6 +251,7 @@ def _parse(
         problems,
         url,
         key,
+        key_fault=_key_fault(key.value.strip(" \r\n")),
         warnings=warnings,
         as_written=values,
         website_blocklist=website_blocklist,

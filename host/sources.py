@@ -11,9 +11,9 @@ from .hermes import Variable
 
 PREFIX = "BACKSEARCH_"
 SECTION = ("plugins", "entries", "backsearch", "settings")
+OURS = re.compile("(?i:back.?search)")
 
 _WORDS_FOR_A_PIN = ("asof", "asofdate", "cutoff", "cutoffdate", "date", "pin", "until", "before")
-_OURS = re.compile("back.?search", re.IGNORECASE)
 _NOBODYS_SECTIONS = {"plugins", "entries", "settings", "config", "env"}
 
 
@@ -34,10 +34,6 @@ def command_to_set(name: str, value: object) -> str:
     return f"`hermes config set {'.'.join(SECTION)}.{name} {word} --force`"
 
 
-def is_ours(variable: str) -> bool:
-    return bool(_OURS.search(variable))
-
-
 def find(config: Mapping[str, Any], variables: Mapping[str, Variable], names: Collection[str]) -> Found:
     settings, problems, warnings, meant = {}, [], [], set()
 
@@ -51,7 +47,7 @@ def find(config: Mapping[str, Any], variables: Mapping[str, Variable], names: Co
             if path[-1] == "as_of" or not is_blank(value):
                 settings[path[-1]] = Given(value, "config.yaml")
         elif path != SECTION[: len(path)] or value:
-            is_in_ours = any(map(is_ours, path))
+            is_in_ours = any(map(OURS.search, path))
             # Outside our settings, Hermes keeps facts of its own about the plugin, timestamps among them.
             may_be_a_pin = is_in_ours and (path[:-1] == SECTION or _reads_as_a_pin(path[-1], value))
             name = _meant(path[-1], value, names, may_be_a_pin=may_be_a_pin) if is_in_ours else None

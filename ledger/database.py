@@ -50,6 +50,7 @@ _FORMATS = (
     CREATE TABLE results (sha256 TEXT PRIMARY KEY, text TEXT NOT NULL)
     """,
 )
+_LACKING = [[each for added in _FORMATS[n:] for each in added.split(";")] for n in range(FORMAT_VERSION + 1)]
 
 # It changes no data, so every release that reads format 2 can use a file with it.
 _FORMAT_1_INDEX = f"CREATE INDEX IF NOT EXISTS replies_of_format_1 ON replies (id) WHERE {IS_FORMAT_1}"
@@ -81,25 +82,27 @@ def has_deferred(path: str) -> bool:
 
 
 @contextmanager
-def writing(path: str, *, create: bool = True, patience: float | None = None) -> Iterator[sqlite3.Connection]:
+def writing(path: str, patience: float | None = None, *, create: bool = True) -> Iterator[sqlite3.Connection]:
     """One transaction, in a file of the current format. Afterwards the file is whole without its log."""
+    if not (create or os.path.exists(path)):
+        raise StoreError(f"There is no store to replay from: {path} does not exist.")
     patience = patience or BUSY_SECONDS
     give_up = time.monotonic() + patience
     while True:
-        with _as_store_error(path), _one_thread:
-            _make_ready(path, create=create)
-            with _lock(path), closing(_connect(path, "mode=rw", patience)) as db:
-                if _begin(db, patience):
-                    with db:
+        with _opened(path, patience, writes=True) as (db, version):
+            if _begin(db, patience):
+                with db:
+                    if version < FORMAT_VERSION:
                         _migrate(db)
-                        for write in _deferred.get(path, ()):
-                            write(db)
-                        yield db
-                    _deferred.pop(path, None)
-                    db.execute("PRAGMA busy_timeout = 0")  # what a reader holds back stays safe in the log
-                    with suppress(sqlite3.OperationalError):
-                        db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
-                    return
+                    db.execute(_FORMAT_1_INDEX)
+                    for write in _deferred.get(path, ()):
+                        write(db)
+                    yield db
+                _deferred.pop(path, None)
+                db.execute("PRAGMA busy_timeout = 0")  # what a reader holds back stays safe in the log
+                with suppress(sqlite3.OperationalError):
+                    db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+                return
             if time.monotonic() >= give_up:
                 raise ValueError("another program has locked it for writing")
         time.sleep(_POLL_SECONDS)  # without our locks, so that readers can go on
@@ -108,19 +111,11 @@ def writing(path: str, *, create: bool = True, patience: float | None = None) ->
 @contextmanager
 def reading(path: str, patience: float | None = None) -> Iterator[sqlite3.Connection | None]:
     """A connection that changes nothing and opens a read-only file too; None if nothing is recorded."""
-    with _as_store_error(path), _one_thread, ExitStack() as stack:
-        if not os.path.exists(path):
-            yield None
-            return
-        if is_writable(path):
-            stack.enter_context(_lock(path))
-            mode = "mode=rw"
-        else:
-            # Unless there is a log to read, keep SQLite from leaving read-only files beside the store.
-            mode = "mode=ro" if os.path.exists(path + "-wal") else "immutable=1"
-        db = stack.enter_context(closing(_connect(path, mode, patience or BUSY_SECONDS)))
-        version = _version(db)
-        for statement in _lacking(version):  # so that an older file reads as a migrated one would
+    if not os.path.exists(path):
+        yield None
+        return
+    with _opened(path, patience or BUSY_SECONDS, writes=False) as (db, version):
+        for statement in _LACKING[version]:  # so that an older file reads as a migrated one would
             db.execute(statement.replace("CREATE TABLE", "CREATE TEMP TABLE"))
         yield db if version else None
 
@@ -140,10 +135,9 @@ def warn_once(path: str, message: str) -> None:
 
 def is_writable(path: str) -> bool:
     """Whether the file and its side files can be written, or could be created."""
-    folder = _nearest_folder(path)
-    needed = [folder, path] if os.path.exists(path) else [folder]
+    needed = [os.path.dirname(path), path] if os.path.exists(path) else [_nearest_folder(path)]
     # The mode is checked too, because root may write to anything.
-    return os.path.isdir(folder) and all(
+    return os.path.isdir(needed[0]) and all(
         os.access(each, os.W_OK) and os.stat(each).st_mode & 0o222 for each in needed
     )
 
@@ -155,51 +149,47 @@ def uri(path: str) -> str:
     return "file://" + quote(os.fsencode(path if path.startswith("/") else "/" + path), safe="/:")
 
 
-@contextmanager
-def _as_store_error(path: str) -> Iterator[None]:
-    try:
-        yield
-    except (sqlite3.Error, OSError, ValueError) as error:
-        raise StoreError(f"The store {path} cannot be used: {error}.") from error
-
-
 def _nearest_folder(path: str) -> str:
     folder = os.path.dirname(path)
     return folder if folder == path or os.path.exists(folder) else _nearest_folder(folder)
 
 
-def _make_ready(path: str, *, create: bool) -> None:
-    if not os.path.exists(path):
-        if not create:
-            raise StoreError(f"There is no store to replay from: {path} does not exist.")
-        os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
-        # SQLite would make the file readable by everyone. It gives its side files this one's mode.
-        os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
-    if not os.stat(path).st_mode & 0o222:
-        raise ValueError("it is read-only")
-
-
 @contextmanager
-def _lock(path: str) -> Iterator[None]:
-    with locked(os.path.realpath(path) + "-lock", BUSY_SECONDS) as is_locked:
-        if not is_locked:
-            warn_once(path + "-lock", _NO_LOCK.format(path))
-        yield
+def _opened(path: str, patience: float, *, writes: bool) -> Iterator[tuple[sqlite3.Connection, int]]:
+    """A connection under our locks, and the file's format. Whatever goes wrong in it is a StoreError."""
+    try:
+        with _one_thread, ExitStack() as stack:
+            if writes and not os.path.exists(path):
+                os.makedirs(os.path.dirname(path), mode=0o700, exist_ok=True)
+                # SQLite would make the file readable by everyone. It gives its side files this one's mode.
+                os.close(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600))
+            if writes and not os.stat(path).st_mode & 0o222:
+                raise ValueError("it is read-only")
+            if writes or is_writable(path):
+                mode = "mode=rw"
+                if not stack.enter_context(locked(os.path.realpath(path) + "-lock", BUSY_SECONDS)):
+                    warn_once(path + "-lock", _NO_LOCK.format(path))
+            else:
+                # Unless there is a log to read, keep SQLite from leaving read-only files beside the store.
+                mode = "mode=ro" if os.path.exists(path + "-wal") else "immutable=1"
+            db, version = _connect(path, mode, patience)
+            yield stack.enter_context(closing(db)), version
+    except (sqlite3.Error, OSError, ValueError) as error:
+        raise StoreError(f"The store {path} cannot be used: {error}.") from error
 
 
-def _connect(path: str, mode: str, patience: float, *, alone: bool = False) -> sqlite3.Connection:
+def _connect(path: str, mode: str, patience: float, *, alone: bool = False) -> tuple[sqlite3.Connection, int]:
     db = sqlite3.connect(f"{uri(path)}?{mode}", uri=True, timeout=patience, isolation_level=None)
     try:
         if alone:
             db.execute("PRAGMA locking_mode = EXCLUSIVE")
-        _version(db)
+        return db, _version(db)
     except BaseException as error:
         db.close()
         if alone or not isinstance(error, sqlite3.OperationalError) or _is_busy(error):
             raise
         # A log needs shared memory, which some file systems lack, unless the connection is the only one.
         return _connect(path, mode, patience, alone=True)
-    return db
 
 
 def _begin(db: sqlite3.Connection, patience: float) -> bool:
@@ -228,7 +218,7 @@ def _version(db: sqlite3.Connection) -> int:
     owner, version, tables = db.execute(
         "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
     ).fetchone()
-    if (owner, version, tables) != (0, 0, 0) and owner != APPLICATION_ID:
+    if version < 0 or ((owner, version, tables) != (0, 0, 0) and owner != APPLICATION_ID):
         raise ValueError("it is some other program's database")
     if version > FORMAT_VERSION:
         raise ValueError(f"its format ({version}) is from a newer version of the plugin; upgrade the plugin")
@@ -236,15 +226,10 @@ def _version(db: sqlite3.Connection) -> int:
 
 
 def _migrate(db: sqlite3.Connection) -> None:
-    if statements := _lacking(_version(db)):
-        statements += [f"PRAGMA application_id = {APPLICATION_ID}", f"PRAGMA user_version = {FORMAT_VERSION}"]
-        for statement in statements:
-            db.execute(statement)
-    db.execute(_FORMAT_1_INDEX)
-
-
-def _lacking(version: int) -> list[str]:
-    return [statement for additions in _FORMATS[version:] for statement in additions.split(";")]
+    for statement in _LACKING[_version(db)]:  # without a lock, another process may have done it meanwhile
+        db.execute(statement)
+    db.execute(f"PRAGMA application_id = {APPLICATION_ID}")
+    db.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 
 
 @process.forgets

@@ -9,7 +9,6 @@ from typing import TypeVar
 
 from ..base.errors import ToolError
 from ..host import settings
-from ..host.ids import read_ids
 from . import database, replay, sessions, store
 from .budget import Budget
 from .database import StoreError, Write, reading, writing
@@ -29,7 +28,7 @@ class Recorder:
 
     def __init__(self, ids: Mapping[str, object]) -> None:
         """Decides the session, the settings and the pin for one handler or callback."""
-        self.session = sessions.resolve(read_ids(ids))
+        self.session = sessions.resolve(ids)
         self.profile = self.session.profile or settings.load()
         self.conversation = self.session.conversation
         self.pin = self.session.pin(self.profile.settings.as_of)
@@ -44,26 +43,17 @@ class Recorder:
         self._deferred: list[Write] = []
 
     def budget(self) -> Budget:
-        budget = self.conversation.budget
-        if self.profile.settings.max_lookups is not None:
-            budget.recall(lambda: sum(call.lookups for call in replay.this_run(self.earlier_rows())))
-        return budget
+        """It starts from what the ledger says that the conversation has spent."""
+        with self.conversation.lock:
+            if not self.conversation.budget:
+                spent = sum(call.lookups for call in replay.this_run(self.earlier_rows()))
+                self.conversation.budget = Budget(spent)
+            return self.conversation.budget
 
-    def read(self, query: Callable[[Connection], T]) -> T | None:
-        """None if there is nothing to read. It does not create the store."""
-        if not self._has_given_up:
-            try:
-                with reading(self._path, self._patience) as db:
-                    return query(db) if db else None
-            except StoreError as error:
-                self._fail(error)
-        return None
-
-    def read_before_paying(self, query: Callable[[Connection], T]) -> T | None:
-        """A read that also fails if what is paid for next could not be kept."""
-        if database.has_deferred(self._path) or not database.is_writable(self._path):
-            return self._write(query)
-        return self.read(query)
+    def read(self, query: Callable[[Connection], T], *, will_pay: bool = False) -> T | None:
+        """None if there is nothing to read. With `will_pay`, it also fails if a reply could not be kept."""
+        is_in_doubt = will_pay and (database.has_deferred(self._path) or not database.is_writable(self._path))
+        return self._in_store(query, writes=is_in_doubt)
 
     def defer(self, write: Write) -> None:
         """Leave a write to the next transaction, which is usually the one for the call's row."""
@@ -89,7 +79,7 @@ class Recorder:
             return store.add_row(db, row, result)
 
         try:
-            row_id = self._write(write)
+            row_id = self._in_store(write, writes=True)
         except ToolError:
             # What was paid for is kept. Of the rest, one write is enough to tell when the store has healed.
             was_paid = row.kind == "call" and row.billed
@@ -136,24 +126,25 @@ class Recorder:
             row.replay_of = recording.name if recording and self.is_replay else None
         return row
 
-    def _write(self, write: Callable[[Connection], T]) -> T | None:
-        if not self._has_given_up:
-            try:
-                with writing(self._path, create=not self.is_replay, patience=self._patience) as db:
-                    return write(db)
-            except StoreError as error:
-                self._fail(error)
-        return None
-
-    def _fail(self, error: StoreError) -> None:
-        self.conversation.lost_a_write = True
-        database.warn_once(
-            self._path, f"{error} Pinned and replayed calls are refused; others go on uncached."
-        )
-        if self._needs_store:
-            raise ToolError("store_failed", str(error)) from error
-        self._has_given_up = True
-        database.cancel(self._path, self._deferred)
+    def _in_store(self, work: Callable[[Connection], T], *, writes: bool) -> T | None:
+        if self._has_given_up:
+            return None
+        path, patience = self._path, self._patience
+        try:
+            with (
+                writing(path, patience, create=not self.is_replay)
+                if writes
+                else reading(path, patience) as db
+            ):
+                return work(db) if db else None
+        except StoreError as error:
+            self.conversation.lost_a_write = True
+            database.warn_once(path, f"{error} Pinned and replayed calls are refused; others go on uncached.")
+            if self._needs_store:
+                raise ToolError("store_failed", str(error)) from error
+            self._has_given_up = True
+            database.cancel(path, self._deferred)
+            return None
 
 
 def _as_unshown(row: Row) -> Row:

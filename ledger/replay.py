@@ -23,7 +23,7 @@ class Recording:
         paid = [[call for call in run if not call.is_replay] for run in runs]
         for call in next(filter(None, [*reversed(paid), *reversed(runs)]), []):
             for asked in call.asked:
-                self._outcomes[asked.text].append(asked)
+                self._outcomes[store.request_text(asked.endpoint, asked.request)].append(asked)
 
     def take(self, request: str) -> Asked | None:
         """The next outcome of a request. The last one is repeated, if it is asked for more often."""
@@ -50,7 +50,7 @@ def recording_for(
     recording = Recording(rows)
     for call in replayed:  # a replay that is resumed goes on where it was
         for asked in call.asked if call.replay_of == recording.name else ():
-            recording.take(asked.text)
+            recording.take(store.request_text(asked.endpoint, asked.request))
     return recording
 
 

@@ -1,16 +1,10 @@
 """The rows of the ledger. Their names are the store's format: add to them, and change none."""
 
-import json
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, Field, TypeAdapter
 
 from ..base.errors import Code
-
-
-def request_text(endpoint: str, request: dict[str, Any]) -> str:
-    # Part of the format: written any other way, no recorded reply would be found again.
-    return json.dumps([endpoint, request], sort_keys=True)
 
 
 class Delivery(BaseModel):
@@ -44,10 +38,6 @@ class Asked(BaseModel):
     cost: int = 0
     is_fallback: bool = False
     """In a replay: the followed conversation never made this request."""
-
-    @property
-    def text(self) -> str:
-        return request_text(self.endpoint, self.request)
 
 
 class ModelUse(BaseModel):

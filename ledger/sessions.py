@@ -7,18 +7,17 @@ returned. The rest is dropped once a session has been idle for a while, and read
 import os
 import threading
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import date
-from typing import Protocol
+from typing import NamedTuple, Protocol
 from weakref import WeakValueDictionary
 
 from ..base import process
 from ..base.dates import today
 from ..base.source import Meter
 from ..base.text import encodable
-from ..host.ids import Ids
 from ..host.settings import Profile, parse_pin
 from .budget import Budget
 from .replay import Recording
@@ -28,12 +27,24 @@ DIRECT_PREFIX = "direct-"
 IDLE_SESSIONS_KEPT = 128
 
 
+class Ids(NamedTuple):
+    """What Hermes passes to a handler or callback. Any of them can be missing."""
+
+    session: str
+    task: str
+    turn: str
+    began_as: str | None
+    """The session's id when the turn began, if Hermes says. Compression may have changed it since."""
+
+
 @dataclass
 class Conversation:
     """What a session shares with its subagents."""
 
     id: str
-    budget: Budget = field(default_factory=Budget)
+    budget: Budget | None = None
+    """None until max_lookups needs it."""
+    lock: threading.Lock = field(default_factory=threading.Lock)
     recording: Recording | None = None
     """What it follows, in a replay."""
     recalled: bool = False
@@ -137,14 +148,22 @@ def named(session_id: str) -> Session:
         return session
 
 
-def resolve(ids: Ids) -> Session:
-    name, task = ids.session, ids.task
+def read_ids(given: Mapping[str, object]) -> Ids:
+    session, task, turn = (encodable(str(given.get(f"{of}_id") or "")) for of in ("session", "task", "turn"))
+    if task == "default":  # Hermes's word for no task
+        task = ""
+    began_as, is_readable, _ = turn.rpartition(f":{task}:")
+    return Ids(session, task, turn, began_as if is_readable else None)
+
+
+def resolve(given: Mapping[str, object]) -> Session:
+    name, task, _, began_as = read_ids(given)
     with _lock:
         session = find(name)
         if session is None:
             # An unknown id may be a known session after compression. The task is the weaker link.
-            if name and ids.began_as is not None:
-                session = find(ids.began_as) or find(task)
+            if name and began_as is not None:
+                session = find(began_as) or find(task)
             else:
                 session = _tasks.get(task) or find(task)
             session = session or named(name or task or f"{DIRECT_PREFIX}{_process}-{os.getpid()}")

@@ -46,6 +46,15 @@ def digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
 
 
+def request_text(endpoint: str, request: dict[str, Any]) -> str:
+    # Part of the format: written any other way, no recorded reply would be found again.
+    return json.dumps([endpoint, request], sort_keys=True)
+
+
+def lookup_name(kind: str, request: object) -> str:
+    return f"{kind}:{digest(json.dumps(request, sort_keys=True))[:16]}"
+
+
 def key_of(request: str) -> bytes:
     return hashlib.sha256(request.encode()).digest()
 
@@ -94,7 +103,8 @@ def add_row(db: Connection, row: Row, result: str | None = None) -> int:
     if row.kind == "call" and row.settings.get("cache") == "on":
         for asked in row.asked:
             if not (asked.failure and asked.failure.code == "budget_spent"):
-                values = [key_of(asked.text), row.time, row.conversation, row.pin, asked.text]
+                text = request_text(asked.endpoint, asked.request)
+                values = [key_of(text), row.time, row.conversation, row.pin, text]
                 db.execute("INSERT INTO requests VALUES (NULL, ?, ?, ?, ?, ?)", values)
     return added.lastrowid or 0
 

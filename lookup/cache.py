@@ -17,8 +17,7 @@ from ..base.source import Outcome, Reply, Request, Source
 from ..ledger import store
 from ..ledger.database import StoreError
 from ..ledger.recorder import Recorder
-from ..ledger.rows import request_text
-from ..ledger.store import Reuse, Stored
+from ..ledger.store import Reuse, Stored, request_text
 from .screen import Screen
 
 # A day is still being crawled for this long after it ends.
@@ -50,7 +49,7 @@ def reply_in(stored: Stored, request: Request) -> Reply:
 
 
 class Cache(NamedTuple):
-    """Answers from the store what it can, and keeps the replies to the rest."""
+    """Answers from the store what it can, and keeps the replies to the rest. It may raise store_failed."""
 
     inner: Source
     recorder: Recorder
@@ -58,7 +57,7 @@ class Cache(NamedTuple):
     screen: Screen
 
     def get(self, requests: Sequence[Request]) -> list[Outcome]:
-        found = self.recorder.read_before_paying(lambda db: [self._find(db, each) for each in requests])
+        found = self.recorder.read(lambda db: [self._find(db, each) for each in requests], will_pay=True)
         found = found or [None] * len(requests)
         missing = [request for request, outcome in zip(requests, found, strict=True) if not outcome]
         bought = iter(self.inner.get(missing) if missing else ())
@@ -121,6 +120,7 @@ class Joining(NamedTuple):
         ours: dict[tuple[str, str], Future[Reply | None]] = {}
         outcomes: dict[tuple[str, str], Outcome] = {}
         try:
+            self.deadline.check_interrupt()
             for key in sorted(by_key):  # always in one order, so that no two calls wait for each other
                 future: Future[Reply | None] = Future()
                 if reply := self._wait_or_claim(key, future):
@@ -129,10 +129,14 @@ class Joining(NamedTuple):
                     ours[key] = future
             if ours:
                 outcomes |= zip(ours, self.cache.get([by_key[key] for key in ours]), strict=True)
+        except ToolError as error:
+            outcomes = {key: outcomes.get(key) or Outcome(by_key[key], error) for key in by_key}
         finally:
             for key, future in ours.items():
                 _under_way.pop(key, None)
-                future.set_result(_bought(outcomes.get(key)))
+                # A failure is not shared, and nor is a stored reply, which may be one conversation's own.
+                bought = outcomes[key].reply if key in outcomes and not outcomes[key].from_store else None
+                future.set_result(None if isinstance(bought, ToolError) else bought)
         # Two redirects in one call may lead to the same page, which is billed once.
         return [
             outcomes[key]._replace(billed=0) if key in keys[:n] else outcomes[key]
@@ -148,13 +152,6 @@ class Joining(NamedTuple):
             if reply := theirs.result():
                 return reply
         return None
-
-
-def _bought(outcome: Outcome | None) -> Reply | None:
-    """A failure is not shared, and nor is a stored reply, which may be one conversation's own."""
-    if outcome and not outcome.from_store and not isinstance(outcome.reply, ToolError):
-        return outcome.reply
-    return None
 
 
 @process.forgets

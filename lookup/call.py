@@ -1,6 +1,5 @@
 """What is decided once for a tool call, and what each of its searches and pages comes to."""
 
-import json
 from typing import NamedTuple
 
 from ..base.deadline import Deadline
@@ -8,7 +7,6 @@ from ..base.errors import ToolError
 from ..base.replies import Page, SearchReply
 from ..base.source import Outcome, Source
 from ..host.settings import Settings
-from ..ledger import store
 from ..ledger.rows import Withheld
 from .screen import Screen
 
@@ -29,7 +27,3 @@ class Lookup(NamedTuple):
     """Only what has passed the screen."""
     outcomes: tuple[Outcome, ...] = ()
     withheld: tuple[Withheld, ...] = ()
-
-
-def name_of(kind: str, request: object) -> str:
-    return f"{kind}:{store.digest(json.dumps(request, sort_keys=True))[:16]}"

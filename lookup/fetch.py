@@ -6,7 +6,8 @@ from ..base.errors import ToolError
 from ..base.replies import Capture, Page
 from ..base.source import Outcome, Request
 from ..ledger.rows import Withheld
-from .call import Call, Lookup, name_of
+from ..ledger.store import lookup_name
+from .call import Call, Lookup
 from .screen import Screen, blocked, withheld
 
 MAX_REDIRECTS = 3
@@ -30,7 +31,7 @@ def read_pages(call: Call, urls: list[str], summary_prompt: str = "") -> list[Lo
             trails[n].append(outcome)
             steps[n] = _next_step(call.screen, trails[n])
     return [
-        Lookup(name_of("page", [url, as_of]), step.leads_to, tuple(trail), step.withheld)
+        Lookup(lookup_name("page", [url, as_of]), step.leads_to, tuple(trail), step.withheld)
         for url, step, trail in zip(urls, steps, trails, strict=True)
         if not isinstance(step.leads_to, str)
     ]

@@ -19,10 +19,11 @@ class Replay(NamedTuple):
     keys: Keys
 
     def get(self, requests: Sequence[Request]) -> list[Outcome]:
-        outcomes = self.recorder.read(lambda db: [self._replayed(db, request) for request in requests])
-        return outcomes or [
-            Outcome(request, ToolError("not_recorded", _NOT_RECORDED)) for request in requests
-        ]
+        try:
+            outcomes = self.recorder.read(lambda db: [self._replayed(db, request) for request in requests])
+        except ToolError as error:
+            return [Outcome(request, error) for request in requests]
+        return outcomes or [Outcome(each, ToolError("not_recorded", _NOT_RECORDED)) for each in requests]
 
     def _replayed(self, db: Connection, request: Request) -> Outcome:
         spellings = [request]

@@ -11,7 +11,7 @@ from ..base.domains import host_of
 from ..base.errors import ToolError
 from ..base.replies import Hit, Page, Record
 from ..base.text import clip, encodable
-from ..host import wording
+from ..host import hermes
 from .passages import GAP, best_passages
 
 Result = dict[str, Any]
@@ -29,7 +29,7 @@ _C1_CONTROL = re.compile("[\x80-\x9f]")
 
 def serialise(result: Result | ToolError, pin: date | None) -> str:
     if not isinstance(result, ToolError):
-        return wording.never_a_failure(_written(result))
+        return hermes.never_a_failure(_written(result))
     # The service's message, or the path of a store, can give today's date away.
     text = replace_days(str(result), lambda day: day > pin, "[date]") if pin else str(result)
     return _written({"success": False, "error": text, "code": result.code})
@@ -154,6 +154,6 @@ def _passages(text: str, question: str, limit: int, room: int) -> str:
 
 
 def _written(value: object) -> str:
-    text = wording.disarmed(encodable(json.dumps(value, ensure_ascii=False)))
+    text = hermes.disarmed(encodable(json.dumps(value, ensure_ascii=False)))
     # JSON leaves these bare, and terminals obey them.
     return _C1_CONTROL.sub(lambda match: f"\\u{ord(match[0]):04x}", text)

@@ -50,7 +50,7 @@ class Screen:
         crawled = utc_day(record.crawl_date)
         # A publisher's date can show that a record is late, but never that it is early.
         stamps = [record.crawl_date, record.publish_date if self.pinned or not crawled else None]
-        if any(is_after(stamp, self.as_of) for stamp in stamps):
+        if any(is_after(stamp, self.as_of) for stamp in stamps if stamp):
             return "late"
         if self.pinned and not crawled:
             return "undated"

@@ -8,7 +8,8 @@ from ..base.errors import ToolError
 from ..base.replies import SearchReply
 from ..base.source import Outcome, Request
 from ..ledger.rows import Withheld
-from .call import Call, Lookup, name_of
+from ..ledger.store import lookup_name
+from .call import Call, Lookup
 from .screen import blocked, withheld
 
 log = logging.getLogger(__name__)
@@ -18,7 +19,7 @@ DEGRADED_PAUSE_SECONDS = 3.0
 
 def search(call: Call, query: str, k: int) -> Lookup:
     request = Request("/search", _body(call, query, k))
-    name, outcomes = name_of("search", request.body), tuple(call.source.get([request]))
+    name, outcomes = lookup_name("search", request.body), tuple(call.source.get([request]))
     reply = outcomes[0].reply
     # A replay's fallback would only be given again.
     if isinstance(reply, SearchReply) and reply.degraded and not outcomes[0].is_fallback:

@@ -6,7 +6,6 @@ from functools import cache
 from typing import Any
 
 from ..agents import context
-from ..host.ids import read_ids
 from ..ledger import sessions
 from ..ledger.recorder import Recorder
 from . import bridge, gate, innermost, shapes, turns
@@ -75,7 +74,7 @@ def pre_llm_call(
     user_message: Any = None, conversation_history: Any = (), is_first_turn: bool = True, **ids: Any
 ) -> None:
     """A turn starts."""
-    history, known = list(conversation_history or ()), read_ids(ids)
+    history, known = list(conversation_history or ()), sessions.read_ids(ids)
     has_history = not is_first_turn or len(history) > 1
     is_new_id = known.session and has_history and not sessions.find(known.session)
     # /compress and /branch change the id between turns, where only Hermes's own records show the link.
@@ -109,5 +108,5 @@ def on_session_end(completed: bool = False, interrupted: bool = False, **ids: An
 
 def subagent_start(parent_session_id: Any = None, child_session_id: Any = None, **ids: Any) -> None:
     if child_session_id:
-        parent = sessions.resolve(read_ids({"session_id": parent_session_id}))
+        parent = sessions.resolve({"session_id": parent_session_id})
         sessions.adopt(parent.id, str(child_session_id))

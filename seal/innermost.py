@@ -9,7 +9,6 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from ..host.ids import read_ids
 from ..ledger import sessions
 from . import replies, shapes, turns
 from .shapes import Request
@@ -22,7 +21,7 @@ def llm_execution(request: Request, next_call: Callable[[Request], Any], **ids: 
     turn = turns.current(ids)
     if not (turn and turn.sealed):
         return next_call(request)
-    request, episode = shapes.with_texts(request, turn.sealed), episode_of(sessions.resolve(read_ids(ids)))
+    request, episode = shapes.with_texts(request, turn.sealed), episode_of(sessions.resolve(ids))
     reply = episode.ask_model(request, next_call) if episode else next_call(request)
     text = replies.text_of(reply)
     spoken = replies.spoken(text)  # Hermes keeps a reply without its reasoning

@@ -12,7 +12,6 @@ from ..agents import context, models
 from ..base.dates import utc_day
 from ..base.errors import ToolError
 from ..base.text import encodable
-from ..host.ids import read_ids
 from ..ledger import sessions
 from ..ledger.budget import Budget
 from ..ledger.recorder import Recorder
@@ -31,8 +30,7 @@ _SPEAKERS = {"user": "user", "tool": "tool", "assistant": "model"}
 
 def current(ids: Mapping[str, object]) -> Turn | None:
     """The pinned turn that a callback is part of. Side tasks share its session, but not its id."""
-    known = read_ids(ids)
-    turn = turn_of(sessions.resolve(known))
+    known, turn = sessions.read_ids(ids), turn_of(sessions.resolve(ids))
     is_another = turn and turn.hermes_id and known.turn and turn.hermes_id != known.turn
     return None if is_another or context.is_side_task() else turn
 
@@ -51,7 +49,7 @@ def start(recorder: Recorder, turn_id: str, said: object, history: list[Any], *,
         recorder.is_replay or not session.conversation.recalled
     )
     if is_fresh:
-        session.conversation.budget, session.conversation.recording = Budget(spent=0), None
+        session.conversation.budget, session.conversation.recording = Budget(), None
     _recall(recorder, rows, has_history)
     note_pin(recorder)
     if not recorder.pin:

@@ -15,7 +15,7 @@ from pydantic import ValidationError
 from ...base.deadline import Deadline
 from ...base.errors import ToolError, or_raise
 from ...base.text import clip, encodable
-from ...host import hermes, wording
+from ...host import hermes
 from ...ledger import store
 from ...ledger.recorder import Recorder
 from ...ledger.rows import ToolRow
@@ -73,7 +73,7 @@ class OwnCalls:
             name, kind = tool.schema["name"], type(error).__name__
             failure = f"your tool {name} raised {kind}: {clip(encodable(str(error)), 300)}"
             return _error(f"{name} failed with {kind}. This is not a sign that there is no data."), failure
-        return wording.disarmed(clip(encodable(text), MAX_RESULT_CHARS)).strip() or "(nothing)", None
+        return hermes.disarmed(clip(encodable(text), MAX_RESULT_CHARS)).strip() or "(nothing)", None
 
     def _replayed(self, recorder: Recorder, row: ToolRow) -> tuple[str, str | None]:
         """Equal calls get their results in order, and the last one is repeated."""

@@ -50,6 +50,14 @@ def test_a_resumed_conversation_keeps_its_count_and_a_rerun_under_its_id_does_no
         restart()
 
 
+def test_a_limit_that_is_set_midway_counts_what_was_spent_without_one(archive, env):
+    codes = []
+    for n, limit in enumerate([None, 3, None, 3]):
+        env(BACKSEARCH_MAX_LOOKUPS=limit)
+        codes.append(search(query=f"rate {n}").get("code"))
+    assert codes == [None, None, None, "budget_spent"]
+
+
 def test_slots_in_flight_are_not_handed_out_again():
     budget, limit = Budget(), Deadline(bool)
     assert [budget.take(2, 3, limit), budget.take(2, 3, limit)] == [2, 1]
