@@ -11,7 +11,6 @@ from .ledger import sessions
 from .records.audit import Audit, audit_session
 from .schemas import TOOL_SCHEMAS
 from .seal import hooks
-from .study.running import single
 from .tools import HANDLERS
 
 __all__ = ["audit", "pin", "register", "run_episode", "run_episode_async"]
@@ -68,6 +67,8 @@ def run_episode(question: str, as_of: str | date, **options: Any) -> dict[str, A
     """
     loaded = require_plugin()
     if loaded.run_episode is run_episode:
+        from .study.running import single  # which a chat has no need to load
+
         return single.run(question, as_of, single.Options(**options))
     result: dict[str, Any] = loaded.run_episode(question, as_of, **options)
     return result
@@ -77,6 +78,8 @@ async def run_episode_async(question: str, as_of: str | date, **options: Any) ->
     """`run_episode` for asyncio. Cancelling it ends the episode, so that nothing more is paid for."""
     loaded = await asyncio.to_thread(require_plugin)
     if loaded.run_episode_async is run_episode_async:
+        from .study.running import single
+
         return await single.run_async(question, as_of, single.Options(**options))
     result: dict[str, Any] = await loaded.run_episode_async(question, as_of, **options)
     return result

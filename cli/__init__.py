@@ -2,12 +2,13 @@
 
 from argparse import ArgumentParser, Namespace
 
-from . import lookups, records, running, scoring, status
-
 HELP = "Search the web archive, check the setup, or run, audit and score a backtest"
 
 
 def setup(parser: ArgumentParser) -> None:
+    # Imported only now, so that a chat does not wait for the code of studies to load.
+    from . import lookups, records, running, scoring, status
+
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for module in (status, lookups, records, running, scoring):
         module.add_to(commands)

@@ -130,12 +130,9 @@ class Recorder:
         if self._has_given_up:
             return None
         path, patience = self._path, self._patience
+        opened = writing(path, patience, create=not self.is_replay) if writes else reading(path, patience)
         try:
-            with (
-                writing(path, patience, create=not self.is_replay)
-                if writes
-                else reading(path, patience) as db
-            ):
+            with opened as db:
                 return work(db) if db else None
         except StoreError as error:
             self.conversation.lost_a_write = True

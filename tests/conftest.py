@@ -135,6 +135,8 @@ def loaded_hermes(hermes_home, home, monkeypatch):
 
     (home.path / "plugins").symlink_to(hermes_home.path / "plugins")
     home.enable()
+    # Hermes's own plugins would be loaded anew for each test. The tests in child processes have them.
+    monkeypatch.setenv("HERMES_BUNDLED_PLUGINS", str(home.path / "none"))
     monkeypatch.chdir(home.workdir)
     monkeypatch.setattr("agent.retry_utils.jittered_backoff", lambda *_, **__: 0.01)  # up to a minute
     discover_plugins()
@@ -147,6 +149,7 @@ def plugin(loaded_hermes, model, env):
 
     model.policy = forecaster
     env(BACKSEARCH_MODEL_CUTOFF="2025-03")
+    importlib.import_module(".cli.running", loaded_plugin().__name__)  # so that a test can patch any part
     return loaded_plugin()
 
 

@@ -52,8 +52,18 @@ def site(tmp_path_factory, repository):
 
 
 @hermes
-@pytest.mark.parametrize("route", ["git clone", "hermes plugins install", "pip from git", "pip from a wheel"])
-def test_each_install_gives_a_chat_that_searches_and_reads(home, model, repository, site, tmp_path, route):
+@pytest.mark.parametrize(
+    ("route", "as_of"),
+    [
+        ("git clone", CUTOFF),
+        ("hermes plugins install", None),
+        ("pip from git", None),
+        ("pip from a wheel", CUTOFF),
+    ],
+)
+def test_each_install_gives_a_chat_that_searches_and_reads_by_name(
+    home, model, run, repository, site, tmp_path, route, as_of
+):
     if route == "hermes plugins install" and not home.installer_works():
         pytest.skip("this Hermes's installer needs a download")
     if route == "git clone":
@@ -71,10 +81,11 @@ def test_each_install_gives_a_chat_that_searches_and_reads(home, model, reposito
     else:
         home.enable()
     script = model.script("Question", *STEPS, "It will hold.")
-    assert "It will hold." in ok(home.hermes("chat", "-Q", "-q", "Question"))
+    assert "It will hold." in ok(home.hermes("chat", "-Q", "-q", "Question", BACKSEARCH_AS_OF=as_of))
     found, read = map(json.loads, script.results)
     assert found["hits"][0]["url"] == read["url"] == REVISED
     assert read["text"].endswith("hold at 3.25 percent.")
+    assert (found["success"], read["success"], run("audit")[0]) == (True, True, 0 if as_of else 1)
 
 
 @hermes
@@ -131,14 +142,15 @@ def test_a_pinned_run_is_sealed_audited_and_replayed_from_one_file(home, model, 
     assert (code, "without a pin" in output) == (1, True)
 
 
-def test_the_package_imports_alone_and_pin_says_that_nothing_would_enforce_it(tmp_path):
+def test_the_package_imports_without_hermes_or_studies_and_pin_says_that_nothing_would_enforce_it(tmp_path):
     code = (
         "import sys, standin; plugin = standin.import_plugin()\n"
         "print([name for name in ('hermes_cli', 'run_agent') if name in sys.modules])\n"
+        "print([name for name in sys.modules if name.startswith('hermes_backsearch.study')])\n"
         f"plugin.pin('s', '{CUTOFF}')"
     )
     process = Home(tmp_path).python("-c", code, PYTHONPATH=ROOT / "tests")
-    assert process.stdout == "[]\n"
+    assert process.stdout == "[]\n[]\n"
     assert "RuntimeError: Hermes has not loaded the backsearch plugin" in process.stderr
 
 
@@ -199,16 +211,6 @@ def test_the_demo_runs_to_a_clean_audit_and_a_report(tmp_path):
         "report.html",
     ):
         assert words in output
-
-
-@hermes
-@pytest.mark.parametrize("as_of", [CUTOFF, None])
-def test_a_chat_searches_and_reads_by_name(home, model, run, as_of):
-    home.install()
-    script = model.script("Question", *STEPS)
-    ok(home.hermes("chat", "-Q", "-q", "Question", BACKSEARCH_AS_OF=as_of))
-    assert [json.loads(text)["success"] for text in script.results] == [True, True]
-    assert run("audit")[0] == (0 if as_of else 1)
 
 
 def test_the_live_tests_pass_against_the_stand_in(archive):

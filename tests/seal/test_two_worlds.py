@@ -56,9 +56,10 @@ def live_in(world, folder, model, archive, as_of):
 
     script = model.script("Question", *STEPS)
     home.hermes("chat", "-Q", "--pass-session-id", "-q", QUESTION, **variables)
-    write(home, skill(f"new-{world}"))
-    home.hermes("chat", "-Q", "--resume", home.latest_session(), "-q", "Question two", **variables)
-    assert len(script.requests) == len(STEPS)
+    if as_of:  # without a pin, the first turn is enough to show that the doors are open
+        write(home, skill(f"new-{world}"))
+        home.hermes("chat", "-Q", "--resume", home.latest_session(), "-q", "Question two", **variables)
+    assert len(script.requests) == (len(STEPS) if as_of else STEPS.index("It will hold.") + 1)
     return home, script
 
 

@@ -3,7 +3,6 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from sklearn import metrics
 
 from hermes_backsearch.seal.replies import spoken
 from hermes_backsearch.study.answers import answer_type
@@ -148,8 +147,13 @@ def test_a_share_is_never_rounded_to_certainty():
 shares = st.integers(0, 100).map(lambda n: n / 100)
 
 
+@pytest.fixture
+def metrics():
+    return pytest.importorskip("sklearn.metrics", reason="scikit-learn is only in requirements-dev.txt")
+
+
 @given(shares.filter(lambda share: share != 0.5), st.integers(0, 1))
-def test_yes_no_scores_are_scikit_learns(share, outcome):
+def test_yes_no_scores_are_scikit_learns(metrics, share, outcome):
     assert BINARY.scores(share, outcome) == pytest.approx(
         {
             "brier": metrics.brier_score_loss([outcome], [share], pos_label=1),
@@ -160,7 +164,7 @@ def test_yes_no_scores_are_scikit_learns(share, outcome):
 
 
 @given(st.lists(st.integers(0, 50), min_size=3, max_size=3, unique=True), st.sampled_from(OPTIONS))
-def test_choice_scores_are_scikit_learns(weights, outcome):
+def test_choice_scores_are_scikit_learns(metrics, weights, outcome):
     chances = [weight / sum(weights) for weight in weights]
     assert CHOICE.scores(dict(zip(OPTIONS, chances, strict=True)), outcome) == pytest.approx(
         {
@@ -172,7 +176,7 @@ def test_choice_scores_are_scikit_learns(weights, outcome):
 
 
 @given(st.lists(shares, min_size=3, max_size=3), st.lists(st.sampled_from(OPTIONS), unique=True))
-def test_multi_scores_are_scikit_learns(chances, outcome):
+def test_multi_scores_are_scikit_learns(metrics, chances, outcome):
     truth = [option in outcome for option in OPTIONS]
     assert MULTI.scores(dict(zip(OPTIONS, chances, strict=True)), outcome) == pytest.approx(
         {
@@ -183,7 +187,7 @@ def test_multi_scores_are_scikit_learns(chances, outcome):
 
 
 @given(st.integers(-20, 80))
-def test_the_pinball_loss_is_scikit_learns_and_a_range_clips_and_scales_it(outcome):
+def test_the_pinball_loss_is_scikit_learns_and_a_range_clips_and_scales_it(metrics, outcome):
     def loss(actual, quantiles):
         pairs = zip(LEVELS, quantiles, strict=True)
         return (

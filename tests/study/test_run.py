@@ -107,27 +107,27 @@ def test_the_sdks_reply_types_are_built_before_threads_can_race_to_build_them(in
     assert "built: True" in printed
 
 
-def test_a_killed_run_resumes_and_a_second_writer_is_refused(installed, model):
+def test_a_killed_run_resumes_and_a_second_writer_is_refused(here, command, home, env, model):
     released = threading.Event()
     model.policy = lambda request: (
         forecaster(request) if "rate 2" not in str(request) or released.wait() else ""
     )
-    results = installed.workdir / "study/results.jsonl"
-    with installed.start(*RUN) as first:
+    results = home.workdir / "study/results.jsonl"
+    with home.start(*RUN, BACKSEARCH_MODEL_CUTOFF="2025-03") as first:
         try:
             wait_until(lambda: results.exists() and results.read_bytes().count(b"\n") == 3)
-            assert "Another run is writing" in installed.hermes(*RUN, "--shard", "0/2").stderr
+            assert "Another run is writing" in here("--shard", "0/2")[1]
         finally:
             first.kill()
             released.set()
     with results.open("a") as file:
         file.write('{"id": "q2", "rollout": 0, "clean": tr')
-    (installed.workdir / "study/store.sqlite").unlink()
-    resumed = installed.hermes(*RUN)
-    assert (resumed.returncode, "already done 3 skipped 0 to run 1" in words(resumed)) == (0, True)
-    assert sorted(each["id"] for each in lines(installed)) == ["q0", "q1", "q2", "q3"]
-    audits = installed.hermes("backsearch", "audit", "--all", BACKSEARCH_STORE="study/store.sqlite")
-    assert audits.stdout.count("CLEAN") == 4
+    (home.workdir / "study/store.sqlite").unlink()
+    code, output = here()
+    assert (code, "already done 3 skipped 0 to run 1" in " ".join(output.split())) == (0, True)
+    assert sorted(each["id"] for each in lines(home)) == ["q0", "q1", "q2", "q3"]
+    env(BACKSEARCH_STORE="study/store.sqlite")
+    assert command("audit", "--all")[1].count("CLEAN") == 4
 
 
 def test_ctrl_c_keeps_what_has_finished_and_waits_for_nothing(installed, model, archive):
@@ -147,12 +147,12 @@ def test_ctrl_c_keeps_what_has_finished_and_waits_for_nothing(installed, model, 
     assert f"searches 4, fetches {archive.billed - 4}" in output
 
 
-def test_shards_fill_one_study(installed):
-    shards = [installed.start(*RUN, "--shard", f"{n}/2") for n in (1, 2)]
+def test_shards_fill_one_study(here, home):
+    shards = [home.start(*RUN, "--shard", f"{n}/2", BACKSEARCH_MODEL_CUTOFF="2025-03") for n in (1, 2)]
     assert [(bool(each.communicate()[0]), each.returncode) for each in shards] == [(True, 0)] * 2
-    assert sorted(each["id"] for each in lines(installed)) == ["q0", "q1", "q2", "q3"]
-    assert len(list((installed.workdir / "study").glob("*-of-2.*"))) == 4
-    assert "already done 4" in words(installed.hermes(*RUN, "--dry-run"))
+    assert sorted(each["id"] for each in lines(home)) == ["q0", "q1", "q2", "q3"]
+    assert len(list((home.workdir / "study").glob("*-of-2.*"))) == 4
+    assert "already done 4" in " ".join(here("--dry-run")[1].split())
 
 
 @pytest.mark.parametrize("where", ["archive", "model"])
