@@ -11,6 +11,7 @@ from functools import cache
 from importlib import import_module
 from typing import Any, NamedTuple
 
+from ..host import hermes
 from .models import browses
 from .provider import Model
 
@@ -53,6 +54,8 @@ class Agent:
         agent.tools = [{"type": "function", "function": deepcopy(schema)} for schema in schemas]
         agent.valid_tool_names = {schema["name"] for schema in schemas}
         agent._skip_mcp_refresh = True
+        # The seal replaces Hermes's prompt, so making it would be wasted time.
+        agent._cached_system_prompt = "The study's prompt goes here."
         self.usual_attempts: int = agent._api_max_retries
         agent._api_max_retries = max(self.usual_attempts, MAX_ATTEMPTS)
         self._history: list[dict[str, Any]] = []
@@ -180,6 +183,9 @@ def _preload_once() -> None:
 
 def _share_certificates() -> None:
     """Hermes 0.19.0 loads the same file of certificates for each client, and makes several an episode."""
+    guard = hermes.optional("agent.ssl_guard")
+    if check := getattr(guard, "_validate_bundle_path", None):  # it reads them all for each agent too
+        guard._validate_bundle_path = cache(check)
     create = ssl.create_default_context
     create_once, one_thread = cache(create), threading.Lock()
 
@@ -187,7 +193,7 @@ def _share_certificates() -> None:
         # Anyone else might change the context that they get, and so change it for all.
         caller = sys._getframe(1)
         names = [frame.f_globals.get("__name__") for frame in (caller, caller.f_back) if frame]
-        if {"agent.ssl_guard", "agent.ssl_verify", "httpx._transports.default"}.isdisjoint(names):
+        if {"agent.ssl_verify", "httpx._transports.default"}.isdisjoint(names):
             return create(*args, **options)
         with one_thread:
             return create_once(*args, **options)

@@ -2,8 +2,10 @@
 
 import asyncio
 import json
+import ssl
 import threading
 from datetime import UTC, datetime
+from importlib import import_module
 
 import pytest
 
@@ -257,3 +259,17 @@ def test_cancelling_stops_the_spending(plugin, model, archive):
     released.set()
     wait_until(lambda: not any(name.startswith("episode-") for name in plugin.ledger.sessions._pins))
     assert (len(model.unscripted), archive.requests) == (1, [])
+
+
+def test_only_the_first_episode_reads_certificates_and_none_makes_hermess_prompt(env, monkeypatch):
+    pytest.importorskip("agent.ssl_guard", reason="this Hermes does not load certificates for each client")
+    env(HERMES_SKIP_SSL_GUARD=None)
+    assert ask()["clean"]
+    work = []
+    for holder, name in (
+        (ssl.SSLContext, "load_verify_locations"),
+        (ssl.SSLContext, "get_ca_certs"),
+        (import_module("run_agent").AIAgent, "_build_system_prompt"),
+    ):
+        monkeypatch.setattr(holder, name, lambda *_, name=name, **__: work.append(name))
+    assert (ask()["clean"], work) == (True, [])
