@@ -31,6 +31,12 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_xdist_auto_num_workers():
+    """One more than there are cores, since many tests wait for a timer or a child process."""
+    return (yield) + 1
+
+
 def pytest_runtest_setup(item):
     for marker in ("live", "model", "trainer"):  # these cost money, or take long
         if item.get_closest_marker(marker) and marker not in item.config.option.markexpr:
