@@ -7,10 +7,13 @@ import sys
 import threading
 import time
 import tracemalloc
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from statistics import median
+from unittest import mock
 
 import httpx
 import psutil
@@ -73,6 +76,35 @@ def one_search(rig):
     yield "A stored search, by the handler alone", shown["handler_stored"]
 
 
+def shares(rig):
+    """Where the time of an uncached search goes."""
+    handler, spent = rig.plugin("tools").backsearch, Counter()
+    parts = {
+        "the store": (rig.plugin("ledger.recorder").Recorder, "_in_store"),
+        "the request": (rig.plugin("backsearch_client").Client, "get"),
+        "the settings": (rig.plugin("host.settings"), "load"),
+    }
+
+    def timed(label, work):
+        def call(*args, **options):
+            start = time.perf_counter()
+            result = work(*args, **options)
+            spent[label] += time.perf_counter() - start
+            return result
+
+        return call
+
+    with ExitStack() as patches:
+        for label, (holder, name) in parts.items():
+            patches.enter_context(mock.patch.object(holder, name, timed(label, getattr(holder, name))))
+        total = sum(timings(lambda: handler(rig.request(), session_id="bench"), 1000))
+    spent["the rest"] = total - spent.total()
+    yield (
+        "Shares of the handler's time",
+        ", ".join(f"{label} {each / total:.0%}" for label, each in spent.most_common()),
+    )
+
+
 def reach(rig):
     """How much of the plugin a newcomer meets by following one plain search."""
     handler, called = rig.plugin("tools").backsearch, set()
@@ -89,6 +121,17 @@ def reach(rig):
     sys.setprofile(None)
     threading.setprofile(None)
     yield "Files and functions in a plain search", f"{len({c.co_filename for c in called})}, {len(called)}"
+    core = [
+        "tools.py",
+        "schemas.py",
+        "backsearch_client.py",
+        "lookup/*.py",
+        "ledger/*.py",
+        "host/*.py",
+        "base/*.py",
+    ]
+    lines = sum(path.read_bytes().count(b"\n") for files in core for path in ROOT.glob(files))
+    yield "Lines from tools.py down", f"{lines:,}"
 
 
 def connections(rig):
@@ -230,7 +273,18 @@ def sealing(rig):
 
 
 def measure(folder, questions):
-    parts = [one_search, reach, large_store, connections, search_and_read, rerun, outages, interrupt, soak]
+    parts = [
+        one_search,
+        shares,
+        reach,
+        large_store,
+        connections,
+        search_and_read,
+        rerun,
+        outages,
+        interrupt,
+        soak,
+    ]
     parts += [sealing, passages, *([partial(answers_kept, path=questions)] if questions else [])]
     with Manager() as manager:
         rig = Rig(folder, manager)
