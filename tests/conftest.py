@@ -1,3 +1,4 @@
+import gc
 import importlib.util
 import json
 import os
@@ -20,6 +21,10 @@ sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != standin.R
 standin.import_plugin()
 # As the docs advise a harness with threads. A child process does not inherit it.
 os.environ["DEFER_PYDANTIC_BUILD"] = "false"
+os.environ["TEST_STARTUP"] = str(
+    standin.ROOT / "tests/startup"
+)  # goes on the path of each Hermes that is started
+gc.set_threshold(50_000)
 
 settings.register_profile(
     "seeded",
@@ -119,7 +124,15 @@ def model():
 @pytest.fixture
 def home(tmp_path, model, archive):
     """The test's profile, set up for real Hermes to use the stand-ins."""
-    return Home(tmp_path, model.url, archive.url)
+    home = Home(tmp_path, model.url, archive.url)
+    home.variables["HERMES_BUNDLED_PLUGINS"] = str(tmp_path / "none")  # they are slow to load
+    return home
+
+
+@pytest.fixture
+def bundled_plugins(home):
+    """Has a child process load the plugins that come with Hermes, such as those behind web_search."""
+    del home.variables["HERMES_BUNDLED_PLUGINS"]
 
 
 @pytest.fixture(scope="session")
@@ -141,8 +154,7 @@ def loaded_hermes(hermes_home, home, monkeypatch):
 
     (home.path / "plugins").symlink_to(hermes_home.path / "plugins")
     home.enable()
-    # Hermes's own plugins would be loaded anew for each test. The tests in child processes have them.
-    monkeypatch.setenv("HERMES_BUNDLED_PLUGINS", str(home.path / "none"))
+    monkeypatch.setenv("HERMES_BUNDLED_PLUGINS", home.variables["HERMES_BUNDLED_PLUGINS"])
     monkeypatch.chdir(home.workdir)
     monkeypatch.setattr("agent.retry_utils.jittered_backoff", lambda *_, **__: 0.01)  # up to a minute
     discover_plugins()

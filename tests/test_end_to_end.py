@@ -61,6 +61,7 @@ def site(tmp_path_factory, repository):
         ("pip from a wheel", CUTOFF),
     ],
 )
+@pytest.mark.usefixtures("bundled_plugins")
 def test_each_install_gives_a_chat_that_searches_and_reads_by_name(
     home, model, run, repository, site, tmp_path, route, as_of
 ):
@@ -115,6 +116,7 @@ def test_settings_are_read_as_hermes_config_set_writes_them(home):
 
 
 @hermes
+@pytest.mark.usefixtures("bundled_plugins")
 def test_a_pinned_run_is_sealed_audited_and_replayed_from_one_file(home, model, archive, run, tmp_path):
     home.install()
     (home.path / "memories").mkdir(exist_ok=True)

@@ -32,6 +32,7 @@ def test_a_pinned_chat_is_sealed_and_reads_through_the_bridge(home, model):
     assert audit(home.latest_session()).reasons == []
 
 
+@pytest.mark.usefixtures("bundled_plugins")
 def test_a_call_by_name_cannot_be_carried_and_spoils(home, model):
     model.script("Question", ("backsearch", {"query": "Veldmark rate", "as_of": CUTOFF}))
     home.hermes("-z", "Question", FIRECRAWL_API_URL="http://127.0.0.1:9")

@@ -114,6 +114,8 @@ class Home:
             **self.variables,
             **variables,
         }
+        if startup := os.environ.get("TEST_STARTUP"):
+            merged["PYTHONPATH"] = os.pathsep.join(map(str, filter(None, [merged["PYTHONPATH"], startup])))
         return {name: str(value) for name, value in merged.items() if value is not None}
 
     def python(self, *args, **variables):
