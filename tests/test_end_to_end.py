@@ -29,6 +29,13 @@ def ok(process):
     return process.stdout
 
 
+def chat(home, *args, **variables):
+    """Hermes 0.22.2 now and then crashes as Python shuts down, after its last line, with no plugin too."""
+    process = home.hermes("chat", "-Q", *args, **variables)
+    has_finished = process.returncode == -signal.SIGSEGV and "\nsession_id: " in process.stderr
+    return process.stdout if has_finished else ok(process)
+
+
 def pip(command, *args):
     offline = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--no-cache-dir"]
     ok(
@@ -82,7 +89,7 @@ def test_each_install_gives_a_chat_that_searches_and_reads_by_name(
     else:
         home.enable()
     script = model.script("Question", *STEPS, "It will hold.")
-    assert "It will hold." in ok(home.hermes("chat", "-Q", "-q", "Question", BACKSEARCH_AS_OF=as_of))
+    assert "It will hold." in chat(home, "-q", "Question", BACKSEARCH_AS_OF=as_of)
     found, read = map(json.loads, script.results)
     assert found["hits"][0]["url"] == read["url"] == REVISED
     assert read["text"].endswith("hold at 3.25 percent.")
@@ -139,7 +146,7 @@ def test_a_pinned_run_is_sealed_audited_and_replayed_from_one_file(home, model, 
     ok(colleague.hermes("-z", "Question", OPENREWARD_API_KEY=None, **web))
     assert replayed.results == recorded.results
 
-    ok(home.hermes("chat", "-Q", "--continue", "-q", "And now, without the pin?"))
+    chat(home, "--continue", "-q", "And now, without the pin?")
     code, output = run("audit")
     assert (code, "without a pin" in output) == (1, True)
 
@@ -260,8 +267,8 @@ def test_ctrl_c_in_a_chat_leaves_no_clean_answer(home, model, run):
     home.install(as_of=CUTOFF)
     asked = threading.Event()
     model.script("Question", STEPS[0], lambda results: asked.set() or (model.stopped.wait() and "Too late."))
-    with home.start("chat", "-Q", "-q", "Question", quiet=True) as chat:
+    with home.start("chat", "-Q", "-q", "Question", quiet=True) as process:
         assert asked.wait(200)
-        chat.send_signal(signal.SIGINT)
+        process.send_signal(signal.SIGINT)
     code, output = run("audit")
     assert (code, "- a turn" in output) == (1, True)
