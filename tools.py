@@ -114,7 +114,7 @@ def _prepare(args: Arguments, given: Any, as_of: date, recorder: Recorder, key: 
         profile.base_url, key, profile.ca_bundles, deadline, pinned, recorder.session.meter
     )
     if settings.cache == "replay":
-        source = Replay(recorder, keys)
+        source = Replay(recorder, keys, deadline)
     elif settings.cache == "on":
         source = Joining(Cache(source, recorder, keys, screen), deadline)
     elif pinned:

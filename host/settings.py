@@ -138,7 +138,6 @@ class Profile:
     problems: list[str]
     base_url: str = DEFAULT_URL
     key: hermes.Variable = field(default=hermes.Variable("", ""), repr=False)
-    key_fault: str | None = None
     warnings: list[str] = field(default_factory=list)
     as_written: dict[str, object] = field(default_factory=dict)
     website_blocklist: tuple[str, ...] = ()
@@ -157,9 +156,10 @@ class Profile:
         """Why the tools cannot work, if they cannot."""
         if self.problems:
             return " ".join(self.problems[:5])
-        if needs_key and self.settings.cache != "replay" and self.key_fault:
+        fault = _key_fault(self.key.value.strip(" \r\n"))
+        if needs_key and self.settings.cache != "replay" and fault:
             cure = "Put a key from https://openreward.ai/ in the Hermes profile's .env file."
-            return f"{KEY_VARIABLE} {self.key_fault}. {cure}"
+            return f"{KEY_VARIABLE} {fault}. {cure}"
         return None
 
     def usable_key(self) -> str:
@@ -182,9 +182,7 @@ def load() -> Profile:
     except Exception as error:
         log.warning("The settings could not be read, so conversations are sealed", exc_info=True)
         problem = f"The backsearch settings could not be read ({type(error).__name__})."
-        return Profile(
-            home, Settings.model_construct(as_of=UNREADABLE_PIN), {}, [problem], key_fault="is not set"
-        )
+        return Profile(home, Settings.model_construct(as_of=UNREADABLE_PIN), {}, [problem])
 
 
 def tools_are_offered() -> bool:
@@ -251,7 +249,6 @@ def _parse(
         problems,
         url,
         key,
-        key_fault=_key_fault(key.value.strip(" \r\n")),
         warnings=warnings,
         as_written=values,
         website_blocklist=website_blocklist,

@@ -5,6 +5,7 @@ from functools import partial
 from sqlite3 import Connection
 from typing import NamedTuple
 
+from ..base.deadline import Deadline
 from ..base.errors import ToolError
 from ..base.source import Outcome, Request
 from ..ledger import replay, store
@@ -17,9 +18,11 @@ _NOT_RECORDED = "This run is a replay, and this request is not in the recording.
 class Replay(NamedTuple):
     recorder: Recorder
     keys: Keys
+    deadline: Deadline
 
     def get(self, requests: Sequence[Request]) -> list[Outcome]:
         try:
+            self.deadline.check_interrupt()
             outcomes = self.recorder.read(lambda db: [self._replayed(db, request) for request in requests])
         except ToolError as error:
             return [Outcome(request, error) for request in requests]

@@ -21,9 +21,8 @@ sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != standin.R
 standin.import_plugin()
 # As the docs advise a harness with threads. A child process does not inherit it.
 os.environ["DEFER_PYDANTIC_BUILD"] = "false"
-os.environ["TEST_STARTUP"] = str(
-    standin.ROOT / "tests/startup"
-)  # goes on the path of each Hermes that is started
+# This goes on the path of each Hermes that is started.
+os.environ["TEST_STARTUP"] = str(standin.ROOT / "tests/startup")
 gc.set_threshold(50_000)
 
 settings.register_profile(

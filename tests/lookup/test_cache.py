@@ -7,7 +7,7 @@ import pytest
 
 from helpers import CUTOFF, URL, fetch, hit, ledger, page, restart, search, urls
 from hermes_backsearch import tools
-from hermes_backsearch.host import settings
+from hermes_backsearch.host import hermes, settings
 from standin.archive import KEY
 from standin.articles import LONG, MOVED, REVISED, capture
 
@@ -195,3 +195,11 @@ def test_a_request_in_flight_that_fails_is_made_again_by_the_next(archive):
     with ThreadPoolExecutor(4) as pool:
         assert sorted(result["success"] for result in pool.map(search, "abcd")) == [False, True, True, True]
     assert archive.billed == 1
+
+
+@pytest.mark.parametrize("cache", ["on", "replay", "off"])
+def test_an_interrupted_call_is_answered_by_no_source(archive, env, monkeypatch, cache):
+    search()
+    env(BACKSEARCH_CACHE=cache)
+    monkeypatch.setattr(hermes, "is_interrupted", lambda: True)
+    assert (search("later")["code"], archive.billed) == ("interrupted", 1)

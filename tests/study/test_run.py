@@ -116,7 +116,8 @@ def test_a_killed_run_resumes_and_a_second_writer_is_refused(here, command, home
     with home.start(*RUN, BACKSEARCH_MODEL_CUTOFF="2025-03") as first:
         try:
             wait_until(lambda: results.exists() and results.read_bytes().count(b"\n") == 3)
-            assert "Another run is writing" in here("--shard", "0/2")[1]
+            second = home.hermes(*RUN, "--shard", "0/2", BACKSEARCH_MODEL_CUTOFF="2025-03")
+            assert "Another run is writing" in second.stderr
         finally:
             first.kill()
             released.set()
