@@ -11,6 +11,7 @@ import pytest
 
 from helpers import CUTOFF, wait_until
 from hermes_backsearch import audit, run_episode, run_episode_async
+from standin import ROOT
 from standin.articles import REVISED
 from standin.model import Ending, Model, Refusal, forecaster, history, replying, results_in, said_in
 
@@ -273,3 +274,13 @@ def test_only_the_first_episode_reads_certificates_and_none_makes_hermess_prompt
     ):
         monkeypatch.setattr(holder, name, lambda *_, name=name, **__: work.append(name))
     assert (ask()["clean"], work) == (True, [])
+
+
+def test_the_first_episode_of_a_process_refuses_a_tool_with_a_name_of_hermess(home, model):
+    program = (
+        "import standin\n"
+        "def terminal(command: str, *, as_of): 'Mine.'\n"
+        f"standin.import_plugin().run_episode('Q?', '{CUTOFF}', tools=[terminal])"
+    )
+    done = home.python("-c", program, PYTHONPATH=ROOT / "tests")
+    assert ("already has a tool named terminal" in done.stderr, model.unscripted) == (True, [])
