@@ -2,6 +2,7 @@
 
 import gc
 import json
+import os
 import ssl
 import sys
 import threading
@@ -168,13 +169,15 @@ class Agent:
 
 
 def preload() -> None:
-    """Readies a process for running many episodes."""
+    """Loads Hermes and its tools, ready for many episodes. Call it before making a Model."""
     with _preloading:
         _preload_once()
 
 
 @cache
 def _preload_once() -> None:
+    # Left to build their reply types on first use, the SDKs race on threads, and a paid reply is lost.
+    os.environ.setdefault("DEFER_PYDANTIC_BUILD", "false")
     import_module("run_agent")
     # Hermes collects garbage as its agents close. This keeps all of its own code out of that search.
     gc.freeze()

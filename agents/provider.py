@@ -65,8 +65,6 @@ class Model:
 
     def __init__(self, choice: Choice, settings: ModelSettings | None = None) -> None:
         """`settings` take the place of the config's. Raises ValueError or UnreachableError."""
-        # Left to build their reply types on first use, the SDKs race on threads, and a paid reply is lost.
-        os.environ.setdefault("DEFER_PYDANTIC_BUILD", "false")
         name, provider = models.configured()
         self.choice, self.name = choice, choice.model or name
         self._route: dict[str, Any] = {"requested": choice.provider or provider or None}

@@ -5,7 +5,7 @@ import re
 from typing import Any
 from urllib.parse import urlsplit
 
-from ...agents.agent import Agent
+from ...agents.agent import Agent, preload
 from ...agents.provider import Choice, Model, ModelSettings
 from ...base.text import redact
 from ..definition import Definition
@@ -18,6 +18,7 @@ def choose(
     choice: Choice, existing: Definition | None, replayed: Definition | None
 ) -> tuple[Model, ModelSettings | None]:
     """The model, and its settings as they are recorded. Raises ValueError or RuntimeError."""
+    preload()
     is_of_format_1 = existing and not existing.model_settings
     if replayed:
         recorded = replayed.model_settings or ModelSettings()

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, PydanticUserError, RootModel, create_model
 
-from ...agents import context
+from ...agents import agent, context
 from ...seal import bridge
 from ..errors import StudyError
 
@@ -77,6 +77,7 @@ def _tool(function: Callable[..., Any]) -> OwnTool:
     name = getattr(function, "__name__", "")
     if not re.fullmatch(r"[A-Za-z_]\w{0,63}", name, re.ASCII):
         raise ValueError(f"The tool {function!r} needs a plain name. Write it with def.")
+    agent.preload()  # only then are the names of Hermes's tools known
     if name in (*context.tool_names(), *bridge.TOOLS):
         raise ValueError(f"Hermes already has a tool named {name}. Give yours another name.")
     try:

@@ -8,7 +8,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
-from ...agents import agent
 from ...ledger import store
 from ...ledger.database import StoreError
 from ..answers import answer_type
@@ -66,8 +65,6 @@ class Run:
             except StoreError as error:
                 raise StudyError(str(error)) from None
             self._line_up()
-            if self._waiting:
-                agent.preload()
             # The spare threads get the next agents ready while the others wait for the model.
             count = 0 if interrupted() else min(2 * self._workers, len(self._waiting))
             threads = [threading.Thread(target=self._work, daemon=True) for _ in range(count)]

@@ -56,11 +56,11 @@ def run(
         day = read_cutoff(as_of)
     except ValueError as error:
         raise ValueError(f"as_of {as_of!r} cannot be used: {error}") from None
-    model = Model(Choice(**{name: getattr(given, name) for name in Choice._fields}))
-    agent.preload()  # only then are the names of Hermes's tools known
     theirs = own.checked(given.answer_model, given.tools or ())
     kind = answer_type(_shape(given), theirs.answer)
     outcome = _outcome(given.outcome, kind)
+    agent.preload()
+    model = Model(Choice(**{name: getattr(given, name) for name in Choice._fields}))
     timeout = given.timeout or DEFAULT_TIMEOUT_SECONDS
     setup = Setup(settings.load(), model, given.prompt or None, given.closed_book, theirs, timeout)
     if fault := setup.profile.fault(needs_key=not given.closed_book):

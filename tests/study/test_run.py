@@ -388,3 +388,11 @@ def test_a_study_of_format_1_resumes_and_replays_as_it_began(command, home, mode
     assert {each["id"]: each["clean"] for each in lines(home, "again")}["c"]
     assert all(history(each)[0]["content"].startswith(definition["prompt"]) for each in model.unscripted)
     assert not any(word in json.dumps(model.unscripted) for word in ('"high"', "NOT SHOWN"))
+
+
+def test_a_defined_tool_with_a_name_of_hermess_is_refused(installed):
+    (installed.workdir / "own.py").write_text(
+        "def terminal(command: str, *, as_of): 'Mine.'\nTOOLS = [terminal]"
+    )
+    done = installed.hermes(*RUN, "--define", "own.py", "--dry-run")
+    assert (done.returncode, "already has a tool named terminal" in done.stderr) == (1, True)
