@@ -35,7 +35,20 @@ def add_to(commands: Commands) -> None:
 
     add = parser.add_argument_group("the questions").add_argument
     add("--as-of", metavar="DATE", help="the cutoff for rows that have none")
-    add("--days-before", type=_days, default=(), metavar="N,N", help="ask this many days before each closes")
+    add(
+        "--days-after-open",
+        type=_days(0),
+        default=(),
+        metavar="N,N",
+        help="ask this many days after each opens",
+    )
+    add(
+        "--days-before",
+        type=_days(1),
+        default=(),
+        metavar="N,N",
+        help="ask this many days before each closes",
+    )
     add("--column", type=_column, action="append", default=[], metavar="ROLE=HEADING", help=", ".join(ROLES))
     add("--encoding", metavar="NAME", help="the file's encoding, such as cp1250")
     add("--limit", type=_at_least(1), metavar="N", help="ask only the first N questions")
@@ -87,12 +100,14 @@ def _number(low: float) -> Callable[[str], float]:
     return read
 
 
-def _days(text: str) -> list[int]:
-    if not re.fullmatch(r"[1-9][0-9]{0,3}(, ?[1-9][0-9]{0,3})*", text):
-        raise ArgumentTypeError(
-            "must be days such as 30,7,1, each 1 or more: a closing day is never a cutoff"
-        )
-    return sorted({*map(int, text.split(","))}, reverse=True)
+def _days(fewest: int) -> Callable[[str], list[int]]:
+    def read(text: str) -> list[int]:
+        if not re.fullmatch(r"[0-9]{1,4}(, ?[0-9]{1,4})*", text) or min(map(int, text.split(","))) < fewest:
+            why = ": a closing day is never a cutoff" if fewest else ""
+            raise ArgumentTypeError(f"must be days such as 30,7,1, each {fewest} or more{why}")
+        return sorted({*map(int, text.split(","))}, reverse=bool(fewest))  # the earliest cutoff first
+
+    return read
 
 
 def _column(text: str) -> tuple[str, str]:

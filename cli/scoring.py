@@ -5,13 +5,16 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..base.text import clip, counting
-from ..study.errors import StudyError
+from ..study.errors import StudyError, listing
+from ..study.question import unchecked_in_words
 from ..study.report.page import write_report
 from ..study.scoring.figures import Interval, Slice, TypeScore
 from ..study.scoring.items import open_studies
 from ..study.scoring.score import Score, score, why_nothing_is_scored
 from ..study.scoring.table import write_csv
 from .output import Commands, counted, grid, refuse, show, table
+
+_NEAR_MISSES_SHOWN = 50
 
 
 def add_to(commands: Commands) -> None:
@@ -22,7 +25,7 @@ def add_to(commands: Commands) -> None:
         add("study", type=Path, metavar="STUDY", help="a folder that `run` made")
         add("others", nargs="*", type=Path, metavar="OTHER", help="studies to compare it with")
         add("--resolutions", type=Path, metavar="FILE", help="outcomes, joined on id and on any cutoff")
-        add("--by", metavar="COLUMN", help="break the score down by a column, type or days_before")
+        add("--by", metavar="COLUMN", help="break the score down by a column, type or days_after_open")
         parser.set_defaults(backsearch_run=command)
     scorer.add_argument("--json", action="store_true", help="the same figures, as JSON")
     scorer.add_argument("--csv", type=Path, metavar="FILE", help="also write a row for each episode")
@@ -40,7 +43,13 @@ def _score(options: Namespace) -> bool:
         show(found.model_dump_json(indent=2))
     else:
         scores = [*_scores(found)] or [f"Nothing can be scored. {why_nothing_is_scored(found, studies[0])}"]
-        parts = [*scores, _counts(found), *_ranking(found), *_breakdowns(found, options.by)]
+        parts = [
+            *scores,
+            _counts(found),
+            *_near_misses(found),
+            *_ranking(found),
+            *_breakdowns(found, options.by),
+        ]
         show("\n\n".join(parts + [f"Wrote {options.csv}"] * bool(options.csv)))
     return bool(found.by_type or options.csv)
 
@@ -96,7 +105,14 @@ def _counts(found: Score) -> str:
     lines.append(f"how they ended: {counted(found.stops)}")
     lines += [f"spoiled ({count}): {reason}" for reason, count in found.spoiled_by_reason.items()]
     lines += [f"warning ({count}): {warning}" for warning, count in found.warnings.items()]
-    return "\n".join(lines)
+    return "\n".join(lines + unchecked_in_words(found.unchecked))
+
+
+def _near_misses(found: Score) -> Iterator[str]:
+    if found.near_misses:
+        head = "These near misses were scored as wrong. If one is right, add it to its outcome after a |:"
+        lines = [f"{each.id}: {each.answer!r} for {each.outcome!r}" for each in found.near_misses]
+        yield listing(head, lines, _NEAR_MISSES_SHOWN)
 
 
 def _ranking(found: Score) -> Iterator[str]:

@@ -7,20 +7,18 @@ from pydantic import BaseModel
 
 from ..agents.provider import ModelSettings
 from ..base.text import clip
-from .answers.shapes import UnaskableError
-from .files.headings import layout_of
-from .files.outcomes import outcome_fields
-from .files.questions import shape_in
-from .files.records import Record
+from .files.earlier import read_outcomes_of_format_1
 from .question import Question
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class Definition(BaseModel):
     """study.json. The questions and the rollouts may grow; nothing else may change."""
 
     format: int = FORMAT_VERSION
+    first_format: int = FORMAT_VERSION
+    """The one in which it was begun, which decides how its file is read."""
     model: str
     provider: str
     model_settings: ModelSettings | None = None
@@ -41,7 +39,15 @@ class Definition(BaseModel):
 
     def facts(self) -> dict[str, Any]:
         """By name, all that must stay the same but the questions and their instructions."""
-        apart = {"format", "rollouts", "questions", "settings", "model_settings", "instructions"}
+        apart = {
+            "format",
+            "first_format",
+            "rollouts",
+            "questions",
+            "settings",
+            "model_settings",
+            "instructions",
+        }
         of_model = (self.model_settings or ModelSettings()).model_dump(exclude={"requested_provider"})
         return self.model_dump(exclude=apart) | of_model | self.settings
 
@@ -77,18 +83,16 @@ class Definition(BaseModel):
             question.id = ids.get(question.identity, question.id)
 
 
-def read_outcomes_of_format_1(questions: list[Question]) -> None:
-    """That format left outcomes in their columns, and asked every question as if it were yes/no."""
-    records = [Record("", question.columns) for question in questions]
-    then, now = layout_of(records, as_format_1=True), layout_of(records)
-    for question, record in zip(questions, records, strict=True):
-        try:
-            was_misasked = shape_in(record, now).type != question.type
-        except ValueError as error:
-            was_misasked = isinstance(error, UnaskableError)
-        void = {"outcome": None, "is_void": True, "outcome_fault": None}
-        for name, value in (void if was_misasked else outcome_fields(record, then, question)).items():
-            setattr(question, name, value)
+def upgraded(written: dict[str, Any]) -> Definition:
+    """From study.json, in any format."""
+    definition = Definition.model_validate(written)
+    if "first_format" not in written:
+        definition.first_format = 2 if definition.model_settings else 1
+        for question in definition.questions:
+            question.unchecked = ["opens"] if "days_before" in question.columns else []
+    if definition.format == 1:
+        read_outcomes_of_format_1(definition.questions)
+    return definition
 
 
 def _difference(name: str, old: object, new: object) -> str:

@@ -12,9 +12,9 @@ from typing import BinaryIO, NamedTuple
 from ..base.lock import locked
 from ..ledger.database import reading
 from ..ledger.store import has_conversation
-from .definition import FORMAT_VERSION, Definition, read_outcomes_of_format_1
+from .definition import FORMAT_VERSION, Definition, upgraded
 from .errors import StudyError, listing
-from .result import Result, upgraded
+from .result import Result, upgraded_result
 
 Key = tuple[str, int]
 """A question's id, and a rollout."""
@@ -43,7 +43,7 @@ class Entry(NamedTuple):
     def whole(self) -> Result:
         with self.path.open("rb") as file:
             file.seek(self.offset)
-            return Result.model_validate(upgraded(json.loads(file.readline())))
+            return Result.model_validate(upgraded_result(json.loads(file.readline())))
 
 
 class Shard(NamedTuple):
@@ -68,14 +68,11 @@ class Folder:
             written = json.loads(self._definition.read_bytes())
             if written["format"] > FORMAT_VERSION:
                 raise StudyError(f"{self.path} is from a newer version of the plugin; upgrade the plugin.")
-            definition = Definition.model_validate(written)
+            return upgraded(written)
         except OSError as error:
             raise StudyError(f"{self.path} is not a study: study.json: {error.strerror}.") from None
         except (ValueError, KeyError, TypeError):
             raise StudyError(f"{self._definition} is damaged, or is some other program's.") from None
-        if definition.format == 1:
-            read_outcomes_of_format_1(definition.questions)
-        return definition
 
     def check(self, wanted: Definition) -> None:
         """Raises unless the folder is new, or holds this same study."""
@@ -175,7 +172,9 @@ def _entries_in(path: Path) -> Iterator[Entry]:
         for number, line in enumerate(file, 1):
             try:
                 if line.strip():
-                    yield Entry(Result.model_validate(upgraded(json.loads(line)) | _LONG_TEXTS), path, offset)
+                    yield Entry(
+                        Result.model_validate(upgraded_result(json.loads(line)) | _LONG_TEXTS), path, offset
+                    )
             except (ValueError, TypeError, LookupError):
                 if line.endswith(b"\n"):  # otherwise it was torn by a kill, or is being written
                     raise StudyError(

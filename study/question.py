@@ -1,8 +1,10 @@
 """One question at one cutoff, as a study keeps it."""
 
 import re
+from collections import Counter
+from collections.abc import Iterable
 from datetime import date
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from pydantic import Field
 
@@ -26,6 +28,8 @@ class Question(Shape):
     is_void: bool = False
     outcome_fault: str | None = None
     """Why the outcome that the file gives cannot be read."""
+    unchecked: list[str] = Field(default_factory=list)
+    """If a flag set its cutoff, those of the roles `opens` and `resolved_at` that its row lacks."""
     chain: str | None = None
     columns: dict[str, Any] = Field(default_factory=dict)
 
@@ -40,14 +44,41 @@ class Question(Shape):
         return self.group if value is None and squashed(column) == "id" else value
 
 
+class Draft(NamedTuple):
+    """A row at one cutoff, before its publisher has had a say."""
+
+    id: str
+    has_id: bool
+    """False if the id was made from its text."""
+    as_of: date
+    parts: dict[str, str]
+    """Of the message, by their labels."""
+    fields: dict[str, Any]
+
+    def question(self, **changes: Any) -> Question:
+        message = labelled(self.parts)
+        if unfilled := re.search(r"\{(?:resolution_date|forecast_due_date)\}", message):
+            raise ValueError(f"holds {unfilled[0]}, but nothing to fill it with")
+        asked = {"as_of": self.as_of, "question": self.parts["Question"], "message": message}
+        return Question.model_validate(self.fields | asked | {"id": self.id, "group": self.id} | changes)
+
+
+def count_unchecked(questions: Iterable[Question]) -> dict[str, int]:
+    return dict(Counter(role for question in questions for role in question.unchecked))
+
+
+def unchecked_in_words(counts: dict[str, int]) -> list[str]:
+    doubts = {
+        "opens": "opening time, so their text may be from after the cutoff",
+        "resolved_at": "settling time, so they may have been settled by the cutoff",
+    }
+    return [
+        f"Questions that could not be checked ({count:,}): they have no {doubts[role]}."
+        for role, count in counts.items()
+    ]
+
+
 def labelled(parts: dict[str, str]) -> str:
     """A part that starts with a line break stands under its label."""
     texts = {label: text if text.startswith("\n") else f" {text}" for label, text in parts.items() if text}
     return "\n\n".join(f"{label}:{text}" for label, text in texts.items())
-
-
-def message_of(parts: dict[str, str]) -> str:
-    message = labelled(parts)
-    if unfilled := re.search(r"\{(?:resolution_date|forecast_due_date)\}", message):
-        raise ValueError(f"holds {unfilled[0]}, but nothing to fill it with")
-    return message

@@ -7,7 +7,7 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from .answers import answer_type
-from .answers.interface import Shape, TypeName, UnreadableError
+from .answers.interface import Shape, UnreadableError
 
 Stop = Literal["answered", "no_answer", "failed", "cancelled"]
 
@@ -26,7 +26,7 @@ class Cost(BaseModel):
 class Answer(Cost):
     as_of: date
     question: str
-    type: TypeName
+    type: str
     answer: str | None
     forecast: Any
     probability: float | None
@@ -50,7 +50,7 @@ class Result(Answer):
     finished: str
 
 
-def upgraded(line: dict[str, Any]) -> dict[str, Any]:
+def upgraded_result(line: dict[str, Any]) -> dict[str, Any]:
     """A line of format 1 with the keys that it lacks. What it recorded is left as it is."""
     if "stop" in line:
         return line

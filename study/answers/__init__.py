@@ -8,16 +8,19 @@ from .custom import Custom
 from .interface import AnswerType, Shape
 from .multi import Multi
 from .number import Number
+from .text import Text
 
-_TYPES: dict[str, type[AnswerType]] = {
+# Where a row's columns name two types, the earlier one here counts.
+TYPES: dict[str, type[AnswerType]] = {
+    "multi": Multi,
     "binary": Binary,
     "choice": Choice,
-    "multi": Multi,
     "number": Number,
+    "text": Text,
     "custom": Custom,
 }
 
 
 def answer_type(shape: Shape, own: type[BaseModel] | None = None) -> AnswerType:
     """`own` is the user's model of an answer. It is needed only to ask for one."""
-    return _TYPES[shape.type](shape, own)
+    return TYPES[shape.type](shape, own)

@@ -28,6 +28,7 @@ _ATTEMPT = re.compile(r"probability(?:[^.\n]{0,20}[:=]|[^.\n]{0,80}[\d.]\d|[^.\n
 
 
 class Binary(AnswerType):
+    spellings = "binary yesno boolean"
     task = "Estimate the probability that the question resolves Yes."
     title = "yes/no"
     label = "Probability:"
@@ -59,11 +60,9 @@ class Binary(AnswerType):
         is_json = '"probability":' in reply.lower()  # some other form of output
         return not is_json and bool(_ATTEMPT.search(" ".join(plain_lines(reply))))
 
-    def outcome(self, value: object, *, by_letter: bool = False) -> int:
+    def outcome(self, value: object) -> int:
         if isinstance(value, list) or (self.shape.options and yes_or_no(value) is None):
-            names = options_named(
-                value, self.shape.options or ["Yes", "No"], by_letter=by_letter, or_none=True
-            )
+            names = options_named(value, self.shape.options or ["Yes", "No"], or_none=True)
             value = names[0] if len(names) == 1 else value
         if (outcome := yes_or_no(value)) is not None:
             return outcome

@@ -10,6 +10,7 @@ _TOLERANCE = 0.02
 
 
 class Choice(WithOptions):
+    spellings = "choice multiplechoice binarynamed categorical"
     task = "Exactly one of the question's options will come true. Estimate the probability of each."
     title = "single-choice"
     form = f"End with one line that gives each option's letter a probability. They must sum to 1. {EXAMPLE}"
@@ -21,8 +22,8 @@ class Choice(WithOptions):
             raise UnreadableError(f"Your probabilities sum to {total:.3g} and not to 1")
         return {text: round(share / total, 12) for text, share in given.items()}
 
-    def outcome(self, value: object, *, by_letter: bool = False) -> str:
-        names = options_named(value, self.shape.options, by_letter=by_letter)
+    def outcome(self, value: object) -> str:
+        names = options_named(value, self.shape.options)
         if len(names) != 1:  # such as a tie
             raise VoidError
         return names[0]

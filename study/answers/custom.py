@@ -41,7 +41,7 @@ class Custom(AnswerType):
     def read(self, reply: str) -> Any:
         return read_object(reply, _adapter(self.own)).model_dump(mode="json")
 
-    def outcome(self, value: object, *, by_letter: bool = False) -> None:
+    def outcome(self, value: object) -> None:
         return None
 
     def scores(self, forecast: Any, outcome: Any) -> dict[str, float]:

@@ -2,11 +2,9 @@
 
 from abc import ABC, abstractmethod
 from statistics import fmean
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar
 
 from pydantic import BaseModel
-
-TypeName = Literal["binary", "choice", "multi", "number", "custom"]
 
 _METHOD = """\
 If you have tools, search for the latest evidence and read the pages that matter, then stop: a few searches \
@@ -20,10 +18,14 @@ resolution criteria. Give your reasoning briefly."""
 class Shape(BaseModel):
     """What kind of answer a question takes. These names are part of a study's format."""
 
-    type: TypeName = "binary"
+    type: str = "binary"
     options: list[str] = []
     range: tuple[float, float] | None = None
     unit: str = ""
+    open_bounds: tuple[bool, bool] = (False, False)
+    """Whether the outcome may lie below the range, and above it."""
+    zero_point: float | None = None
+    """Given if the range is logarithmic."""
 
 
 class UnreadableError(ValueError):
@@ -37,6 +39,8 @@ class VoidError(ValueError):
 class AnswerType(ABC):
     """The type of one question. A forecast and an outcome are plain JSON values."""
 
+    spellings: ClassVar[str] = ""
+    """What a file may call it, in small letters alone."""
     task: ClassVar[str]
     """What the model is to estimate."""
     title: ClassVar[str]
@@ -99,7 +103,7 @@ class AnswerType(ABC):
         return self.shape.type
 
     @abstractmethod
-    def outcome(self, value: object, *, by_letter: bool = False) -> Any:
+    def outcome(self, value: object) -> Any:
         """Reads what happened from a cell. Raises VoidError, or ValueError with the reason."""
 
     @abstractmethod
@@ -108,6 +112,10 @@ class AnswerType(ABC):
     @abstractmethod
     def uninformed(self) -> Any:
         """The forecast of someone who knows nothing, or None if there is no such thing."""
+
+    def near_misses(self, forecast: Any, outcome: Any) -> list[str]:
+        """The parts of a forecast that were scored as wrong, but may be the outcome in other words."""
+        return []
 
     def probability(self, forecast: Any) -> float | None:
         """Of Yes, where the question has one."""

@@ -6,14 +6,16 @@ from .options import EXAMPLE, WithOptions, options_named
 
 
 class Multi(WithOptions):
+    spellings = "multi multiselect multipleselect multilabel"
     task = "Any number of the question's options may come true. Estimate the probability of each on its own."
     title = "multiple-answer"
     form = (
         f"End with one line that gives each option's letter a probability. They need not sum to 1. {EXAMPLE}"
     )
 
-    def outcome(self, value: object, *, by_letter: bool = False) -> list[str]:
-        return options_named(value, self.shape.options, by_letter=by_letter)
+    def outcome(self, value: object) -> list[str]:
+        is_none = str(value).strip().lower() == "none"  # unless an option has that name
+        return options_named(value, self.shape.options, or_none=is_none)
 
     def scores(self, forecast: dict[str, float], outcome: list[str]) -> dict[str, float]:
         picked = _picked(forecast)

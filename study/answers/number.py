@@ -18,6 +18,7 @@ _BEYOND = {"below_lower_bound": 0, "above_upper_bound": 1}
 
 
 class Number(AnswerType):
+    spellings = "number numeric discrete continuous"
     task = "The answer to the question is a number. Estimate five quantiles of it."
     title = "numeric"
     loss, loss_title = "pinball", "pinball loss"
@@ -29,10 +30,14 @@ class Number(AnswerType):
     last_line = f"`{_EXAMPLE}`"
 
     def shown(self) -> dict[str, str]:
-        return {
-            "Range": " to ".join(f"{each:.15g}" for each in self.shape.range or ()),
-            "Unit": self.shape.unit,
-        }
+        span = " to ".join(f"{each:.15g}" for each in self.shape.range or ())
+        if self.shape.zero_point is not None:
+            span += ", on a logarithmic scale"
+        for end, side, is_open in zip(
+            ("lower", "upper"), ("below", "above"), self.shape.open_bounds, strict=True
+        ):
+            span += f". The {end} bound is open, so the number may be {side} it" if is_open else ""
+        return {"Range": span, "Unit": self.shape.unit}
 
     def read(self, reply: str) -> dict[str, float]:
         given = read_object(reply, _QUANTILES)
@@ -48,7 +53,7 @@ class Number(AnswerType):
     def pool(self) -> str:
         return "number" if self.shape.range else UNSCALED
 
-    def outcome(self, value: object, *, by_letter: bool = False) -> float:
+    def outcome(self, value: object) -> float:
         if (end := _BEYOND.get(str(value).strip().lower())) is not None:
             if not self.shape.range:
                 raise VoidError
@@ -58,24 +63,32 @@ class Number(AnswerType):
         return number
 
     def scores(self, forecast: dict[str, float], outcome: float) -> dict[str, float]:
-        low, high = self.shape.range or (-math.inf, math.inf)
-        *quantiles, actual = (
-            min(max(each, low), high) for each in (*map(forecast.__getitem__, LEVELS), outcome)
-        )
+        *quantiles, actual = map(self._position, (*map(forecast.__getitem__, LEVELS), outcome))
         loss = fmean(
             (actual - quantile) * (float(level) - (actual < quantile))
             for level, quantile in zip(LEVELS, quantiles, strict=True)
         )
-        return {
-            "pinball": abs(loss) / (high - low if self.shape.range else 1),
-            "coverage": float(quantiles[0] <= actual <= quantiles[-1]),
-        }
+        return {"pinball": abs(loss), "coverage": float(quantiles[0] <= actual <= quantiles[-1])}
 
     def uninformed(self) -> dict[str, float] | None:
         if not self.shape.range:
             return None
-        low, high = self.shape.range
-        return {level: low + float(level) * (high - low) for level in LEVELS}
+        (low, high), zero = self.shape.range, self.shape.zero_point
+        if zero is None:
+            return {level: low + float(level) * (high - low) for level in LEVELS}
+        return {
+            level: zero + (low - zero) * ((high - zero) / (low - zero)) ** float(level) for level in LEVELS
+        }
+
+    def _position(self, value: float) -> float:
+        """From 0 to 1 along the range, on its own scale. Without a range, the value itself."""
+        if not self.shape.range:
+            return value
+        (low, high), zero = self.shape.range, self.shape.zero_point
+        value = min(max(value, low), high)
+        if zero is None:
+            return (value - low) / (high - low)
+        return math.log((value - zero) / (low - zero)) / math.log((high - zero) / (low - zero))
 
     def cells(self, forecast: dict[str, float]) -> dict[str, Any]:
         return {f"q_{level}": forecast[level] for level in LEVELS}
@@ -94,6 +107,9 @@ class Number(AnswerType):
         """Each point's place on the axis, in percent, and its label."""
         points = forecast | ({} if outcome is None else {"outcome": outcome})
         values = [*points.values(), *(self.shape.range or ())]
+        if self.shape.range and self.shape.zero_point is not None:
+            points |= dict(zip(("start", "end"), self.shape.range, strict=True))
+            return {name: (100 * self._position(value), _short(value)) for name, value in points.items()}
         points |= {"start": (start := min(values)), "end": (end := max(values))}
         return {
             name: (100 * (value - start) / (end - start) if end > start else 50, _short(value))

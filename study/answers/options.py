@@ -60,16 +60,13 @@ def option_text(value: object) -> str:
     return " ".join((f"{value:.0f}" if is_whole else str(value)).split())
 
 
-def options_named(value: object, options: list[str], *, by_letter: bool, or_none: bool = False) -> list[str]:
+def options_named(value: object, options: list[str], *, or_none: bool = False) -> list[str]:
     """The options that an outcome names, by their text or their letters."""
     letters = {letter(number): text for number, text in enumerate(options)}
-    if by_letter:
-        spellings = [letters]
-    else:
-        folded = {text.casefold(): text for text in options}
-        spellings = [{text: text for text in options}, folded if len(folded) == len(options) else {}]
-        if letters.keys().isdisjoint(map(str.upper, options)):  # or a letter could be either
-            spellings.append(letters)
+    folded = {text.casefold(): text for text in options}
+    spellings = [{text: text for text in options}, folded if len(folded) == len(options) else {}]
+    if letters.keys().isdisjoint(map(str.upper, options)):  # or a letter could be either
+        spellings.append(letters)
     text = option_text(value)
     readings = (
         [value] if isinstance(value, list) else [[text], *(re.split(each, text) for each in ("[;|]", ","))]

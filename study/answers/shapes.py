@@ -1,15 +1,12 @@
 """Decides a question's type from what its file, or a caller, says about it."""
 
-from .interface import Shape, TypeName
+from . import TYPES
+from .interface import Shape
 from .number import number_in
 from .options import option_text
 
-_NAMES: dict[TypeName, str] = {
-    "multi": "multi multiselect multipleselect multilabel",
-    "binary": "binary yesno boolean",
-    "choice": "choice multiplechoice binarynamed categorical",
-    "number": "number numeric discrete continuous",
-}
+COMBINATION = "it is a combination of questions"
+
 _OTHER_NAMES = "date poll scalar stonk multinumeric pseudonumeric bountiedquestion conditional"
 _SINGLE = "single"  # says only that it is not multi
 
@@ -18,31 +15,37 @@ class UnaskableError(ValueError):
     """Why a question is skipped."""
 
 
+def type_named(value: object) -> str | None:
+    return next((name for name, kind in TYPES.items() if _word(value) in kind.spellings.split()), None)
+
+
 def is_a_type(value: object) -> bool:
-    return _word(value) in " ".join([*_NAMES.values(), _OTHER_NAMES, _SINGLE]).split()
+    return bool(type_named(value)) or _word(value) in (*_OTHER_NAMES.split(), _SINGLE)
 
 
-def shape_of(names: list[object], options: list[object], bounds: tuple[object, object], unit: str) -> Shape:
+def shape_of(
+    names: list[object],
+    options: list[object],
+    bounds: tuple[object, object],
+    *,
+    unit: str = "",
+    open_bounds: tuple[bool, bool] = (False, False),
+    zero_point: object = None,
+) -> Shape:
     """`names` are what the question's type is called. Raises UnaskableError."""
     words, texts = {_word(name) for name in names} - {_SINGLE}, [*map(option_text, options)]
-    low, high = numbers = [None if each is None else number_in(each) for each in bounds]
-    name = next((name for name, spellings in _NAMES.items() if words & {*spellings.split()}), None)
-    if unknown := words - {*" ".join(_NAMES.values()).split()}:
+    if unknown := [word for word in words if not type_named(word)]:
         raise UnaskableError(f"its type, {min(unknown)}, cannot be asked")
-    if name is None:
-        name = "choice" if texts else "number" if unit or bounds != (None, None) else "binary"
+    usual = "choice" if texts else "number" if unit or bounds != (None, None) else "binary"
+    name = next((name for name in TYPES if name in map(type_named, words)), usual)
 
     if name == "number":
-        if any(number is None and each is not None for number, each in zip(numbers, bounds, strict=True)):
-            raise UnaskableError("its bounds are not numbers, as in a question about a date")
-        if low is None or high is None:
-            return Shape(type=name, unit=unit)
-        if low >= high:
-            raise UnaskableError("its lower bound is not below its upper bound")
-        return Shape(type=name, range=(low, high), unit=unit)
-    if sorted(map(str.lower, texts)) == ["no", "yes"] or (name == "binary" and not texts):
+        return _number(bounds, unit, open_bounds, zero_point)
+    if sorted(map(str.lower, texts)) == ["no", "yes"]:
         return Shape(type="binary", options=texts)
-    if len(texts) < 2:
+    if not texts and name not in ("choice", "multi"):
+        return Shape(type=name, unit=unit if name != "binary" else "")
+    if len(texts) < (1 if name == "multi" else 2):
         raise UnaskableError(f"it is a choice with {'only one option' if texts else 'no options'}")
     if len(set(texts)) < len(texts) or not all(texts):
         raise UnaskableError("an option is blank, or is there twice")
@@ -51,6 +54,22 @@ def shape_of(names: list[object], options: list[object], bounds: tuple[object, o
 
 def custom_shape(options: list[object]) -> Shape:
     return Shape(type="custom", options=[*map(option_text, options)])
+
+
+def _number(
+    bounds: tuple[object, object], unit: str, open_bounds: tuple[bool, bool], zero_point: object
+) -> Shape:
+    if any(each is not None and number_in(each) is None for each in bounds):
+        raise UnaskableError("its bounds are not numbers, as in a question about a date")
+    low, high = map(number_in, bounds)
+    if low is None or high is None:
+        return Shape(type="number", unit=unit)
+    if low >= high:
+        raise UnaskableError("its lower bound is not below its upper bound")
+    zero = number_in(zero_point)
+    if zero_point is not None and (zero is None or low <= zero <= high):
+        raise UnaskableError("the zero point of its scale is not a number outside its range")
+    return Shape(type="number", range=(low, high), unit=unit, open_bounds=open_bounds, zero_point=zero)
 
 
 def _word(value: object) -> str:

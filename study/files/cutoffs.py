@@ -12,7 +12,8 @@ from ...host.settings import parse_pin
 _CLOCK = re.compile(r"(?:,? +|T)\d\d?:\d\d(?::\d\d(?:\.\d+)?)? ?(?:[AP]M)? ?(?:UTC|Z)?$", re.IGNORECASE)
 _SHORT_YEAR = re.compile(r"^(\d\d?[/.]\d\d?[/.]|\d\d?[- ][a-z]{3,9}[- ]|[a-z]{3,9} \d\d?, )(\d\d)$", re.I)
 _FIGURES = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.]\d{4}")
-_FAR_OFF = re.compile(r"[2-9]\d{12}|\d{14,}")  # in milliseconds since 1970, after 2033
+_FRACTION = re.compile(r"(?<=^\d{8})\.0+$|(?<=^\d{10})\.\d+$|(?<=\d{13})\.\d+$")  # a count saved as a float
+_FAR_OFF = re.compile(r"[2-9]\d{9}|[2-9]\d{12}|\d{14,}")  # in seconds or milliseconds since 1970, after 2033
 
 
 class Moment(NamedTuple):
@@ -30,9 +31,7 @@ class Moment(NamedTuple):
 
 def read_moments(values: Sequence[object], what: str) -> list[Moment | ValueError | None]:
     """Whether the day or the month comes first is decided for the column, by the values that show it."""
-    texts = [
-        unicodedata.normalize("NFKC", str(int(v) if isinstance(v, float) else v)).strip() for v in values
-    ]
+    texts = [_FRACTION.sub("", unicodedata.normalize("NFKC", str(value)).strip()) for value in values]
     days = [_SHORT_YEAR.sub(r"\g<1>20\2", _CLOCK.sub("", text)) for text in texts]
     figures = [(int(match[1]), int(match[2])) for day in days if (match := _FIGURES.fullmatch(day))]
     orders = {first > 12 for first, second in figures if (first > 12) != (second > 12)}

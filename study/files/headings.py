@@ -5,70 +5,54 @@ from typing import Any, NamedTuple
 
 from ..answers.shapes import is_a_type
 from ..errors import StudyError
-from .records import Record, squashed
-
-# A study that was begun in format 1 goes on reading its file by these alone.
-_FORMAT_1 = {
-    "id": "id question_id qid",
-    "question": "question question_title question_text title",
-    "background": "background description",
-    "criteria": "resolution_criteria market_info_resolution_criteria fine_print",
-    "as_of": "as_of as_of_date cutoff cutoff_date forecast_due_date forecast_date",
-    "outcome": "outcome resolution resolved_to ground_truth answer",
-    "crowd": "crowd crowd_probability community_prediction market_probability market_price",
-}
+from .publishers import PUBLISHERS
+from .publishers.interface import Publisher
+from .records import Record, headings_in, squashed
 
 # For each role, the headings that any file may give it. The first that has a value counts.
-_HEADINGS = _FORMAT_1 | {
-    "question": _FORMAT_1["question"] + " event",
-    "yes_means": "yes_sub_title",
+HEADINGS = {
+    "id": "id question_id qid",
+    "question": "question question_title question_text title event",
     "background": "background background_info text_description description",
-    "criteria": _FORMAT_1["criteria"] + " criteria rules_primary rules_secondary body",
+    "criteria": "resolution_criteria market_info_resolution_criteria fine_print criteria rules_primary "
+    "rules_secondary body",
+    "as_of": "as_of as_of_date cutoff cutoff_date forecast_due_date forecast_date",
+    "outcome": "outcome resolution resolved_to ground_truth answer resolution_string resolved_outcome",
+    "crowd": "crowd crowd_probability community_prediction market_probability market_price",
+    "yes_means": "yes_sub_title",
     "type": "type question_type choice_type outcome_type market_type",
-    "options": "options outcomes",
-    "lower": "lower_bound range_min",
-    "upper": "upper_bound range_max",
+    "options": "options outcomes mc_options_current",
+    "lower": "lower_bound range_min scaling.range_min",
+    "upper": "upper_bound range_max scaling.range_max",
+    "open_lower": "open_lower_bound scaling.open_lower_bound",
+    "open_upper": "open_upper_bound scaling.open_upper_bound",
+    "zero_point": "zero_point scaling.zero_point",
     "unit": "unit_of_measure",
+    "opens": "opens open_time start_date question_start_date market_info_open_datetime "
+    "created_time created_at",
     "closes": "closes scheduled_close_time close_time close_date predict_by end_time end_date",
-    "resolved_at": "resolved_at actual_resolution_time actual_resolve_time resolution_time",
-    "outcome": _FORMAT_1["outcome"] + " resolution_string resolved_outcome",
+    "resolved_at": "resolved_at actual_resolution_time actual_resolve_time resolution_time "
+    "resolution_known_time closed_time settlement_ts resolution_date resolved_outcome.resolved_at",
 }
 
-# A publisher is told by any one of its sets of marks. Its headings would mean other things in other files.
-_PUBLISHERS: dict[str, tuple[list[str], dict[str, str]]] = {
-    "OracleProto": (["event choice_type answer"], {}),
-    "Metaculus": (["id_of_question"], {"id": "id id_of_question"}),  # its question_id is not unique
-    "Kalshi": (
-        ["ticker rules_primary", "ticker yes_sub_title", "ticker market_type", "ticker close_time result"],
-        {"id": "id ticker", "outcome": "outcome result"},
-    ),
-    "Prophet Arena": (
-        ["task_id outcomes", "task_id resolved_outcome"],
-        {"id": "id task_id", "criteria": _HEADINGS["criteria"] + " context"},
-    ),
-    "Polymarket": (["outcome_prices closed"], {"outcome": _HEADINGS["outcome"] + " outcome_prices"}),
-    "Bench to the Future": (
-        ["present_date"],
-        {"as_of": _HEADINGS["as_of"] + " present_date", "unit": "units"},
-    ),
-    "ForecastBench": (["resolution_dates source"], {}),
-}
-
-ROLES = tuple(_HEADINGS)
-SHOWN_ROLES = ("question", "yes_means", "background", "criteria", "options", "lower", "upper", "unit")
+ROLES = tuple(HEADINGS)
+SHOWN_ROLES = (
+    *("question", "yes_means", "background", "criteria", "options"),
+    *("lower", "upper", "open_lower", "open_upper", "zero_point", "unit"),
+)
 KNOWN = tuple(
     dict.fromkeys(
         name
-        for roles in (_HEADINGS, *(roles for _, roles in _PUBLISHERS.values()))
+        for roles in (HEADINGS, *(each.headings for each in PUBLISHERS))
         for names in roles.values()
-        for name in names.split()
+        for name in names.replace("*", "").split()
     )
 )
-_ALL_COLUMNS_COUNT = ("criteria", "type")
+_ALL_COLUMNS_COUNT = ("criteria", "type", "opens", "resolved_at")
 
 
 class Layout(NamedTuple):
-    publisher: str
+    publisher: Publisher
     roles: dict[str, list[str]]
     """The headings of each role that the file has."""
 
@@ -82,24 +66,28 @@ class Layout(NamedTuple):
         return [value for name in self.headings(role) if (value := record.get(name)) is not None]
 
 
-def headings_in(records: Sequence[Record]) -> dict[str, str]:
-    """By their squashed spelling."""
-    return {squashed(name): name for name in dict.fromkeys(name for each in records for name in each.cells)}
+def headings_of(publisher: Publisher) -> dict[str, list[str]]:
+    return {
+        role: publisher.headings.get(role, "*").replace("*", usual).split()
+        for role, usual in HEADINGS.items()
+    }
 
 
 def layout_of(
-    records: Sequence[Record], chosen: Mapping[str, list[str]] | None = None, *, as_format_1: bool = False
+    records: Sequence[Record],
+    publisher: Publisher,
+    chosen: Mapping[str, list[str]] | None = None,
+    usual: Mapping[str, list[str]] | None = None,
 ) -> Layout:
-    """`chosen` are the user's own headings for some roles."""
+    """`chosen` are the user's own headings for some roles. `usual` takes the place of today's headings."""
     present, chosen = headings_in(records), chosen or {}
-    publisher, theirs = ("", {}) if as_format_1 else _publisher(present)
     taken = {squashed(name) for names in chosen.values() for name in names}
     if missing := [name for names in chosen.values() for name in names if squashed(name) not in present]:
         raise StudyError(f"The file has no column {missing[0]}. It has {', '.join(present.values())}.")
 
     roles = {}
-    for role, usual in (_FORMAT_1 if as_format_1 else _HEADINGS).items():
-        names = [name for name in theirs.get(role, usual).split() if squashed(name) not in taken]
+    for role, candidates in (usual or headings_of(publisher)).items():
+        names = [name for name in candidates if squashed(name) not in taken]
         found = [present[squashed(name)] for name in chosen.get(role, names) if squashed(name) in present]
         if role == "type" and role not in chosen:  # such a heading may be for a topic
             found = [name for name in found if any(is_a_type(each.get(name)) for each in records)]
@@ -111,10 +99,3 @@ def layout_of(
         if found:
             roles[role] = found
     return Layout(publisher, roles)
-
-
-def _publisher(present: Mapping[str, str]) -> tuple[str, dict[str, str]]:
-    for name, (marks, roles) in _PUBLISHERS.items():
-        if any(all(squashed(mark) in present for mark in each.split()) for each in marks):
-            return name, roles
-    return "", {}

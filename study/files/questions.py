@@ -1,25 +1,27 @@
-"""Turns the rows of a questions file into what a model is asked."""
+"""Turns a questions file into the questions of a study."""
 
-import hashlib
-import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ..answers import answer_type
 from ..answers.binary import probability_in
-from ..answers.interface import Shape
 from ..answers.number import number_in
-from ..answers.shapes import UnaskableError, custom_shape, shape_of
+from ..answers.shapes import UnaskableError
 from ..errors import StudyError, refuse
-from ..question import Question, message_of
-from . import forecastbench, outcomes
-from .headings import KNOWN, SHOWN_ROLES, Layout, headings_in, layout_of
-from .records import Record, identifier, squashed, structured
+from ..question import Question
+from . import earlier, outcomes
+from .asking import draft_of, shape_in
+from .headings import KNOWN, SHOWN_ROLES, Layout, layout_of
+from .publishers import plain_rows
+from .publishers.manifold import without_later_updates
+from .records import Record, headings_in, squashed
 from .tables import read_table
 from .timing import Timing
+
+_OPTIONS_CHANGED = "its options were changed after its cutoff"
 
 
 class Reading(NamedTuple):
@@ -27,10 +29,17 @@ class Reading(NamedTuple):
 
     as_of: str | None = None
     days_before: Sequence[int] = ()
+    days_after_open: Sequence[int] = ()
     columns: Mapping[str, list[str]] = {}
     encoding: str | None = None
     has_own_answer: bool = False
-    as_format_1: bool = False
+
+
+class Begun(NamedTuple):
+    """A study that was begun in an earlier format."""
+
+    format: int
+    questions: Sequence[Question]
 
 
 class Questions(NamedTuple):
@@ -42,122 +51,124 @@ class Questions(NamedTuple):
     """The headings of the columns that the model never sees."""
 
 
-def read_questions(path: Path, reading: Reading) -> Questions:
+class _Found(NamedTuple):
+    row: Record
+    question: Question
+    was_cut: bool
+
+
+def read_questions(path: Path, reading: Reading, begun: Begun | None = None) -> Questions:
     """Raises StudyError with every faulty row."""
     chosen = [name for names in reading.columns.values() for name in names]
     records, notes = read_table(path, (*KNOWN, *chosen), reading.encoding)
-    layout, headings = (
-        layout_of(records, reading.columns, as_format_1=reading.as_format_1),
-        headings_in(records),
-    )
+    publisher, rows = plain_rows(records)
+    refuse(path, [] if rows else ["it has no rows"])
+    layout, headings = layout_of(rows, publisher, reading.columns), headings_in(rows)
     if not layout.headings("question"):
         raise StudyError(
             f"{path} has no column named question. It has {', '.join(headings.values())}. "
             "Name one with --column question=HEADING."
         )
-    timing = Timing(records, layout, reading.as_of, reading.days_before)
-
-    found: list[tuple[Record, Question]] = []
-    faults: list[str] = []
-    skipped: Counter[str] = Counter()
-    for number, record in enumerate(records):
-        try:
-            shape = shape_in(record, layout, has_own_answer=reading.has_own_answer)
-            for day, distance in timing.cutoffs(number, skipped).items():
-                found += [
-                    (record, each) for each in _questions_in(record, layout, shape, day, distance, skipped)
-                ]
-        except UnaskableError as why:
-            skipped[str(why)] += 1
-        except ValueError as error:
-            faults.append(f"{record.place}: {error}")
+    reader = _Reader(rows, layout, reading)
+    found, skipped, faults = reader.read(), reader.skipped, reader.faults
+    notes += reader.timing.notes()
+    if begun:
+        then = _Reader(records, earlier.layout_then(begun.format, records, reading.columns), reading)
+        found = _as_begun(begun, then.read(checks_lifetime=False), found, notes)
+        layout, skipped = then.layout, then.skipped if len(found) == then.count else skipped
     questions = _with_unique_ids(found, layout, skipped, faults)
     refuse(path, faults)
 
     notes += _read_crowd(path, found, layout) + outcomes.notes_on(questions)
-    if timing.ignores_as_of:
-        notes.append("--as-of is not used, since every row has a cutoff of its own.")
-    notes += [f"{what}: {count}." for what, count in timing.counts.items() if count]
+    if cut := sum(each.was_cut for each in found):
+        notes.append(f"Questions from which updates dated after the cutoff were cut: {cut}.")
     roles = dict(layout.roles)
-    if any(map(forecastbench.is_forecastbench, records)):
-        roles["horizon"] = [
-            headings[word] for word in map(squashed, forecastbench.PARTLY_SHOWN) if word in headings
-        ]
+    if also_shown := [headings[word] for word in map(squashed, publisher.also_shown) if word in headings]:
+        roles["horizon"] = also_shown
     shown = {name for role in (*SHOWN_ROLES, "as_of", "horizon") for name in roles.get(role, ())}
-    return Questions(
-        questions, notes, skipped, roles, [name for name in headings.values() if name not in shown]
-    )
+    hidden = [name for name in headings.values() if name not in shown]
+    return Questions(questions, notes, skipped, roles, hidden)
 
 
-def shape_in(record: Record, layout: Layout, *, has_own_answer: bool = False) -> Shape:
-    if isinstance(layout.value(record, "id"), list):
-        raise UnaskableError("it is a combination of questions")
-    options = _options(layout.value(record, "options"))
-    if has_own_answer:
-        return custom_shape(options)
-    bounds = layout.value(record, "lower"), layout.value(record, "upper")
-    return shape_of(
-        layout.values(record, "type"), options, bounds, str(layout.value(record, "unit") or "").strip()
-    )
+class _Reader:
+    def __init__(self, rows: Sequence[Record], layout: Layout, reading: Reading) -> None:
+        self.layout, self._rows, self._reading = layout, rows, reading
+        self.skipped: Counter[str] = Counter()
+        self.faults: list[str] = []
+        self.count = 0
+        flags = reading.as_of, reading.days_before, reading.days_after_open
+        self.timing = Timing(rows, layout, *flags, self.skipped)
+
+    def read(self, *, checks_lifetime: bool = True) -> list[_Found]:
+        found: list[_Found] = []
+        for number, row in enumerate(self._rows):
+            try:
+                found += self._questions_in(number, row, checks_lifetime)
+            except UnaskableError as why:
+                self.skipped[str(why)] += 1
+            except ValueError as error:
+                self.faults.append(f"{row.place}: {error}")
+        self.count = len(found)
+        return found
+
+    def _questions_in(self, number: int, row: Record, checks_lifetime: bool) -> Iterator[_Found]:
+        publisher = self.layout.publisher
+        if checks_lifetime and (why := publisher.objection(row)):
+            raise UnaskableError(why)
+        shape = shape_in(row, self.layout, has_own_answer=self._reading.has_own_answer)
+        for cutoff in self.timing.cutoffs(number):
+            draft = whole = draft_of(row, self.layout, shape, cutoff)
+            if checks_lifetime:
+                has_later_options = (publisher.options_changed(row) or date.min) > cutoff.day
+                if (
+                    why := self.timing.objection(number, cutoff)
+                    or (has_later_options and _OPTIONS_CHANGED)
+                    or None
+                ):
+                    self.skipped[why] += 1
+                    continue
+                # Other sets copy Manifold's descriptions, so any file may hold its updates.
+                texts = ("Background", "Resolution criteria")
+                known = {label: without_later_updates(whole.parts[label], cutoff.day) for label in texts}
+                draft = whole._replace(parts=whole.parts | known)
+            for question in publisher.questions(row, draft, self.skipped):
+                yield _Found(row, question, draft.parts != whole.parts)
 
 
-def _options(cell: object) -> list[object]:
-    value = structured(cell)
-    if isinstance(value, str) and not value.lstrip().startswith("["):
-        # A comma is no separator, since so many options hold one.
-        is_yes_no = re.fullmatch(r"\s*(yes|no)\s*[,/]\s*(yes|no)\s*", value, re.IGNORECASE)
-        separator = next((each for each in "\n|;" if each in value.strip()), None)
-        value = (
-            list(is_yes_no.groups()) if is_yes_no else value.strip().split(separator) if separator else value
+def _as_begun(begun: Begun, then: list[_Found], now: list[_Found], notes: list[str]) -> list[_Found]:
+    """What the study has stays as it was read. Whatever is added has to pass today's checks."""
+
+    def origin(found: _Found) -> tuple[object, ...]:
+        question = found.question
+        return found.row.place.partition(",")[0], question.as_of, question.kind and question.id
+
+    has = {(each.identity, each.message, each.type) for each in begun.questions}
+    todays = defaultdict(list)
+    for each in now:
+        todays[origin(each)].append(each)
+    kept, doubtful = [], 0
+    for each in then:
+        question, today = each.question, todays[origin(each)]
+        is_sound = bool(today) and not any(other.was_cut for other in today)
+        if (question.identity, question.message, question.type) in has:
+            kept.append(each)
+            doubtful += not is_sound
+        else:  # format 1 knew only yes/no, and a study does not mix that with other types
+            kept += today if begun.format > 1 else [each] * is_sound
+    if doubtful:
+        notes.append(
+            "Questions that this study keeps from an earlier version, although a new study would skip or "
+            f"cut them, as it does what comes from after a cutoff: {doubtful}."
         )
-    if value is None:
-        return []
-    if not isinstance(value, list) or not all(isinstance(each, str | int | float) for each in value):
-        raise ValueError('has options that cannot be told apart; write them as ["a", "b"] or as a|b')
-    return value
-
-
-def _questions_in(
-    record: Record, layout: Layout, shape: Shape, day: date, distance: int | None, skipped: Counter[str]
-) -> Iterator[Question]:
-    def text(role: str) -> str:
-        values = layout.values(record, role)[: None if role == "criteria" else 1]
-        if not all(isinstance(value, str) for value in values):
-            raise ValueError(f"{record.column(layout.headings(role))} must be text")
-        return "\n\n".join(dict.fromkeys(value.replace("\r\n", "\n").strip() for value in values))
-
-    if not (question := text("question")):
-        raise ValueError("has no question")
-    parts = {
-        "Question": question,
-        "Yes means": text("yes_means") if layout.value(record, "yes_means") else "",
-        "Background": text("background"),
-        "Resolution criteria": text("criteria"),
-        **answer_type(shape).shown(),
-    }
-    used = {
-        squashed(name)
-        for role in ("question", "as_of", "background", "criteria")
-        for name in layout.headings(role)
-    }
-    columns = {heading: value for heading, value in record.cells.items() if squashed(heading) not in used}
-    fields: dict[str, Any] = dict(shape) | outcomes.outcome_fields(record, layout, shape)
-    fields["columns"] = columns | ({"days_before": distance} if distance else {})
-    name = layout.value(record, "id")
-    if forecastbench.is_forecastbench(record):
-        yield from forecastbench.questions_in(record, name, day, parts, skipped, **fields)
-    else:
-        message = message_of(parts)
-        name = hashlib.sha256(message.encode()).hexdigest()[:12] if name is None else identifier(name)
-        yield Question(id=name, as_of=day, question=question, message=message, group=name, **fields)
+    return kept
 
 
 def _with_unique_ids(
-    found: list[tuple[Record, Question]], layout: Layout, skipped: Counter[str], faults: list[str]
+    found: list[_Found], layout: Layout, skipped: Counter[str], faults: list[str]
 ) -> list[Question]:
     """A question may be asked at several cutoffs, but only once at each."""
     first: dict[tuple[str, date], tuple[Record, Question]] = {}
-    for record, question in found:
+    for record, question, _ in found:
         place, same = first.setdefault((question.id, question.as_of), (record, question))
         if same is not question and (same.message, same.outcome) == (question.message, question.outcome):
             skipped["it repeats an earlier row"] += 1
@@ -170,9 +181,9 @@ def _with_unique_ids(
     return [question for _, question in first.values()]
 
 
-def _read_crowd(path: Path, found: list[tuple[Record, Question]], layout: Layout) -> list[str]:
+def _read_crowd(path: Path, found: list[_Found], layout: Layout) -> list[str]:
     """Gives each question its crowd's probability. The unit is decided for the column. Returns notes."""
-    has_crowd = [(layout.value(record, "crowd"), question) for record, question in found if not question.kind]
+    has_crowd = [(layout.value(row, "crowd"), question) for row, question, _ in found if not question.kind]
     cells = [
         (str(value).strip(), each) for value, each in has_crowd if value is not None and _is_yes_no(each)
     ]

@@ -3,7 +3,7 @@
 import ast
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from typing import Any, NamedTuple
@@ -20,13 +20,18 @@ class Record(NamedTuple):
 
     def column(self, names: Iterable[str]) -> str | None:
         """The heading of the first of these columns that the record has, however it is spelt."""
-        headings = {squashed(heading): heading for heading in self.cells}
+        headings = _by_spelling(tuple(self.cells))
         return next((headings[squashed(name)] for name in names if squashed(name) in headings), None)
 
     def get(self, *names: str) -> Any:
         """The first of these columns that has a value; None if there is none."""
         values = (self.cells[heading] for name in names if (heading := self.column([name])) is not None)
         return next((value for value in values if not is_missing(value)), None)
+
+    def with_cells(self, cells: dict[str, Any]) -> "Record":
+        """Each takes the place of any cell with that heading, however it is spelt."""
+        present = headings_in([self])
+        return self._replace(cells=self.cells | {present.get(squashed(n), n): v for n, v in cells.items()})
 
 
 class Sheet(NamedTuple):
@@ -42,6 +47,20 @@ def squashed(heading: str) -> str:
     return re.sub(r"[\W_]", "", heading.lower())
 
 
+@lru_cache(maxsize=256)
+def _by_spelling(headings: tuple[str, ...]) -> dict[str, str]:
+    """Of two that are spelt alike the first counts, so a nested field hides no column."""
+    return {squashed(heading): heading for heading in reversed(headings)}
+
+
+def headings_in(records: Sequence[Record]) -> dict[str, str]:
+    """By their squashed spelling."""
+    found: dict[str, str] = {}
+    for name in dict.fromkeys(name for each in records for name in each.cells):
+        found.setdefault(squashed(name), name)
+    return found
+
+
 def is_missing(value: object) -> bool:
     return is_blank(value) or (
         isinstance(value, str) and value.strip().lower() in ("n/a", "#n/a", "nan", "null")
@@ -54,6 +73,27 @@ def structured(value: object) -> Any:
         for parse in (json.loads, ast.literal_eval):
             with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
                 return parse(value.strip())
+    return value
+
+
+def objects_in(cell: object) -> list[dict[str, Any]] | None:
+    value = structured(cell)
+    return value if isinstance(value, list) and all(isinstance(each, dict) for each in value) else None
+
+
+def options_in(cell: object) -> list[object]:
+    value = structured(cell)
+    if isinstance(value, str) and not value.lstrip().startswith("["):
+        # A comma is no separator, since so many options hold one.
+        is_yes_no = re.fullmatch(r"\s*(yes|no)\s*[,/]\s*(yes|no)\s*", value, re.IGNORECASE)
+        separator = next((each for each in "\n|;" if each in value.strip()), None)
+        value = (
+            list(is_yes_no.groups()) if is_yes_no else value.strip().split(separator) if separator else value
+        )
+    if value is None:
+        return []
+    if not isinstance(value, list) or not all(isinstance(each, str | int | float) for each in value):
+        raise ValueError('has options that cannot be told apart; write them as ["a", "b"] or as a|b')
     return value
 
 

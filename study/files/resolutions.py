@@ -7,16 +7,18 @@ from ...base.dates import readings, utc_day
 from ..errors import StudyError, refuse
 from ..question import Question
 from .cutoffs import Moment, read_moments
-from .headings import KNOWN, headings_in, layout_of
+from .headings import KNOWN, layout_of
 from .outcomes import outcome_fields
-from .records import Record, identifier
+from .publishers import plain_rows
+from .records import Record, headings_in, identifier
 from .tables import read_table
 
 
 def resolve(path: Path, questions: list[Question]) -> Counter[str]:
     """Gives each question the file's outcome in place of its own. Returns warnings, with their counts."""
     records, notes = read_table(path, KNOWN)
-    layout = layout_of(records)
+    publisher, records = plain_rows(records)
+    layout = layout_of(records, publisher)
     for role in ("id", "outcome"):
         if not layout.headings(role):
             raise StudyError(

@@ -8,6 +8,7 @@ from pathlib import Path
 from markupsafe import Markup
 
 from ..errors import StudyError
+from ..question import unchecked_in_words
 from ..result import Cost
 from ..scoring.items import Study
 from ..scoring.score import score
@@ -30,6 +31,7 @@ def write_report(studies: list[Study], by: str | None) -> Path:
         by=by,
         headline=overview.headline(study, found),
         doubts=overview.doubts_about_training(found),
+        unchecked=unchecked_in_words(found.unchecked),
         bars={pool: overview.bars(found, pool) for pool in found.by_type},
         bins=overview.bins(study.items),
         advice=dict.fromkeys(ADVICE[result.stop] for result in results if not result.clean),

@@ -15,12 +15,13 @@ from ...host.settings import Profile, Settings
 from ...ledger import database
 from ..answers import answer_type
 from ..answers.interface import Shape
-from ..definition import Definition, read_outcomes_of_format_1
+from ..definition import FORMAT_VERSION, Definition
 from ..errors import StudyError
-from ..files.questions import Questions, Reading, read_questions
+from ..files.earlier import read_outcomes_of_format_1
+from ..files.questions import Begun, Questions, Reading, read_questions
 from ..files.tables import read_text
 from ..folder import Entry, Folder, Key, Shard
-from ..question import Question
+from ..question import Question, count_unchecked, unchecked_in_words
 from . import chains, own
 from .episode import DEFAULT_TIMEOUT_SECONDS, Setup
 from .models import choose
@@ -36,6 +37,7 @@ class Request(NamedTuple):
     out: Path
     as_of: str | None = None
     days_before: Sequence[int] = ()
+    days_after_open: Sequence[int] = ()
     columns: Mapping[str, list[str]] = {}
     encoding: str | None = None
     choice: Choice = Choice()
@@ -95,7 +97,7 @@ def make_plan(request: Request) -> Plan:
     theirs = _own(request, recorded)
     carry = request.carry or (recorded.carry if recorded else None)
     file = _questions(request, theirs, carry, [each for each in (recorded, existing) if each])
-    notes = list(file.notes)
+    notes = [*file.notes, *unchecked_in_words(count_unchecked(file.questions))]
     closed_book = request.closed_book or bool(recorded and recorded.closed_book)
     prompt = _prompt(request, recorded, file.questions, notes)
     own_prompt = None if prompt == _YES_OR_NO.instructions(None) else prompt
@@ -115,6 +117,9 @@ def make_plan(request: Request) -> Plan:
 
     kinds = {question.type: answer_type(question, theirs.answer) for question in file.questions}
     definition = Definition(
+        first_format=min(
+            (each.first_format for each in (recorded, existing) if each), default=FORMAT_VERSION
+        ),
         model=model.name,
         provider=model.reach()["provider"],
         model_settings=model_settings,
@@ -155,24 +160,18 @@ def _questions(request: Request, theirs: own.Own, carry: str | None, earlier: li
         raise StudyError("Name a file of QUESTIONS. Only --replay can do without.")
     if Folder(source).exists():
         file = Questions(Folder(source).definition().questions, [], Counter(), {}, [])
-        if request.as_of or request.days_before or request.columns:
+        if request.as_of or request.days_before or request.days_after_open or request.columns:
             raise StudyError(
-                "--as-of, --days-before and --column apply to a file, and not to a study's questions."
+                "The flags for cutoffs and columns apply to a file, and not to a study's questions."
             )
         if any((question.type == "custom") != bool(theirs.answer) for question in file.questions):
             raise StudyError(f"The questions of {source} were read for another Answer. Name their file.")
     else:
-        is_old = any(not each.model_settings for each in earlier)
-        how = (
-            request.as_of,
-            request.days_before,
-            request.columns,
-            request.encoding,
-            bool(theirs.answer),
-            is_old,
-        )
-        file = read_questions(source, Reading(*how))
-        if is_old:
+        first = min(earlier, key=lambda each: each.first_format, default=None)
+        begun = Begun(first.first_format, first.questions) if first and first.first_format < 3 else None
+        how = request.as_of, request.days_before, request.days_after_open, request.columns, request.encoding
+        file = read_questions(source, Reading(*how, bool(theirs.answer)), begun)
+        if begun and begun.format == 1:
             read_outcomes_of_format_1(file.questions)
     if not file.questions:
         reasons = [f"Skipped ({count}), because {why}." for why, count in file.skipped.items()]

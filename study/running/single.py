@@ -122,7 +122,7 @@ def _shape(given: Options) -> Shape:
         return custom_shape(options)
     low, high = given.range or (None, None)
     try:
-        return shape_of([given.type] if given.type else [], options, (low, high), "")
+        return shape_of([given.type] if given.type else [], options, (low, high))
     except UnaskableError as why:
         raise ValueError(f"the question cannot be asked, because {why}") from None
 

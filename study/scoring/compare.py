@@ -139,7 +139,7 @@ def _key(item: Item) -> Hashable:
     each = item.question
     options = frozenset(each.options) if item.kind.shown() else None
     outcome = frozenset(each.outcome) if isinstance(each.outcome, list) else each.outcome
-    return each.identity, each.question, each.type, options, each.range, outcome
+    return each.identity, each.question, each.type, options, each.range, each.zero_point, outcome
 
 
 def _differences(first: Study, other: Study, ours: list[Item], theirs: list[Item]) -> list[str]:

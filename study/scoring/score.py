@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import get_args
 
 from pydantic import BaseModel
 
+from ..question import count_unchecked
 from ..result import Stop
 from . import compare
 from .bootstrap import estimate, mean_of
@@ -24,6 +25,13 @@ class Part(BaseModel):
 class Crowd(Part):
     model_brier: float
     """The model's, on the same questions."""
+
+
+class NearMiss(BaseModel, frozen=True):
+    id: str
+    answer: str
+    outcome: str
+    """As a file would give it."""
 
 
 class Score(BaseModel):
@@ -53,6 +61,9 @@ class Score(BaseModel):
     stops: dict[str, int]
     spoiled_by_reason: dict[str, int]
     warnings: dict[str, int]
+    unchecked: dict[str, int]
+    """Questions whose cutoff a flag set, by the role that their rows lack."""
+    near_misses: list[NearMiss]
     comparison: Comparison | None = None
     studies: list[Standing]
     dropped: int
@@ -83,6 +94,8 @@ def score(studies: list[Study], by: str | None = None) -> Score:
         stops=dict.fromkeys(get_args(Stop), 0) | Counter[str](result.stop for result in results),
         spoiled_by_reason=_tally(result.reasons[0] for result in results if not result.clean),
         warnings=_tally(warning for result in results for warning in result.warnings) | study.warnings,
+        unchecked=count_unchecked(item.question for item in study.items),
+        near_misses=[*dict.fromkeys(_near_misses(scored))],
         studies=compare.standings(studies, by),
         dropped=compare.count_dropped(studies),
     )
@@ -93,6 +106,13 @@ def score(studies: list[Study], by: str | None = None) -> Score:
         found.brier, found.interval = whole.mean, whole.interval
         _add_baselines(found, by_pool(scored)["binary"], study.definition.rollouts)
     return found
+
+
+def _near_misses(items: list[Item]) -> Iterator[NearMiss]:
+    for item in items:
+        for forecast in item.forecasts:
+            for name in item.kind.near_misses(forecast, item.question.outcome):
+                yield NearMiss(id=item.question.id, answer=name, outcome="|".join(item.question.outcome))
 
 
 def _add_baselines(found: Score, items: list[Item], rollouts: int) -> None:

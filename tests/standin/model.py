@@ -145,6 +145,8 @@ def even_answer(request):
     letters = re.findall(r"^([A-Z]+)\. ", said_in(request)[0].rpartition("Options:")[2], re.MULTILINE)
     if "five quantiles" in json.dumps(request):
         return 'Answer: {"0.1": 1, "0.25": 2, "0.5": 3, "0.75": 4, "0.9": 5}'
+    if "five short answers" in json.dumps(request):
+        return 'Answer: {"Jorn Ansel": 0.6, "Brook": 0.2}'
     if "Options:" in said_in(request)[0]:
         return f"Answer: {json.dumps(dict.fromkeys(letters, 1 / len(letters)))}"
     return "Probability: 0.3"

@@ -7,6 +7,8 @@ from contextlib import closing
 import pandas
 
 _CLOSE, _CLOSE_MS = "2026-01-16T12:00:00Z", 1768564800000
+_OPEN, _OPEN_MS = "2026-01-10T09:00:00Z", 1768035600000
+_LATE = "2026-01-17T09:00:00Z"
 _ASKED = "Will the Veldmark central bank cut its rate?"
 
 
@@ -14,7 +16,163 @@ def _varied(usual, *changes):
     return [usual | change for change in changes]
 
 
+_POSTED = {
+    "description": "SHOWN",
+    "open_time": _OPEN,
+    "scheduled_close_time": _CLOSE,
+    "actual_resolve_time": _LATE,
+    "aggregations": {"latest": "PLANTED"},
+}
+_MARKET = {
+    "question": _ASKED,
+    "description": "SHOWN",
+    "outcomes": '["Yes", "No"]',
+    "outcomePrices": '["1", "0"]',
+    "closed": True,
+    "startDate": _OPEN,
+    "endDate": _CLOSE,
+    "closedTime": "2026-01-17 08:30:00+00",
+}
+_DOCUMENT = {
+    "type": "doc",
+    "content": [
+        {"type": "paragraph", "content": [{"type": "text", "text": text}]}
+        for text in ("SHOWN", "Update 2026-01-15 (PST) (AI summary of creator comment): PLANTED", "PLANTED")
+    ],
+}
+_ANSWERS = [
+    {"id": "a1", "text": "x", "createdTime": _OPEN_MS + 5},
+    {"id": "a2", "text": "y", "createdTime": _OPEN_MS + 5},
+]
+
 ROWS = {
+    "metaculus-api.json": {
+        "next": None,
+        "results": [
+            *(
+                {"id": number, "title": _ASKED, "question": _POSTED | question}
+                for number, question in enumerate(
+                    [
+                        {"type": "binary", "resolution": "yes", "scaling": {"range_min": None}},
+                        {
+                            "type": "discrete",
+                            "resolution": "100",
+                            "unit": "crowns",
+                            "open_upper_bound": True,
+                            "scaling": {"range_min": 1, "range_max": 10**6, "zero_point": 0},
+                        },
+                        *(
+                            {
+                                "type": "multiple_choice",
+                                "resolution": "y",
+                                "options": ["x", "y"],
+                                "options_history": [["0001-01-01T00:00:00", ["x"]], [time, ["x", "y"]]],
+                            }
+                            for time in (_OPEN, _CLOSE)
+                        ),
+                        {"type": "binary", "open_time": _LATE},
+                    ]
+                )
+            ),
+            {"id": 8, "title": _ASKED, "conditional": {"condition": {"title": "PLANTED"}}},
+            {
+                "id": 9,
+                "title": _ASKED,
+                "resolved": False,
+                "group_of_questions": {
+                    "description": "SHOWN",
+                    "questions": [
+                        _POSTED | {"type": "binary", "label": label, "description": "", "resolution": "no"}
+                        for label in ("By 25", "By 50")
+                    ],
+                },
+            },
+        ],
+    },
+    "metaculus-download.csv": _varied(
+        {
+            "Question Title": f"{_ASKED} SHOWN",
+            "Open Time": _OPEN,
+            "Scheduled Close Time": _CLOSE,
+            "Resolution Known Time": _LATE,
+        },
+        *(
+            {
+                "Question ID": number,
+                "Question Type": "multiple_choice",
+                "MC Options (Current)": "['x', 'y']",
+                "MC Options History": f"[('0001-01-01T00:00:00', ['x']), ('{time}', ['x', 'y'])]",
+                "Resolution": "x",
+            }
+            for number, time in enumerate((_OPEN, _CLOSE))
+        ),
+        {
+            "Question ID": 2,
+            "Question Type": "numeric",
+            "Lower Bound": 0,
+            "Open Lower Bound": True,
+            "Upper Bound": 10,
+            "Resolution": 4,
+        },
+        {"Question ID": 3, "Question Type": "binary", "Resolution Known Time": _OPEN},
+    ),
+    "kalshi-api.json": {
+        "cursor": "next",
+        "markets": _varied(
+            {"title": _ASKED, "market_type": "binary", "open_time": _OPEN, "close_time": _CLOSE},
+            {"ticker": "A", "rules_primary": "SHOWN", "result": "no", "settlement_ts": _LATE},
+            {"ticker": "B", "title": "yes x,yes y", "mve_collection_ticker": "KXMVE", "result": "no"},
+            {"ticker": "C", "rules_primary": "SHOWN", "result": "yes", "settlement_ts": _OPEN},
+        ),
+    },
+    "polymarket-events.json": {
+        "events": [
+            {
+                "id": "e",
+                "title": "PLANTED",
+                "endDate": _CLOSE,
+                "markets": _varied(
+                    _MARKET,
+                    {"id": 1},
+                    {"id": 2, "closedTime": "2026-01-12 08:30:00+00"},
+                    {"id": 3, "createdAt": _LATE},
+                ),
+            },
+            {"id": "f", "title": "PLANTED", "endDate": _CLOSE},
+        ]
+    },
+    "manifold-api.json": _varied(
+        {
+            "question": _ASKED,
+            "textDescription": "",
+            "description": _DOCUMENT,
+            "createdTime": _OPEN_MS,
+            "closeTime": _CLOSE_MS,
+            "outcomeType": "MULTIPLE_CHOICE",
+        },
+        {"id": "a", "answers": _ANSWERS, "shouldAnswersSumToOne": True, "resolution": "a2"},
+        {
+            "id": "b",
+            "answers": [each | {"resolution": "YES"} for each in _ANSWERS],
+            "shouldAnswersSumToOne": False,
+            "resolution": "MKT",
+        },
+        {"id": "c", "answers": [*_ANSWERS, {"id": "a3", "text": "PLANTED", "createdTime": _CLOSE_MS}]},
+        {"id": "d", "outcomeType": "NUMBER", "answers": _ANSWERS},
+    ),
+    "openforesight.parquet": _varied(
+        {
+            "question_title": "Who will lead the Veldmark central bank?",
+            "background": "SHOWN",
+            "answer_type": "String (Name)",
+            "answer": "Jørn Ansel",
+            "article_maintext": "PLANTED",
+            "prompt": "PLANTED",
+            "resolution_date": 1768640400,
+        },
+        {"qid": "a", "question_start_date": _OPEN_MS // 1000},
+        {"qid": "b", "question_start_date": _OPEN_MS // 1000, "resolution_date": 1768035600},
+    ),
     "oracleproto.db": _varied(
         {
             "choice_type": "single",
@@ -60,8 +218,9 @@ ROWS = {
             "outcomes": ["x", "y"],
             "context": "SHOWN",
             "predict_by": _CLOSE,
+            "metadata": {"category": "Sport"},
         },
-        {"task_id": "a", "resolved_outcome": {"value": ["y"], "resolved_at": _CLOSE}},
+        {"task_id": "a", "resolved_outcome": {"value": ["x", "y"], "resolved_at": _CLOSE}},
         {"task_id": "b", "resolved_outcome": {"value": ["x"], "resolved_at": "2026-01-15T22:00:00Z"}},
     ),
     "kalshi.csv": _varied(

@@ -209,3 +209,60 @@ def test_a_correction_may_be_the_bare_value():
         BINARY.read_correction("About 0.3, or less.")
     with pytest.raises(UnreadableError, match="must not fall"):
         NUMBER.read_correction(QUANTILES.replace("30", "5").removeprefix("Answer: "))
+
+
+def test_a_logarithmic_range_is_scored_on_its_own_scale():
+    kind = answer_type(Shape(type="number", range=(1, 10**6), zero_point=0))
+    assert kind.scores(dict.fromkeys(LEVELS, 1_000), 10)["pinball"] == pytest.approx(1 / 6)
+    assert kind.uninformed()["0.5"] == pytest.approx(1_000)
+    mirrored = answer_type(Shape(type="number", range=(-(10**6), -1), zero_point=0))
+    assert mirrored.scores(dict.fromkeys(LEVELS, -1_000), -10)["pinball"] == pytest.approx(1 / 6)
+
+
+TEXT = answer_type(Shape(type="text"))
+
+
+@pytest.mark.parametrize(
+    ("name", "right", "matches"),
+    [
+        *[("jorn  ANSEL.", "Jørn Ansel", True), ("U.S.A.", "the USA", True), ("Sao-Tome", "São Tomé", True)],
+        *[("Bank of the West", "BankOfWest", True), ("1,000", "1000", True), ("2:1", "2-1", True)],
+        *[("3.5", "35", False), ("-5", "5", False), ("C++", "C", False), ("Serie A", "Serie", False)],
+        *[("Ansel, Brook or Cole", "Ansel", False), ("Ansel|Brook", "Ansel", False), ("कम", "काम", False)],
+    ],
+)
+def test_names_match_only_if_they_are_equal_but_for_their_spelling(name, right, matches):
+    assert TEXT.scores({name: 1}, [right])["accuracy"] == matches
+
+
+@pytest.mark.parametrize(
+    ("given", "brier", "accuracy"),
+    [
+        ('{"UAE": 0.6, "Oman": 0.2}', 0.1, 1),
+        ('{"Oman": 0.6}', 0.68, 0),
+        ('{"UAE": 0.2, "UAE": 0.1, "the U.A.E.": 0.1, "United Arab Emirates": 0.1, "Oman": 0.4}', 0.205, 1),
+        ('{"UAE": 0.5, "Oman": 0.5}', 0.25, 0.5),
+        ('{"UAE": 0}', 0.5, 0),
+        ("{}", 0.5, 0),
+    ],
+)
+def test_named_answers_are_scored_as_a_choice_is(given, brier, accuracy):
+    scores = TEXT.scores(TEXT.read(f"Answer: {given}"), TEXT.outcome("United Arab Emirates|UAE"))
+    assert scores == pytest.approx({"brier": brier, "accuracy": accuracy})
+
+
+@pytest.mark.parametrize(
+    ("given", "fault"),
+    [
+        ('{"a": 0.7, "b": 0.4}', "more than 1"),
+        ('{"a": 0.1, "b": 0.1, "c": 0.1, "d": 0.1, "e": 0.1, "f": 0.1}', "more than five"),
+        ('{"<your answer>": 0.5}', "your own answer"),
+        ('{"?": 0.5}', "your own answer"),
+        ('{"a": 60}', "at a"),
+        ('{"a": {"b": 1}}', "at a"),
+        ("Jorn Ansel", "one JSON object"),
+    ],
+)
+def test_named_answers_that_break_the_rules_are_asked_again(given, fault):
+    with pytest.raises(UnreadableError, match=fault):
+        TEXT.read(f"Answer: {given}")

@@ -10,6 +10,7 @@ import pytest
 from hermes_backsearch.study.errors import StudyError
 from hermes_backsearch.study.files import tables
 from hermes_backsearch.study.files.questions import Reading, read_questions
+from standin.publishers import ROWS as ROWS_OF
 from standin.questions import forecastbench_round
 
 ROWS = [
@@ -213,7 +214,8 @@ def test_a_column_of_cents_is_read_as_cents(read):
 
 def test_columns_of_ones_own_are_not_taken_for_a_publishers(read):
     found = read(
-        "ticker,question,type,context,result\nAAA,A?,economy,PLANTED,x\nAAA,B?,sport,PLANTED,y", "2026-01-15"
+        "ticker,question,type,context,scaling,label\nAAA,A?,economy,PLANTED,1,x\nAAA,B?,sport,PLANTED,1,y",
+        "2026-01-15",
     )
     assert [(each.type, each.message) for each in found.questions] == [
         ("binary", "Question: A?"),
@@ -230,6 +232,12 @@ def test_columns_of_ones_own_are_not_taken_for_a_publishers(read):
         ({"options": "Some|None", "outcome": "None"}, "None"),
         ({"options": ["No", "Yes"], "outcome": "A"}, 0),
         ({"options": "['x', 'y, z']", "type": "multi", "outcome": "x; y, z"}, ["x", "y, z"]),
+        ({"options": ["x", "y"], "type": "multi", "outcome": "none"}, []),
+        ({"options": ["x", "None"], "type": "multi", "outcome": "none"}, ["None"]),
+        ({"options": ["x", "y"], "outcome": "none"}, None),
+        ({"type": "text", "outcome": "United Arab Emirates | UAE"}, ["United Arab Emirates", "UAE"]),
+        ({"type": "text", "outcome": "annulled"}, "void"),
+        ({"type": "text", "outcome": "pending"}, None),
         ({"type": "numeric", "outcome": "1"}, 1.0),
         ({"range_min": 0, "range_max": 9, "outcome": "above_upper_bound"}, 9.0),
         *(({"outcome": word}, "void") for word in ("MKT", "void", "scalar", 0.5, "annulled")),
@@ -251,3 +259,27 @@ def test_an_outcome_is_read_as_its_type_has_it(read, row, outcome):
 def test_unicode_is_never_taken_for_a_code_page(read, text, encoding):
     found = read(f"question\n{text}".encode(encoding), "2026-01-15")
     assert (found.questions[0].question, found.notes) == (text, [])
+
+
+def test_a_fault_that_many_rows_share_is_one_line(read):
+    rows = [f"Q{n}?,day {n}" for n in range(40)]
+    with pytest.raises(StudyError) as refusal:
+        read("\n".join(["question,as_of", *rows, ",2026-01-15"]))
+    _, shared, other = str(refusal.value).splitlines()
+    assert (shared.endswith("(40 rows have this fault)"), other) == (True, "  row 42: has no question")
+
+
+def test_a_nested_field_is_a_column(read):
+    row = {"question": "Q?", "metadata": {"category": "Sport", "rules": {"text": "R."}}}
+    found = read(json.dumps(row), "2026-01-15", columns={"criteria": ["metadata.rules.text"]})
+    (question,) = found.questions
+    assert (question.cell("metadata.category"), question.message[-12:]) == ("Sport", "criteria: R.")
+
+
+def test_metaculuss_numbers_keep_their_unit_range_and_scale_and_a_group_its_labels(read):
+    questions = read(json.dumps(ROWS_OF["metaculus-api.json"]), days_before=[1]).questions
+    assert questions[1].message.endswith(
+        "Range: 1 to 1000000, on a logarithmic scale. The upper bound is open, so the number may be above it"
+        "\n\nUnit: crowns"
+    )
+    assert [each.question[-7:] for each in questions[-2:]] == ["(By 25)", "(By 50)"]

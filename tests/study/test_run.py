@@ -5,7 +5,9 @@ import os
 import re
 import shutil
 import signal
+import sqlite3
 import threading
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -263,7 +265,13 @@ def test_a_closed_book_study_has_no_tools_and_needs_no_key(here, home, env, mode
         ("oracleproto.db", {"binary": 0, "choice": "B", "multi": ["x", "z"]}, 3, 0),
         ("metaculus.json", {"binary": 1, "choice": "1", "number": 1}, 3, 3),
         ("metaculus.csv", {"binary": None, "choice": "y", "number": 2}, 2, 1),
-        ("prophet.jsonl", {"choice": "y"}, 1, 1),
+        ("prophet.jsonl", {"multi": ["x", "y"]}, 1, 1),
+        ("metaculus-api.json", {"binary": 1, "number": 100, "choice": "y"}, 5, 3),
+        ("metaculus-download.csv", {"choice": "x", "number": 4}, 2, 2),
+        ("kalshi-api.json", {"binary": 0}, 1, 2),
+        ("polymarket-events.json", {"binary": 1}, 1, 3),
+        ("manifold-api.json", {"choice": "y", "multi": ["x", "y"]}, 2, 2),
+        ("openforesight.parquet", {"text": ["Jørn Ansel"]}, 1, 1),
         ("kalshi.csv", {"binary": 1}, 1, 0),
         ("manifold.json", {"binary": 0}, 1, 6),
         ("polymarket.csv", {"binary": 0, "choice": "Up"}, 2, 0),
@@ -272,7 +280,8 @@ def test_a_closed_book_study_has_no_tools_and_needs_no_key(here, home, env, mode
 )
 def test_each_publishers_file_runs_and_is_scored_as_it_is(command, home, model, name, types, scored, skipped):
     publishers.write(home.workdir, name)
-    code, output = command("run", name, "--days-before", "1", "--out", "study")
+    flags = ["--days-after-open", "6"] if "foresight" in name else ["--days-before", "1"]
+    code, output = command("run", name, *flags, "--out", "study")
     assert (code, sum(map(int, re.findall(r"skipped in the file \((\d+)", output)))) == (0, skipped)
     questions = json.loads((home.workdir / "study/study.json").read_text())["questions"]
     assert {each["type"]: each["outcome"] for each in reversed(questions)} == types
@@ -388,6 +397,37 @@ def test_a_study_of_format_1_resumes_and_replays_as_it_began(command, home, mode
     assert {each["id"]: each["clean"] for each in lines(home, "again")}["c"]
     assert all(history(each)[0]["content"].startswith(definition["prompt"]) for each in model.unscripted)
     assert not any(word in json.dumps(model.unscripted) for word in ('"high"', "NOT SHOWN"))
+
+
+def test_a_study_of_format_2_keeps_its_questions_and_resumes_scores_and_replays(
+    command, home, model, archive
+):
+    """The folder was made by a real run, of invented questions, and must never be edited or regenerated."""
+    old = shutil.copytree(Path(__file__).with_name("format-2"), home.workdir / "study")
+    with closing(sqlite3.connect(old / "store.sqlite")) as db:
+        db.executescript((old / "store.sql").read_text())
+    assert command("run", "--replay", "study", "--out", "again", "--limit", "2")[0] == 0
+    assert [each["messages"] for each in sorted(lines(home, "again"), key=lambda each: each["id"])] == [
+        each["messages"] for each in lines(home)
+    ]
+    before = json.loads((old / "study.json").read_text()) | {"service": archive.url}
+    before["model_settings"]["endpoint"] = f"{model.url}/v1"
+    (old / "study.json").write_text(json.dumps(before))
+    tasks = [json.loads(line) for line in (old / "tasks.jsonl").read_text().splitlines()]
+    tasks += [tasks[0] | {"task_id": "new"}, tasks[1] | {"task_id": "unopened"}]
+    (home.workdir / "q.jsonl").write_text("\n".join(map(json.dumps, tasks)))
+
+    for to_run in (2, 0):
+        code, output = command("run", "q.jsonl", "--days-before", "1", "--out", "study")
+        assert (code, f"to run {to_run}" in " ".join(output.split())) == (0, True), output
+    *kept, added = json.loads((old / "study.json").read_text())["questions"]
+    assert [(each["message"], each["type"]) for each in kept] == [
+        (each["message"], "choice") for each in before["questions"]
+    ]
+    assert (added["id"], added["type"], "comes from after a cutoff: 2." in output) == ("new", "multi", True)
+    assert json.loads(command("score", "study", "--json")[1])["by_type"]["choice"]["brier"] == 0.25
+    (home.workdir / "q.jsonl").write_text(json.dumps(tasks).replace("Invented.", "Edited."))
+    assert "question a was" in command("run", "q.jsonl", "--days-before", "1", "--out", "study")[1]
 
 
 def test_a_defined_tool_with_a_name_of_hermess_is_refused(installed):

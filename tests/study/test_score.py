@@ -144,7 +144,7 @@ def test_what_is_not_a_whole_study_is_refused_with_the_cause(study, run, tmp_pat
     path = study(rows(1), lambda *_: 0.3)
     (path / "results.jsonl").write_text("{}\n")
     assert "line 1 is damaged" in run("score", path)[1]
-    (path / "study.json").write_text('{"format": 3}')
+    (path / "study.json").write_text('{"format": 4}')
     assert "newer version" in run("report", path)[1]
 
 
@@ -313,3 +313,24 @@ def test_what_format_1_misread_or_misasked_is_not_passed_off_as_right(scored, tm
         1,
         True,
     )
+
+
+def test_near_misses_are_listed_and_count_once_the_user_adds_them(study, run, scored, tmp_path):
+    asked = [{"id": "a", "question": "Who?", "type": "text", "outcome": "United Arab Emirates"}]
+    path = study(asked, lambda *_: {"forecast": {"UAE": 0.6, "Oman": 0.2}})
+    assert scored(path)["near_misses"] == [{"id": "a", "answer": "UAE", "outcome": "United Arab Emirates"}]
+    assert "a: 'UAE' for 'United Arab Emirates'" in run("score", path)[1]
+    assert (run("report", path)[0], ">UAE</td>" in (path / "report.html").read_text()) == (0, True)
+    (tmp_path / "r.csv").write_text("id,outcome\na,United Arab Emirates|UAE")
+    found = scored(path, "--resolutions", tmp_path / "r.csv")
+    text = found["by_type"]["text"]
+    assert (text["brier"], text["uninformed"]["brier"], found["near_misses"]) == (pytest.approx(0.1), 0.5, [])
+
+
+def test_questions_whose_lifetime_could_not_be_checked_are_counted(study, run, scored):
+    opened, own = {"id": "o", "open_time": "2026-01-01"}, {"id": "d", "as_of": "2026-01-15"}
+    path = study([*rows(1, 0), *({"question": "Q?"} | each for each in (opened, own))], lambda *_: 0.3)
+    assert scored(path)["unchecked"] == {"opens": 2, "resolved_at": 3}
+    run("report", path)
+    for text in (run("score", path)[1], (path / "report.html").read_text()):
+        assert "could not be checked (2): they have no opening time" in text

@@ -1,0 +1,24 @@
+"""Kalshi's markets."""
+
+from ...answers.binary import yes_or_no
+from ...answers.shapes import COMBINATION
+from ..records import Record
+from .interface import Publisher
+
+
+class Kalshi(Publisher):
+    name = "Kalshi"
+    marks = (
+        "ticker rules_primary",
+        "ticker yes_sub_title",
+        "ticker market_type",
+        "ticker close_time result",
+        "ticker mve_collection_ticker",
+    )
+    headings = {"id": "id ticker", "outcome": "outcome result"}
+
+    def objection(self, row: Record) -> str | None:
+        return COMBINATION if row.get("mve_collection_ticker") else None
+
+    def moves_close(self, row: Record) -> bool:
+        return yes_or_no(row.get("can_close_early")) != 0
