@@ -1,8 +1,8 @@
 """BackSearch for Hermes Agent: search and read the web as it was on a date."""
 
-import asyncio
 from datetime import date
-from typing import Any
+from os import PathLike
+from typing import TYPE_CHECKING, Any
 
 from . import cli
 from .agents.plugin import loaded_plugin, require_plugin
@@ -13,7 +13,10 @@ from .schemas import TOOL_SCHEMAS
 from .seal import hooks
 from .tools import HANDLERS
 
-__all__ = ["audit", "pin", "register", "run_episode", "run_episode_async"]
+if TYPE_CHECKING:
+    from .study.running.episode import Episode
+
+__all__ = ["Episode", "audit", "load_questions", "pin", "register", "run_episode", "run_episode_async"]
 
 
 def register(ctx: Any) -> None:
@@ -56,30 +59,42 @@ def audit(session_id: str) -> Audit:
 
 
 def run_episode(question: str, as_of: str | date, **options: Any) -> dict[str, Any]:
-    """Ask one question under a pin, as `hermes backsearch run` does, and audit the answer.
+    """Ask a model one question under a pin, as `hermes backsearch run` does, and audit the answer.
 
-    The keywords are model, prompt, closed_book; type, options, range; answer_model, tools; provider,
-    temperature, reasoning, max_tokens, timeout; base_url, api_key; and outcome.
+    The keywords are id, message, type, options, range, zero_point, outcome; prompt, closed_book,
+    answer_model, tools, corrections, timeout; model, provider, temperature, reasoning, max_tokens; and
+    base_url, api_key.
 
     The result has the keys of a line of results.jsonl, but for the study's own, and `tools` and `reward`.
     A failure on the way makes it not `clean`. Raises ValueError for a bad argument, and RuntimeError for
     a bad setup.
     """
-    loaded = require_plugin()
-    if loaded.run_episode is run_episode:
-        from .study.running import single  # which a chat has no need to load
+    from .study.running import episode  # which a chat has no need to load
 
-        return single.run(question, as_of, single.Options(**options))
-    result: dict[str, Any] = loaded.run_episode(question, as_of, **options)
-    return result
+    return episode.run(question, as_of, options)
 
 
 async def run_episode_async(question: str, as_of: str | date, **options: Any) -> dict[str, Any]:
     """`run_episode` for asyncio. Cancelling it ends the episode, so that nothing more is paid for."""
-    loaded = await asyncio.to_thread(require_plugin)
-    if loaded.run_episode_async is run_episode_async:
-        from .study.running import single
+    from .study.running import episode
 
-        return await single.run_async(question, as_of, single.Options(**options))
-    result: dict[str, Any] = await loaded.run_episode_async(question, as_of, **options)
-    return result
+    return await episode.run_async(question, as_of, options)
+
+
+def load_questions(*files: str | PathLike[str], **flags: Any) -> list[dict[str, Any]]:
+    """The questions that `hermes backsearch run` would ask, each as keywords for Episode or run_episode.
+
+    The keywords are that command's flags: as_of, days_after_open, days_before, column, encoding, where,
+    resolutions, resolved, sample, seed and limit. Raises ValueError if a file cannot be used.
+    """
+    from .study.running import loading
+
+    return loading.load_questions(files, **flags)
+
+
+def __getattr__(name: str) -> Any:
+    if name != "Episode":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from .study.running.episode import Episode
+
+    return Episode

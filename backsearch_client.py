@@ -129,7 +129,7 @@ class _Exchange:
                 failure = _failure(response, text, self.client.key)
                 if response.status_code not in _RETRIED_STATUSES:
                     raise failure
-                pause = max(pause, _retry_after(response))
+                pause = max(pause, retry_after(response.headers))
                 is_overload = response.status_code in _OVERLOAD
             is_last = attempt >= ATTEMPTS and not (is_overload and self.client.patient)
             if is_last or pause >= self.client.deadline.remaining():
@@ -192,7 +192,7 @@ def _shared_pool(ca_bundles: tuple[str, ...]) -> httpx.Client:
             # The pool serves every profile, so it must remember nothing about any of them.
             no_cookies = CookieJar(DefaultCookiePolicy(allowed_domains=[]))
             try:
-                trust = True if transport else _trusting(ca_bundles)
+                trust = True if transport else trusting(ca_bundles)
                 pool = httpx.Client(limits=limits, cookies=no_cookies, transport=transport, verify=trust)
             except (ValueError, OSError, ImportError, httpx.InvalidURL) as error:
                 cause = f"HTTPS_PROXY, NO_PROXY or SSL_CERT_FILE cannot be used ({type(error).__name__})."
@@ -201,7 +201,7 @@ def _shared_pool(ca_bundles: tuple[str, ...]) -> httpx.Client:
         return _pools[ca_bundles]
 
 
-def _trusting(ca_bundles: tuple[str, ...]) -> ssl.SSLContext:
+def trusting(ca_bundles: tuple[str, ...]) -> ssl.SSLContext:
     context = httpx.create_ssl_context()
     for path in ca_bundles:
         try:
@@ -296,8 +296,8 @@ def _failure(response: httpx.Response, body: str, key: str) -> ToolError:
     return ToolError("bad_response", f"The archive answered HTTP {status}; redirects are never followed.")
 
 
-def _retry_after(response: httpx.Response) -> float:
-    value = response.headers.get("retry-after", "").strip()
+def retry_after(headers: httpx.Headers) -> float:
+    value = headers.get("retry-after", "").strip()
     if re.fullmatch(r"[0-9]+(\.[0-9]+)?", value):
         return float(value)
     try:

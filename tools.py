@@ -16,7 +16,6 @@ from .base.errors import ToolError, or_raise
 from .base.replies import Page, SearchReply
 from .base.source import Outcome, Source
 from .base.text import redact
-from .host import hermes
 from .ledger.budget import Budgeted
 from .ledger.recorder import Recorder
 from .lookup import format1, results
@@ -89,11 +88,11 @@ def _answer(model: type[Arguments], given: Any, recorder: Recorder) -> Answer:
         call = _prepare(args, given, as_of, recorder, key)
         if isinstance(args, SearchArguments):
             lookups = _search(call, args)
-            _add_hits(result, args, lookups, as_of, pin)
+            _add_hits(result, args, lookups, as_of, recorder)
         else:
             # The service's summary is written by a model, which may know what came after a pin.
             lookups = read_pages(call, [args.url], "" if pin else args.question)
-            _add_page(result, args, lookups[0], pin)
+            _add_page(result, args, lookups[0], recorder)
     except Exception as error:
         return Answer(given, _as_tool_error(error), lookups, as_of, requested)
     return Answer(given, result, lookups, as_of, requested)
@@ -105,7 +104,7 @@ def _prepare(args: Arguments, given: Any, as_of: date, recorder: Recorder, key: 
     domains = args.without_operators[1:] if isinstance(args, SearchArguments) else ((), ())
     blocked = settings.blocked_domains + profile.website_blocklist
     screen = Screen(as_of, pinned, blocked, settings.corpus, *domains)
-    deadline = Deadline(hermes.is_interrupted)
+    deadline = Deadline(recorder.is_interrupted)
     may_summarise = isinstance(args, FetchArguments) and not (args.offset or pinned)
     old = partial(format1.old_request, given=given, settings=profile.as_written, may_summarise=may_summarise)
     keys = Keys(profile.base_url, old)
@@ -136,7 +135,7 @@ def _search(call: Call, args: SearchArguments) -> list[Lookup]:
 
 
 def _add_hits(
-    result: Result, args: SearchArguments, lookups: list[Lookup], as_of: date, pin: date | None
+    result: Result, args: SearchArguments, lookups: list[Lookup], as_of: date, recorder: Recorder
 ) -> None:
     reply, query = or_raise(lookups[0].found), args.without_operators[0]
     assert isinstance(reply, SearchReply)
@@ -151,7 +150,7 @@ def _add_hits(
         add_note(result, "The archive answered, and has no hits for this query as of this date.")
         if as_of < NEWS_ARCHIVE_START:
             add_note(result, "The news archive starts in December 2025, so this does not mean no news.")
-        if pin and as_of < NEWS_ARCHIVE_START <= pin:
+        if recorder.pin and as_of < NEWS_ARCHIVE_START <= recorder.pin:
             add_note(result, "Search again without as_of, to see everything up to the cutoff.")
     result["hits"] = results.merged_hits(reply.hits)[: args.k]
 
@@ -164,24 +163,24 @@ def _add_hits(
                 raise lookup.found
             hit["unread"] = lookup.found.code
     if read:
-        _interruptibly(lambda: results.add_texts(read, query))
+        _interruptibly(recorder, lambda: results.add_texts(read, query))
     results.fit_hits(result)
 
 
-def _add_page(result: Result, args: FetchArguments, lookup: Lookup, pin: date | None) -> None:
-    page, summarise = or_raise(lookup.found), bool(args.question) and not pin
+def _add_page(result: Result, args: FetchArguments, lookup: Lookup, recorder: Recorder) -> None:
+    page, summarise = or_raise(lookup.found), bool(args.question) and not recorder.pin
     assert isinstance(page, Page)
     fields = _interruptibly(
-        lambda: results.page_fields(page, args.question, args.offset, summarise=summarise)
+        recorder, lambda: results.page_fields(page, args.question, args.offset, summarise=summarise)
     )
     if note := fields.pop("note", None):
         add_note(result, note)
     result |= fields
 
 
-def _interruptibly(job: Callable[[], T]) -> T:
+def _interruptibly(recorder: Recorder, job: Callable[[], T]) -> T:
     """Passages from a huge page take seconds. They get time of their own, since the page is paid for."""
-    return or_raise(Deadline(hermes.is_interrupted).run_all([job])[0])
+    return or_raise(Deadline(recorder.is_interrupted).run_all([job])[0])
 
 
 def _as_tool_error(error: Exception) -> ToolError:

@@ -9,6 +9,7 @@ from functools import cache
 from importlib import import_module
 from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import urlsplit
 
 from pydantic import BaseModel
 
@@ -16,6 +17,7 @@ from ..host import hermes
 from . import models
 
 _RUNTIME_SECONDS = 60
+_USUAL_ATTEMPTS = 3
 _RUNTIME = ("provider", "base_url", "api_key", "api_mode", "credential_pool")
 _NO_KEY = "no-key-required"
 _ROUTING = {
@@ -32,7 +34,11 @@ class UnreachableError(RuntimeError):
     pass
 
 
-class Choice(NamedTuple):
+class SettingError(ValueError):
+    """What was asked for cannot be sent to this model."""
+
+
+class ModelChoice(NamedTuple):
     """What the user has asked for. Whatever is None is left to Hermes's config."""
 
     model: str | None = None
@@ -63,16 +69,14 @@ class ModelSettings(BaseModel, frozen=True):
 class Model:
     """A model and the way to it. That is slow to find, but may hold a token that expires."""
 
-    def __init__(self, choice: Choice, settings: ModelSettings | None = None) -> None:
+    def __init__(self, choice: ModelChoice, settings: ModelSettings | None = None) -> None:
         """`settings` take the place of the config's. Raises ValueError or UnreachableError."""
         name, provider = models.configured()
         self.choice, self.name = choice, choice.model or name
         self._route: dict[str, Any] = {"requested": choice.provider or provider or None}
         if not self.name:
             raise UnreachableError("Hermes has no model in its config. Name one, or run `hermes model`.")
-        if choice.base_url:
-            settings = ModelSettings(extra_body={})
-        elif not settings:
+        if not settings:
             self._follow_alias()
         self._runtime, self._found_at = self._find(), time.monotonic()
         if not settings:
@@ -86,8 +90,8 @@ class Model:
         }
         self.settings = settings.model_copy(update={k: v for k, v in flags.items() if v is not None})
 
-    def reach(self) -> dict[str, Any]:
-        if time.monotonic() - self._found_at > _RUNTIME_SECONDS:
+    def reach(self, *, afresh: bool = False) -> dict[str, Any]:
+        if afresh or time.monotonic() - self._found_at > _RUNTIME_SECONDS:
             self._runtime, self._found_at = self._find(), time.monotonic()
         return self._runtime
 
@@ -95,7 +99,7 @@ class Model:
         settings, reach = self.settings, self.reach()
         options = {_ROUTING[name]: value for name, value in settings.provider_routing.items()}
         if "requested_provider" in inspect.signature(import_module("run_agent").AIAgent).parameters:
-            options["requested_provider"] = "custom" if self.choice.base_url else settings.requested_provider
+            options["requested_provider"] = settings.requested_provider
         return options | {
             **reach,
             "model": self.name,
@@ -125,21 +129,38 @@ class Model:
             }
 
     def _find(self) -> dict[str, Any]:
-        if self.choice.base_url:  # Hermes is not asked, so no key of the config's can go there
-            own = {"base_url": self.choice.base_url, "api_key": self.choice.api_key or _NO_KEY}
-            return {"provider": "custom", "api_mode": "chat_completions", **own}
         try:
             providers = import_module("hermes_cli.runtime_provider")
             found = providers.resolve_runtime_provider(**self._route, target_model=self.name)
         except Exception as error:
             raise UnreachableError(f"Hermes cannot reach the model: {error}") from error
-        if found.get("api_mode") == "codex_app_server" or found.get("provider") == "moa":
+        # Each of these is a program that makes requests of its own.
+        is_a_program = urlsplit(str(found.get("base_url") or "")).scheme not in ("", "http", "https")
+        if is_a_program or found.get("api_mode") == "codex_app_server" or found.get("provider") == "moa":
             raise UnreachableError(
                 "This provider asks its models past the seal. Choose another with `hermes model`."
             )
         if not found.get("api_key") and "openrouter.ai" in str(found.get("base_url")):
             raise UnreachableError("Hermes has no key for the model's provider. Run `hermes model`.")
         return {name: found.get(name) for name in _RUNTIME} | {"api_key": found.get("api_key") or _NO_KEY}
+
+
+def unsupported(private_name: str) -> UnreachableError:
+    return UnreachableError(
+        f"This Hermes is not supported, because it has no {private_name}. Upgrade the plugin, or reach the "
+        "model with --base-url."
+    )
+
+
+def configured_attempts() -> int:
+    given = str((hermes.config().get("agent") or {}).get("api_max_retries"))
+    return max(1, int(given)) if given.isdecimal() else _USUAL_ATTEMPTS
+
+
+def public_url(url: str) -> str:
+    """Without its query or its user's name and password."""
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}".rstrip("/")
 
 
 def _configured(model: str) -> ModelSettings:
@@ -168,6 +189,8 @@ def _chat_reads_max_tokens() -> bool:
 
 def _as_the_provider_spells(model: str, provider: str) -> str:
     names = import_module("hermes_cli.model_normalize")
+    if not hasattr(names, "_AGGREGATOR_PROVIDERS"):
+        raise unsupported("_AGGREGATOR_PROVIDERS")
     is_reseller = provider in names._AGGREGATOR_PROVIDERS
     return model if is_reseller else names.normalize_model_for_provider(model, provider) or model
 

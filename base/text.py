@@ -3,6 +3,8 @@
 import re
 import unicodedata
 
+HIDDEN = "[redacted]"
+
 _SURROGATE = re.compile("[\ud800-\udfff]")
 # Control characters other than tab and newline, and the marks that reorder text.
 _UNSAFE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200e\u200f\u202a-\u202e\u2066-\u2069]")
@@ -49,7 +51,7 @@ def clip(text: str, limit: int) -> str:
 
 
 def redact(text: str, secret: str) -> str:
-    return text.replace(secret, "[redacted]") if len(secret) >= _MIN_SECRET_CHARS else text
+    return text.replace(secret, HIDDEN) if len(secret) >= _MIN_SECRET_CHARS else text
 
 
 def is_nothing(value: object) -> bool:

@@ -3,15 +3,20 @@
 import json
 import shlex
 from collections import Counter
+from statistics import fmean
 
+from ..base.text import counting
+from ..study.advice import REPLAY_STOPPED, evidence_in_words
+from ..study.errors import listing
+from ..study.result import Cost
 from ..study.running import chains
 from ..study.running.plan import Plan
 from ..study.running.runner import Totals
 from .output import counted, table
 
 
-def plan_in_words(plan: Plan, remaining: int) -> str:
-    study, shard, tasks = plan.definition, plan.shard, plan.tasks
+def plan_in_words(plan: Plan, workers: int) -> str:
+    study, shard, tasks, remaining = plan.definition, plan.shard, plan.tasks, len(plan.remaining)
     days = sorted({task.question.as_of for task in tasks})
     span = f"{len(days)}, from {days[0]} to {days[-1]}" if len(days) > 1 else "".join(map(str, days))
     part = f", shard {shard.number} of {shard.of}" if shard.of > 1 else ""
@@ -37,9 +42,12 @@ def plan_in_words(plan: Plan, remaining: int) -> str:
         "skipped": str(plan.skipped.total()),
         "to run": str(remaining),
     }
-    lines = [table({name: value for name, value in rows.items() if value})]
+    lines = [table({name: value for name, value in rows.items() if value}), *_projection(plan, workers)]
     lines += [f"skipped in the file ({count}), because {why}" for why, count in plan.file.skipped.items()]
     lines += [f"skipped ({count}), as sure to be spoiled: {why}" for why, count in plan.skipped.items()]
+    if amendment := plan.amendment:
+        heads = {"redone": amendment.redone, "dropped, though their results are kept": amendment.dropped}
+        lines += [listing(f"to be {head} ({len(ids)}):", ids) for head, ids in heads.items() if ids]
     return "\n".join([*lines, *(f"note: {note}" for note in plan.notes)])
 
 
@@ -55,18 +63,51 @@ def samples(plan: Plan) -> str:
 def summary(plan: Plan, totals: Totals, left: int) -> str:
     cost, count = totals.cost, len(plan.tasks)
     rows = {
-        "this run": f"clean {totals.clean}, spoiled {totals.spoiled}",
+        "this run": f"clean {totals.clean}, spoiled {totals.stops.total() - totals.clean}",
         "how they ended": counted(totals.stops),
-        "tokens": f"in {cost.input_tokens:,}, out {cost.output_tokens:,}",
+        "tokens": _tokens(cost),
         "billed": f"searches {cost.billed_searches}, fetches {cost.billed_fetches}",
-        "clean so far": f"{count - left} of {count + plan.skipped.total()}",
+        "done so far": f"{count - left} of {count + plan.skipped.total()}",
     }
     lines = ["", *([f"Stopped: {totals.stopped}"] if totals.stopped else []), table(rows)]
-    if plan.definition.carry and totals.spoiled:
+    if totals.stops["no_answer"]:
+        lines.append("An episode in which the model gave no answer is final, and is scored as a guess.")
+    if not plan.definition.closed_book:
+        lines += filter(None, [evidence_in_words(totals.finished)])
+    if plan.definition.carry and len(totals.finished) < totals.stops.total():
         lines.append("A spoiled episode holds up the rest of its chain.")
+    if totals.has_left_the_recording:
+        return "\n".join(lines if REPLAY_STOPPED in totals.stopped else [*lines, REPLAY_STOPPED])
     score = f"hermes backsearch score {shlex.quote(str(plan.folder.path))}"
     again = f"Run the same command again for the {left} missing or spoiled. Then"
     return "\n".join([*lines, f"{again if left else 'Next'}: {score}"])
+
+
+def _projection(plan: Plan, workers: int) -> list[str]:
+    done, remaining = [entry.result for entry in plan.done.values()], plan.remaining
+    if not (done and remaining):
+        return []
+    means = {name: fmean(getattr(each, name) for each in done) for name in Cost.model_fields}
+    cost = Cost(**{name: round(mean * len(remaining)) for name, mean in means.items()})
+    rows = {
+        "  tokens": _tokens(cost),
+        "  requests": f"searches {cost.billed_searches:,}, fetches {cost.billed_fetches:,}",
+    }
+    if times := [each.seconds for each in done if each.seconds is not None]:
+        # The episodes of a chain run one after another.
+        lengths = Counter((task.question.chain or task.question.id, task.rollout) for task in remaining)
+        seconds = fmean(times) * max(len(remaining) / workers, *lengths.values())
+        rows["  time"] = f"about {_duration(seconds)} on {counting(workers, 'worker')}"
+    return [f"projected for the rest, from {counting(len(done), 'episode')} done:", table(rows)]
+
+
+def _tokens(cost: Cost) -> str:
+    return f"in {cost.input_tokens:,}, out {cost.output_tokens:,} (cached input {cost.cached_input_tokens:,})"
+
+
+def _duration(seconds: float) -> str:
+    unit, size = ("hour", 3600) if seconds > 4 * 3600 else ("minute", 60) if seconds > 120 else ("second", 1)
+    return counting(max(1, round(seconds / size)), unit)
 
 
 def _chains(plan: Plan) -> str:

@@ -27,7 +27,11 @@ class Display:
         self._progress.update(self._bar, advance=1, description="")
         self._last_end, self._next_line = time.monotonic(), _QUIET_SECONDS
         if self._is_log or not result.clean or result.stop != "answered":
-            verdict = "clean" if result.clean else f"SPOILED: {result.reasons[0]}"
+            verdict = (
+                "clean"
+                if result.clean
+                else f"{'not clean' if result.counts else 'SPOILED'}: {result.reasons[0]}"
+            )
             stop = "" if result.stop == "answered" else f"{result.stop}, "
             question = clip(" ".join(result.question.split()), 60)
             self._print(

@@ -58,7 +58,6 @@ def _store(options: Namespace) -> str:
 
 def _audits_of(folder: Folder) -> Iterator[Audit]:
     """Of the episodes that count. One that was spoiled and then redone is left out."""
-    folder.definition()
     entries = folder.entries().values()
     if not entries:
         raise StudyError(f"No episode of {folder.path} has been run yet.")

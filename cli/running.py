@@ -1,5 +1,6 @@
 """`run`: a whole backtest."""
 
+import gc
 import os
 import re
 import signal
@@ -8,19 +9,25 @@ from argparse import ArgumentTypeError, Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from ..agents.provider import Choice
+from ..agents.provider import ModelChoice
+from ..host import hermes
+from ..study import flags
 from ..study.answers.number import number_in
 from ..study.errors import StudyError
 from ..study.files.headings import ROLES
+from ..study.files.questions import Reading
+from ..study.files.selection import Selection
 from ..study.folder import Shard
-from ..study.running.episode import DEFAULT_TIMEOUT_SECONDS
-from ..study.running.plan import Request, make_plan
+from ..study.running.attempt import DEFAULT_TIMEOUT_SECONDS
+from ..study.running.plan import Order, make_plan
 from ..study.running.runner import Run
 from . import plans
 from .output import Commands, refuse, show
 from .progress import displaying
+
+T = TypeVar("T")
 
 
 def add_to(commands: Commands) -> None:
@@ -29,36 +36,65 @@ def add_to(commands: Commands) -> None:
     )
     parser.set_defaults(backsearch_run=_run)
     add = parser.add_argument
-    add("questions", nargs="?", type=Path, metavar="QUESTIONS", help="CSV, JSON, SQLite, Parquet or .xlsx")
+    add("questions", nargs="*", type=Path, metavar="QUESTIONS", help="CSV, JSON, SQLite, Parquet or .xlsx")
     add("--out", required=True, type=Path, metavar="STUDY", help="the study's folder")
     add("--dry-run", action="store_true", help="print the plan and a question of each type, and stop")
+    add("--amend", action="store_true", help="redo the questions that changed, and drop those that are gone")
 
     add = parser.add_argument_group("the questions").add_argument
     add("--as-of", metavar="DATE", help="the cutoff for rows that have none")
     add(
         "--days-after-open",
-        type=_days(0),
+        type=_typed(flags.days, 0),
         default=(),
         metavar="N,N",
         help="ask this many days after each opens",
     )
     add(
         "--days-before",
-        type=_days(1),
+        type=_typed(flags.days, 1),
         default=(),
         metavar="N,N",
         help="ask this many days before each closes",
     )
-    add("--column", type=_column, action="append", default=[], metavar="ROLE=HEADING", help=", ".join(ROLES))
+    add(
+        "--column",
+        type=_typed(flags.column),
+        action="append",
+        default=[],
+        metavar="ROLE=HEADING",
+        help=", ".join(ROLES),
+    )
     add("--encoding", metavar="NAME", help="the file's encoding, such as cp1250")
+    add(
+        "--where",
+        type=_typed(flags.condition),
+        action="append",
+        default=[],
+        metavar="COLUMN=A,B",
+        help="keep only these rows",
+    )
+    add(
+        "--resolutions",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="outcomes, to keep in the study",
+    )
+    add("--resolved", action="store_true", help="ask only questions that have an outcome")
+    add("--sample", type=_at_least(1), metavar="N", help="draw N whole questions at random")
+    add("--seed", type=_at_least(0), default=0, metavar="N", help="decides the draw (default: 0)")
     add("--limit", type=_at_least(1), metavar="N", help="ask only the first N questions")
-    add("--rollouts", type=_at_least(1), metavar="N", help="episodes for each question (default: 1)")
+    add("--rollouts", type=_at_least(1), metavar="N", help="episodes for each question (at first, 1)")
     add("--carry", metavar="COLUMN", help="show each row the earlier answers to rows with its value")
 
     # Hermes takes three of these before the command too, and keeps them under their plain names.
     add = parser.add_argument_group("the model").add_argument
     add("--model", dest="models", action="append", metavar="NAME", help="default: the one in Hermes's config")
     add("--provider", dest="study_provider", metavar="NAME", help="default: the one in Hermes's config")
+    add("--base-url", metavar="URL", help="ask a server that speaks OpenAI's chat API, without Hermes")
+    add("--api-key-var", metavar="NAME", help="the variable that holds the key for --base-url")
     add("--temperature", type=_number(0), metavar="T", help="default: the provider's")
     add("--reasoning", dest="effort", metavar="EFFORT", help="such as none, low, medium or high")
     add("--max-tokens", type=_at_least(1), metavar="N", help="the most that one reply may have")
@@ -75,13 +111,20 @@ def add_to(commands: Commands) -> None:
     add("--replay", type=Path, metavar="STUDY", help="give each episode what it saw in that study")
 
 
-def _at_least(low: int) -> Callable[[str], int]:
-    def read(text: str) -> int:
-        if not re.fullmatch("[0-9]+", text) or int(text) < low:
-            raise ArgumentTypeError(f"must be a whole number, {low} or more")
-        return int(text)
+def _typed(read: Callable[..., T], *more: Any) -> Callable[[str], T]:
+    """argparse shows the words only of its own kind of error."""
 
-    return read
+    def typed(text: str) -> T:
+        try:
+            return read(text, *more)
+        except ValueError as error:
+            raise ArgumentTypeError(error) from None
+
+    return typed
+
+
+def _at_least(low: int) -> Callable[[str], int]:
+    return _typed(flags.whole_number, low)
 
 
 def _shard(text: str) -> Shard:
@@ -100,55 +143,55 @@ def _number(low: float) -> Callable[[str], float]:
     return read
 
 
-def _days(fewest: int) -> Callable[[str], list[int]]:
-    def read(text: str) -> list[int]:
-        if not re.fullmatch(r"[0-9]{1,4}(, ?[0-9]{1,4})*", text) or min(map(int, text.split(","))) < fewest:
-            why = ": a closing day is never a cutoff" if fewest else ""
-            raise ArgumentTypeError(f"must be days such as 30,7,1, each {fewest} or more{why}")
-        return sorted({*map(int, text.split(","))}, reverse=bool(fewest))  # the earliest cutoff first
-
-    return read
-
-
-def _column(text: str) -> tuple[str, str]:
-    role, is_pair, heading = text.partition("=")
-    if not is_pair or role not in ROLES:
-        raise ArgumentTypeError(f"must be ROLE=HEADING, and the roles are {', '.join(ROLES)}")
-    return role, heading.strip()
-
-
-def _request(options: Namespace) -> Request:
+def _order(options: Namespace) -> Order:
     model, *more = options.models or [getattr(options, "model", None)]
     if more:
         raise StudyError("A study has one model. Run each with an --out of its own, and score them together.")
     provider = options.study_provider or getattr(options, "provider", None)
     effort = options.effort or getattr(options, "reasoning", None)
-    columns: dict[str, list[str]] = {}
-    for role, heading in options.column:
-        columns.setdefault(role, []).extend([heading] if heading else [])
+    how = options.temperature, effort, options.max_tokens, options.base_url, _key(options)
     given: dict[str, Any] = vars(options) | {
-        "choice": Choice(model, provider, options.temperature, effort, options.max_tokens),
-        "columns": columns,
+        "columns": flags.by_role(options.column),
+        "has_own_answer": False,
     }
-    return Request(**{name: given[name] for name in Request._fields})
+    given |= {
+        "choice": ModelChoice(model, provider, *how),
+        "reading": Reading(**{name: given[name] for name in Reading._fields}),
+        "selection": Selection(**{name: given[name] for name in Selection._fields}),
+    }
+    return Order(**{name: given[name] for name in Order._fields})
+
+
+def _key(options: Namespace) -> str | None:
+    if not (name := options.api_key_var):
+        return None
+    if not options.base_url:
+        raise StudyError("--api-key-var is only for --base-url.")
+    if not (key := hermes.secret(hermes.dotenv(hermes.home()), name).value):
+        # The name is not repeated, since the key itself may have been given in its place.
+        which = name if re.fullmatch(r"[A-Z_][A-Z0-9_]*", name) else "The variable that --api-key-var names"
+        raise StudyError(f"{which} is not set, in the environment or in Hermes's .env file.")
+    return key
 
 
 def _run(options: Namespace) -> bool:
     signals: list[int] = []
+    # Left to build their reply types on first use, the SDKs race on threads, and a paid reply is lost.
+    os.environ.setdefault("DEFER_PYDANTIC_BUILD", "false")
     try:
-        plan = make_plan(_request(options))
-        remaining = plan.count_remaining()
-        show(plans.plan_in_words(plan, remaining))
+        plan = make_plan(_order(options))
+        gc.freeze()  # Hermes collects garbage as its agents close, and need not search its own code
+        show(plans.plan_in_words(plan, options.workers))
         if options.dry_run:
             show(plans.samples(plan))
         sys.stdout.flush()
         if options.dry_run or not plan.tasks:
             return bool(options.dry_run or not plan.skipped)
-        with _catching(signals), displaying(remaining) as display:
+        with _catching(signals), displaying(len(plan.remaining)) as display:
             totals = Run(plan, options.workers, options.max_billed, display).run(lambda: bool(signals))
     except (StudyError, RuntimeError) as error:
         return refuse(error)
-    left = remaining - totals.clean
+    left = len(plan.remaining) - len(totals.finished)
     show(plans.summary(plan, totals, left))
     if signals:
         sys.stdout.flush()

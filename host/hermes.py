@@ -7,6 +7,7 @@ import sys
 from collections.abc import Mapping
 from functools import cache, lru_cache
 from importlib import import_module
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -128,9 +129,15 @@ def never_a_failure(result: str) -> str:
 
 
 @cache
+def is_installed() -> bool:
+    return find_spec("hermes_cli") is not None
+
+
+@cache
 def optional(name: str) -> Any:
     try:
-        return import_module(name)
+        # Without Hermes, a name such as `agent` or `tools` could only be a module of the user's own.
+        return import_module(name) if is_installed() else None
     except ImportError:
         return None
 

@@ -8,11 +8,11 @@ from sqlite3 import Connection
 from typing import TypeVar
 
 from ..base.errors import ToolError
-from ..host import settings
+from ..host import hermes, settings
 from . import database, replay, sessions, store
 from .budget import Budget
 from .database import StoreError, Write, reading, writing
-from .rows import CallRow, Failure, Row, Spoiled
+from .rows import CallRow, Failure, Row, Spoiled, TurnEnd
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +20,7 @@ T = TypeVar("T")
 
 # How long a call that can do without the store waits for another program to finish writing to it.
 _UNPINNED_PATIENCE_SECONDS = 1.5
+LOST_WRITE = "the store failed, so the record is incomplete"
 _LOST_ROWS = "the store was deleted or replaced meanwhile, so the record is incomplete"
 
 
@@ -41,6 +42,9 @@ class Recorder:
         self._patience = None if self._needs_store else _UNPINNED_PATIENCE_SECONDS
         self._has_given_up = False
         self._deferred: list[Write] = []
+
+    def is_interrupted(self) -> bool:
+        return self.session.stopped.is_set() if self.session.stopped else hermes.is_interrupted()
 
     def budget(self) -> Budget:
         """It starts from what the ledger says that the conversation has spent."""
@@ -107,6 +111,11 @@ class Recorder:
             log.warning("Session %s: %s", self.session.id, reason)
             with suppress(ToolError):  # a lost write spoils it too
                 self.add(Spoiled(reason=reason))
+
+    def end_turn(self, row: TurnEnd) -> None:
+        with suppress(ToolError):
+            # In place of the end row, since the lost write may have been this turn's start.
+            self.add(Spoiled(reason=LOST_WRITE) if self.conversation.lost_a_write else row)
 
     def earlier_rows(self) -> list[Row]:
         return self.read(lambda db: store.rows_of(db, self.conversation.id)) or []

@@ -100,10 +100,11 @@ class ToolRow(Columns):
     admitted: bool = True
     """Whether it needed allow_tools. Rows of format 1 do not say."""
     is_own: bool = False
-    """Whether it is a function that the user gave to an episode. Only then are the next three kept."""
+    """Whether it is a function that the user gave to an episode. Only then are the next four kept."""
     arguments: Any = None
     result: str | None = None
     failure: str | None = None
+    is_cut: bool = False
 
 
 class TurnStart(Columns):

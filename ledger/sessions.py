@@ -7,8 +7,7 @@ returned. The rest is dropped once a session has been idle for a while, and read
 import os
 import threading
 import uuid
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import date
 from typing import NamedTuple, Protocol
@@ -61,8 +60,8 @@ class Conversation:
     """Those that it was shown while the store could not be written."""
 
 
-class Turn(Protocol):
-    """The seal's account of a pinned turn, which hears of each call that is made in it."""
+class CallListener(Protocol):
+    """The account of a pinned turn, which hears of each call that is made in it."""
 
     id: str
 
@@ -77,16 +76,21 @@ class Session:
     id: str
     conversation: Conversation
     parent: "Session | None" = None
-    turn: Turn | None = None
+    turn: CallListener | None = None
     has_tools: bool = False
     profile: Profile | None = None
     """Takes the place of the active profile."""
     meter: Meter | None = None
+    episodes_pin: date | None = None
+    stopped: threading.Event | None = None
+    """Takes the place of Hermes's interrupt."""
 
     def pin(self, configured: date | None = None) -> date | None:
         """The earliest of this session's pin, its ancestors' and the configured one."""
         inherited = self.parent.pin() if self.parent else None
-        return min(filter(None, (_pins.get(self.first_id), inherited, configured)), default=None)
+        return min(
+            filter(None, (_pins.get(self.first_id), self.episodes_pin, inherited, configured)), default=None
+        )
 
     @property
     def is_idle(self) -> bool:
@@ -115,17 +119,12 @@ def pin(session_id: str, as_of: object) -> None:
     _pins[_first_id(session_id)] = day
 
 
-@contextmanager
-def temporary(session_id: str, as_of: date) -> Iterator[Session]:
-    """A pinned session that is forgotten afterwards."""
-    _pins[session_id] = as_of
-    session = named(session_id)
-    try:
-        yield session
-    finally:
-        with _lock:
-            for table in (_pins, _recent, _live):
-                table.pop(session_id, None)
+def of_episode(session_id: str, as_of: date, stopped: threading.Event) -> Session:
+    """A pinned session that lasts only as long as the caller holds it."""
+    session = Session(session_id, session_id, Conversation(session_id), episodes_pin=as_of, stopped=stopped)
+    with _lock:
+        _live[session_id] = session
+    return session
 
 
 def find(session_id: str) -> Session | None:
@@ -143,8 +142,9 @@ def named(session_id: str) -> Session:
             conversation = parent.conversation if parent else Conversation(first)
             session = _live[first] = Session(first, encodable(session_id), conversation, parent)
             _let_idle_sessions_go()
-        _recent.pop(first, None)
-        _recent[first] = session
+        if not session.episodes_pin:
+            _recent.pop(first, None)
+            _recent[first] = session
         return session
 
 
@@ -206,6 +206,8 @@ def _let_idle_sessions_go() -> None:
 def _forget(forked: bool) -> None:
     global _lock
     _lock = threading.RLock()  # in a child, any of these may have been left locked by another thread
-    # A harness may pin, and then fork.
+    # A harness may pin, or make an episode, and then fork.
+    episodes = {name: session for name, session in _live.items() if forked and session.episodes_pin}
     for table in (_recent, _live, _tasks, *(() if forked else (_pins, _first_ids, _parent_ids))):
         table.clear()
+    _live.update(episodes)

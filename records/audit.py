@@ -7,6 +7,7 @@ from typing import Any
 
 from ..ledger import sessions, store
 from ..ledger.database import StoreError, reading
+from ..ledger.recorder import LOST_WRITE
 from ..ledger.rows import CallRow, Row
 from . import verdict
 
@@ -35,7 +36,7 @@ class Audit:
 def audit_session(path: str, session_id: str | None) -> Audit:
     """Audit the conversation that a session is part of; with None, the latest."""
     try:
-        return _judge(recorded_rows(path, session_id))
+        return audit_rows(recorded_rows(path, session_id))
     except StoreError as error:
         return Audit(session_id, False, [str(error)])
 
@@ -46,7 +47,7 @@ def audit_all(path: str) -> Iterator[Audit]:
     try:
         for rows in store.conversations(path):
             is_empty = False
-            yield _judge(rows)
+            yield audit_rows(rows)
     except StoreError as error:
         yield Audit(None, False, [str(error)])
     else:
@@ -67,13 +68,13 @@ def recorded_rows(path: str, session_id: str | None) -> list[Row]:
     return rows
 
 
-def _judge(rows: list[Row]) -> Audit:
+def audit_rows(rows: list[Row]) -> Audit:
     calls = [row for row in rows if row.kind == "call"]
     tools = [row for row in rows if row.kind == "tool"]
     reasons, warnings = verdict.judge(rows)
     live = sessions.find(rows[0].conversation)
-    if live and live.conversation.lost_a_write and verdict.LOST_WRITE not in reasons:
-        reasons.append(verdict.LOST_WRITE)
+    if live and live.conversation.lost_a_write and LOST_WRITE not in reasons:
+        reasons.append(LOST_WRITE)
     ends = [row for row in rows if row.kind == "turn_end"]
     used = [use.model_dump(exclude={"released"}) for end in ends for use in end.models]
     return Audit(

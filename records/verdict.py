@@ -9,7 +9,7 @@ from ..base.dates import NEWS_ARCHIVE_START, utc_day
 from ..host.settings import IGNORED
 from ..ledger.rows import CallRow, Failure, Row
 
-LOST_WRITE = "the store failed, so the record is incomplete"
+NO_EVIDENCE = "no evidence was delivered"
 UNANSWERED = "a turn did not run to its answer: it was interrupted, or the model failed"
 PARTLY_UNPINNED = "part of the conversation ran without a pin"
 
@@ -43,12 +43,15 @@ def judge(rows: list[Row]) -> tuple[list[str], list[str]]:
     ]
 
 
-def breakdown(rows: list[Row]) -> str | None:
-    """How the archive, Hermes or the plugin failed, if one did. The archive speaks in its own words."""
+def breakdown(rows: list[Row], *, has_answered: bool) -> str | None:
+    """How the archive or the plugin failed, if one did. The archive speaks in its own words.
+
+    Queries that were rejected are no excuse for giving no answer.
+    """
     calls = [row for row in rows if row.kind == "call"]
     missed = [each for each in _shortfalls(calls) if isinstance(each, str)]
     failures = [each for call in calls for each in call.failures if each.code not in _HARMLESS]
-    if failures and (missed or _rejected_all(calls)):
+    if failures and (missed or (has_answered and _rejected_all(calls))):
         return f"{failures[-1].cause} {failures[-1].hint}".strip()
     findings = (*missed, *_seal(rows), *_turns(rows))
     return next((each for each in findings if isinstance(each, str) and each != UNANSWERED), None)
@@ -68,6 +71,8 @@ def _seal(rows: list[Row]) -> Findings:
         yield Warn(f"tools that the seal cannot vouch for were used: {', '.join(admitted)}")
     for name in (row.tool for row in used if row.is_own):
         yield Warn(f"your own tool {name} was used, and the audit cannot check that it keeps to the cutoff")
+    for name in (row.tool for row in used if row.is_cut):
+        yield Warn(f"a result of your own tool {name} was too long, and was cut")
 
     # A subagent may be pinned earlier than its parent, and has not seen what the parent has.
     newest: dict[str | None, str] = {}
@@ -173,4 +178,4 @@ def _evidence(calls: list[CallRow]) -> Findings:
     elif early:
         yield Warn("the pin is before the news archive starts, so the searches may have missed news")
     if not any(call.delivered for call in calls):
-        yield Warn("no evidence was delivered")
+        yield Warn(NO_EVIDENCE)

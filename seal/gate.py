@@ -20,7 +20,6 @@ from ..ledger.rows import ToolRow
 from ..schemas import PINNED_SCHEMAS, TOOL_SCHEMAS
 from . import bridge, innermost, shapes, turns
 from .shapes import Request
-from .state import episode_of
 
 _ALWAYS_ALLOWED = (*TOOL_SCHEMAS, "todo", bridge.TODO, "clarify", *bridge.TOOLS)
 _LACKS_TOOLS = "the model was offered other tools, but not backsearch"
@@ -67,9 +66,7 @@ def choose_tools(request: Request, recorder: Recorder) -> None:
     if not context.is_side_task():
         session.has_tools = has_tools
         # With no tools at all, a conversation is a deliberate closed-book run.
-        episode = episode_of(session)
-        needs_tools = not episode.closed_book if episode else had_tools or session.parent
-        if needs_tools and not has_tools:
+        if (had_tools or session.parent) and not has_tools:
             recorder.spoil("a subagent was not offered backsearch" if session.parent else _LACKS_TOOLS)
 
     keeps_bridge = not can_rename or bridge.is_needed(request, lambda name: _admits(settings, name))
@@ -103,8 +100,6 @@ def _answer(tool_name: str, args: Any, ids: dict[str, Any]) -> str | None:
     try:
         if tool_name in TOOL_SCHEMAS or not (recorder := Recorder(ids)).pin:
             return None
-        if (episode := episode_of(recorder.session)) and tool_name in episode.own_tools:
-            return episode.own_tools[tool_name](args)
         entries = bridge.entries(tool_name, args)
         others = [name for name, _ in entries if name not in TOOL_SCHEMAS]
         if len(entries) == 1 and not others:

@@ -6,12 +6,15 @@ from functools import cache
 from typing import Any
 
 from ..agents import context
+from ..base import process
 from ..ledger import sessions
 from ..ledger.recorder import Recorder
 from . import bridge, gate, innermost, shapes, turns
 from .request import emptied, sealed
 from .shapes import Request
 from .state import Turn
+
+_adding = process.lock_that_forks_wait_for()
 
 
 def register(ctx: Any) -> None:
@@ -30,7 +33,8 @@ def register(ctx: Any) -> None:
 
     def seal_request(**given: Any) -> dict[str, Request] | None:
         if answer := llm_request(**given):
-            add_innermost()
+            with _adding:  # `cache` alone would let two threads in
+                add_innermost()
         return answer
 
     ctx.register_hook("transform_tool_result", innermost.transform_tool_result)

@@ -9,10 +9,9 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
-from ..ledger import sessions
 from . import replies, shapes, turns
 from .shapes import Request
-from .state import Turn, episode_of
+from .state import Turn
 
 _watched: ContextVar[tuple[object, list[Any]]] = ContextVar("watched")
 
@@ -21,8 +20,7 @@ def llm_execution(request: Request, next_call: Callable[[Request], Any], **ids: 
     turn = turns.current(ids)
     if not (turn and turn.sealed):
         return next_call(request)
-    request, episode = shapes.with_texts(request, turn.sealed), episode_of(sessions.resolve(ids))
-    reply = episode.ask_model(request, next_call) if episode else next_call(request)
+    reply = next_call(shapes.with_texts(request, turn.sealed))
     text = replies.text_of(reply)
     spoken = replies.spoken(text)  # Hermes keeps a reply without its reasoning
     turn.receipts.add("model", text)

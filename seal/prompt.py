@@ -7,8 +7,6 @@ from ..agents import context
 from ..base.dates import days_in, in_words
 from ..host.settings import UNREADABLE_PIN
 
-OAUTH_IDENTITY = "You are Claude Code"
-"""Starts a block that Anthropic demands of a request made with a subscription."""
 MEMORY = re.compile(
     r"^═++\n(?:MEMORY \(your personal notes\)|USER PROFILE \(who the user is\)) \[.*\n═+\n", re.MULTILINE
 )

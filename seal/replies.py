@@ -1,20 +1,23 @@
 """Reads a model's reply, in each API that Hermes speaks."""
 
 import re
-from typing import Any, Literal
+from functools import reduce
+from typing import Any
 
 from . import shapes
 from .shapes import field_of, list_in
 
-Finish = Literal["finished", "cut", "refused"]
-
 _CALL_TAGS = "tool_calls?|function_calls?"
 _TAG = re.compile(rf"<(/?)(think|thinking|reasoning|thought|reasoning_scratchpad|{_CALL_TAGS})>", re.I)
 _CALL_AS_TEXT = re.compile(rf"<(?:{_CALL_TAGS})>", re.IGNORECASE)
-_FINISHES: dict[Finish, str] = {
-    "finished": "stop tool_calls function_call end_turn tool_use stop_sequence completed eos eos_token",
-    "cut": "length max_tokens max_output_tokens model_length",
-    "refused": "content_filter refusal",
+# What some model families write for the same tags: Gemma, DeepSeek, Kimi, Mistral and gpt-oss.
+_OTHER_TAGS = {
+    "<think>": re.compile(r"<\|channel>thought|◁think▷|\[THINK\]|<\|channel\|>analysis"),
+    "</think>": re.compile(r"<channel\|>|◁/think▷|\[/THINK\]|<\|channel\|>final<\|message\|>"),
+    "<tool_call>": re.compile(
+        r"<[｜|]{1,2}(?:DSML[｜|]{1,2})?(?:tool.call|function_call|invoke)[^<>\n]{0,80}>|\[TOOL_CALLS\]"
+    ),
+    "</tool_call>": re.compile(r"</[｜|]{1,2}DSML[｜|]{1,2}(?:tool|function)_calls>|<tool_call\|>"),
 }
 # Hermes makes up such a reply, as if it were cut at max_tokens, when a stream breaks off.
 _BROKEN_STREAM = "partial-stream-stub"
@@ -37,7 +40,7 @@ def text_of(reply: Any) -> str:
 
 def spoken(text: str) -> str:
     """Without what the model wrote while thinking, or meant for a tool."""
-    kept, position, open_tag = "", 0, None
+    kept, position, open_tag, text = "", 0, None, _with_plain_tags(text)
     for tag in _TAG.finditer(text):
         is_closing, name = tag[1], tag[2].lower()
         if not open_tag:
@@ -51,7 +54,21 @@ def spoken(text: str) -> str:
 
 def has_call_as_text(text: str) -> bool:
     """Whether the model tried to call a tool after thinking, and its server did not see that."""
-    return "\0" in spoken(_CALL_AS_TEXT.sub("\0", text.replace("\0", "")).partition("</tool_call")[0])
+    marked = _CALL_AS_TEXT.sub("\0", _with_plain_tags(text).replace("\0", ""))
+    return "\0" in spoken(re.split("</(?:tool|function)_call", marked)[0])
+
+
+def reasoning_in(message: dict[str, Any]) -> str:
+    """Of a message of the chat API, whether its server has parsed the thinking out or not."""
+    given = message.get("reasoning_content") or message.get("reasoning")
+    text = _with_plain_tags(text_of(message)) if message["role"] == "assistant" else ""
+    thought, is_closed, _ = text.rpartition("</think>")
+    return given if isinstance(given, str) else thought.replace("<think>", "").strip() if is_closed else ""
+
+
+def refusal_in(reply: Any) -> str:
+    blocks = (block for message in _messages(reply) for block in list_in(message, "content"))
+    return "".join(field_of(block, "refusal") or "" for block in blocks)
 
 
 def finish_reason(reply: Any) -> str | None:
@@ -67,20 +84,29 @@ def finish_reason(reply: Any) -> str | None:
     return next((str(word) for word in words if word), None)
 
 
-def finish_of(reason: str | None) -> Finish | None:
-    """None for any reason that is not known to be a proper end."""
-    return next((name for name, words in _FINISHES.items() if str(reason).lower() in words.split()), None)
+def tokens(usage: Any) -> dict[str, int]:
+    def count(*paths: str) -> int:
+        values = (reduce(field_of, path.split("."), usage) for path in paths)
+        return sum(value for value in values if isinstance(value, int))
+
+    read = count("prompt_tokens") or count(
+        "input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"
+    )
+    written = count("completion_tokens") or count("output_tokens")
+    thought = count("completion_tokens_details.reasoning_tokens", "output_tokens_details.reasoning_tokens")
+    cached = count("prompt_tokens_details.cached_tokens", "input_tokens_details.cached_tokens")
+    return {
+        "input_tokens": read,
+        "cached_input_tokens": cached or count("cache_read_input_tokens", "prompt_cache_hit_tokens"),
+        # Some providers leave reasoning out of what was written, which the total or its size then shows.
+        "output_tokens": max(written + thought * (thought > written), count("total_tokens") - read),
+    }
 
 
-def tokens(reply: Any) -> tuple[int, int]:
-    """Read, and written."""
-    usage = field_of(reply, "usage")
-
-    def count(*names: str) -> int:
-        return sum(value for name in names if isinstance(value := field_of(usage, name), int))
-
-    read = count("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
-    return count("prompt_tokens") or read, count("completion_tokens") or count("output_tokens")
+def _with_plain_tags(text: str) -> str:
+    for tag, others in _OTHER_TAGS.items():
+        text = others.sub(tag, text)
+    return text
 
 
 def _messages(reply: Any) -> list[Any]:

@@ -4,7 +4,6 @@ import hashlib
 from collections.abc import Iterator
 from copy import deepcopy
 from datetime import date
-from typing import Any
 
 from ..agents import context
 from ..base.dates import days_in, replace_days
@@ -13,7 +12,7 @@ from ..ledger.recorder import Recorder
 from . import gate, prompt, shapes, turns
 from .history import Accounts, is_accounted_for, user_parts
 from .shapes import Request
-from .state import Turn, episode_of
+from .state import Turn
 
 # Shorter entries, such as "yes", turn up in any prompt by chance.
 _MIN_MEMORY_CHARS = 8
@@ -42,9 +41,6 @@ def sealed(request: Request, original: Request, recorder: Recorder, pin: date, t
     accounts.seal(result)
     gate.choose_tools(result, recorder)
 
-    if episode := episode_of(recorder.session):
-        system = _as_an_episode(result, episode.schemas)
-
     cut = []
     for text in system:
         text.value, memory = prompt.sealed(text.value, pin)
@@ -55,9 +51,7 @@ def sealed(request: Request, original: Request, recorder: Recorder, pin: date, t
     if turn:
         _settle(accounts, recorder, turn)
 
-    notice = prompt.notice(pin, has_sources=not (episode and episode.closed_book))
-    if episode and system:  # put in only now, since the study's own prompt is neither edited nor checked
-        system[-1].value = episode.instructions
+    notice = prompt.notice(pin, has_sources=True)
     if system:
         # Inside the last block, which is where a cache breakpoint covers it.
         system[-1].value = f"{system[-1].value.rstrip()}\n\n{notice}"
@@ -77,16 +71,6 @@ def emptied(request: Request, text: str) -> Request:
     if "instructions" in request:
         result["instructions"] = text
     return result
-
-
-def _as_an_episode(request: Request, schemas: list[dict[str, Any]]) -> list[shapes.Text]:
-    """Leave nothing that depends on the profile, such as whether the bridge carried a call."""
-    offered = [tool for tool in shapes.tools(request) if shapes.tool_name(tool)]
-    shapes.set_tools(request, [shapes.tool_like(offered[0], schema) for schema in schemas if offered])
-    for message in shapes.messages(request):
-        for call in shapes.calls(message):
-            call.rewrite(call.holder["name"], call.arguments)
-    return shapes.clear_system(request, keeping=prompt.OAUTH_IDENTITY)
 
 
 def _account_for_the_user(request: Request, recorder: Recorder, turn: Turn) -> None:

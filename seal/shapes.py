@@ -118,42 +118,6 @@ def drop_empty_texts(message: dict[str, Any]) -> bool:
     return bool(message["content"])
 
 
-def clear_system(request: Request, *, keeping: str) -> list[Text]:
-    """Leave one empty system text, after any that starts with `keeping`. Returns the empty one."""
-    system = [text for text in texts(request, "system") if not text.value.startswith(keeping)]
-    dropped = {id(text.holder) for text in system[:-1]}
-    for holder, field in ((request, "system"), *((message, "content") for message in messages(request))):
-        if isinstance(holder.get(field), list):
-            holder[field] = [block for block in holder[field] if id(block) not in dropped]
-    for text in system:
-        text.value = ""
-    return system[-1:]
-
-
-def as_chat(request: Request) -> list[dict[str, Any]]:
-    """A request's texts and calls, as messages of the chat API."""
-    system = "\n\n".join(text.value for text in texts(request, "system"))
-    chat: list[dict[str, Any]] = [{"role": "system", "content": system}] if system else []
-    for message in messages(request):
-        for text in message_texts(message):
-            if text.role == "tool":
-                chat.append({"role": "tool", "tool_call_id": text.call_id, "content": text.value})
-            elif text.role != "system":
-                chat.append({"role": text.role, "content": text.value})
-        for call in calls(message):
-            if chat[-1]["role"] != "assistant":
-                chat.append({"role": "assistant", "content": None})
-            given = call.holder[call.field]
-            function = {
-                "name": call.name,
-                "arguments": given if isinstance(given, str) else json.dumps(given),
-            }
-            chat[-1].setdefault("tool_calls", []).append(
-                {"id": call.id, "type": "function", "function": function}
-            )
-    return chat
-
-
 def calls(message: Any) -> Iterator[ToolCall]:
     if field_of(message, "type") == "function_call":
         yield ToolCall(field_of(message, "call_id"), message, "arguments")

@@ -1,17 +1,12 @@
-"""What the seal keeps for a turn that is under way, and for an episode of a study."""
+"""What the seal keeps for a turn that is under way."""
 
 import uuid
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass, field
-from datetime import date
 from typing import Any
 
-from ..ledger import sessions
 from ..ledger.rows import ModelUse
 from ..ledger.sessions import Session
 from .receipts import Receipts
-from .shapes import Request
 
 
 @dataclass
@@ -40,36 +35,5 @@ class Turn:
         self.receipts.add("tool", result)
 
 
-@dataclass(frozen=True)
-class Episode:
-    """What a study sets for one conversation, in place of Hermes's prompt and tools."""
-
-    instructions: str
-    closed_book: bool
-    schemas: list[dict[str, Any]]
-    """Of all the tools that it is offered."""
-    own_tools: dict[str, Callable[[Any], str]]
-    ask_model: Callable[[Request, Callable[[Request], Any]], Any]
-    """Gets each sealed request, with the function that sends it, and gives the reply."""
-
-
-_episodes: dict[str, Episode] = {}
-
-
 def turn_of(session: Session) -> Turn | None:
     return session.turn if isinstance(session.turn, Turn) else None
-
-
-def episode_of(session: Session) -> Episode | None:
-    return _episodes.get(session.first_id)
-
-
-@contextmanager
-def playing(session_id: str, as_of: date, episode: Episode) -> Iterator[Session]:
-    """An episode has no review to come, so nothing of it is kept afterwards, not even its pin."""
-    _episodes[session_id] = episode
-    try:
-        with sessions.temporary(session_id, as_of) as session:
-            yield session
-    finally:
-        del _episodes[session_id]

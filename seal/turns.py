@@ -15,12 +15,12 @@ from ..base.text import encodable
 from ..ledger import sessions
 from ..ledger.budget import Budget
 from ..ledger.recorder import Recorder
-from ..ledger.rows import ModelUse, Row, Spoiled, TurnEnd, TurnStart
-from ..records.verdict import LOST_WRITE, PARTLY_UNPINNED
+from ..ledger.rows import ModelUse, Row, TurnEnd, TurnStart
+from ..records.verdict import PARTLY_UNPINNED
 from . import shapes
 from .history import is_accounted_for
 from .receipts import Receipts
-from .state import Turn, episode_of, turn_of
+from .state import Turn, turn_of
 
 log = logging.getLogger(__name__)
 
@@ -37,12 +37,11 @@ def current(ids: Mapping[str, object]) -> Turn | None:
 
 def start(recorder: Recorder, turn_id: str, said: object, history: list[Any], *, has_history: bool) -> None:
     """`history` ends with the user's message as Hermes will send it, and `said` is that message as typed."""
-    session, episode = recorder.session, episode_of(recorder.session)
+    session = recorder.session
     unfinished, session.turn = turn_of(session), None
     rows: list[Row] = []
     with suppress(ToolError):
-        is_new_episode = episode and not has_history
-        if not is_new_episode and (recorder.pin or not session.conversation.recalled):
+        if recorder.pin or not session.conversation.recalled:
             rows = recorder.earlier_rows()
     # A rerun under an id that was used before counts afresh. Within a process, only a free one does.
     is_fresh = not (has_history or session.parent) and (
@@ -68,7 +67,7 @@ def start(recorder: Recorder, turn_id: str, said: object, history: list[Any], *,
         _account_for(_texts(history[:-1]), rows, recorder, turn.receipts)
     if unfinished and unfinished.user_texts is None:
         recorder.spoil(_BYPASSED)
-    if fault := recorder.profile.fault(needs_key=not (episode and episode.closed_book)):
+    if fault := recorder.profile.fault():
         # Without a key the tools are not offered, so no failed call would show the lack of evidence.
         recorder.spoil(f"the tools could not be used: {fault}")
 
@@ -111,9 +110,7 @@ def end(recorder: Recorder, turn: Turn, *, ran_its_course: bool) -> None:
         receipts=turn.receipts.new,
         had_additions=turn.had_additions,
     )
-    with suppress(ToolError):
-        # In place of the end row, since the lost write may have been this turn's start.
-        recorder.add(Spoiled(reason=LOST_WRITE) if recorder.session.conversation.lost_a_write else row)
+    recorder.end_turn(row)
     if recorder.session.turn is turn:
         recorder.session.turn = None
 

@@ -3,8 +3,10 @@
 import json
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from datetime import date
 from functools import partial
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
@@ -12,14 +14,15 @@ from typing import BinaryIO, NamedTuple
 from ..base.lock import locked
 from ..ledger.database import reading
 from ..ledger.store import has_conversation
-from .definition import FORMAT_VERSION, Definition, upgraded
+from .definition import FORMAT_VERSION, Definition
 from .errors import StudyError, listing
-from .result import Result, upgraded_result
+from .result import Result
+from .upgrades import definition_in, result_in
 
 Key = tuple[str, int]
 """A question's id, and a rollout."""
 
-_LONG_TEXTS: dict[str, object] = {
+LONG_TEXTS: dict[str, object] = {
     "messages": [],
     "reasoning": "",
     "answer": None,
@@ -43,7 +46,7 @@ class Entry(NamedTuple):
     def whole(self) -> Result:
         with self.path.open("rb") as file:
             file.seek(self.offset)
-            return Result.model_validate(upgraded_result(json.loads(file.readline())))
+            return Result.model_validate(result_in(json.loads(file.readline())))
 
 
 class Shard(NamedTuple):
@@ -68,20 +71,26 @@ class Folder:
             written = json.loads(self._definition.read_bytes())
             if written["format"] > FORMAT_VERSION:
                 raise StudyError(f"{self.path} is from a newer version of the plugin; upgrade the plugin.")
-            return upgraded(written)
+            return definition_in(written)
         except OSError as error:
             raise StudyError(f"{self.path} is not a study: study.json: {error.strerror}.") from None
         except (ValueError, KeyError, TypeError):
             raise StudyError(f"{self._definition} is damaged, or is some other program's.") from None
 
-    def check(self, wanted: Definition) -> None:
-        """Raises unless the folder is new, or holds this same study."""
-        if self.exists():
-            if found := self.definition().differences(wanted):
-                head = f"{self.path} holds another study. Undo the change, or give a new --out:"
-                raise StudyError(listing(head, found, 5))
-        elif taken := self._results_files():
-            raise StudyError(f"{taken[0]} is not part of a study. Give a new --out.")
+    def join(self, wanted: Definition, *, amends: bool) -> None:
+        """Has `wanted` go on from the study that is here, if any. Raises if that is another one."""
+        if not self.exists():
+            if taken := self._results_files():
+                raise StudyError(f"{taken[0]} is not part of a study. Give a new --out.")
+            return
+        held = self.definition()
+        if found := held.differences(wanted):
+            head = f"{self.path} holds another study. Undo the change, or give a new --out:"
+            raise StudyError(listing(head, found, 5))
+        if not amends and (changes := held.changes(wanted)):
+            head = f"{self.path} has other questions. Undo the change, give a new --out, or give --amend:"
+            raise StudyError(listing(head, [each.words for each in changes], 5))
+        wanted.go_on_from(held)
 
     def store(self, shard: Shard) -> str:
         return str((self.path / f"store{shard.suffix}.sqlite").absolute())
@@ -98,26 +107,25 @@ class Folder:
                     return path
         raise StudyError(f"Nothing is recorded for {session or 'any session'} in {self.path}.")
 
+    def attempts(self) -> list[Entry]:
+        """Every result, over all shards, in the order in which they ended."""
+        found = [entry for path in self._results_files() for entry in _entries_in(path)]
+        return sorted(found, key=lambda entry: entry.result.finished)
+
     def entries(self) -> dict[Key, Entry]:
-        """The last result for each id and rollout, over all shards."""
-        latest: dict[Key, Entry] = {}
-        for path in self._results_files():
-            for entry in _entries_in(path):
-                key = entry.result.id, entry.result.rollout
-                other = latest.get(key)
-                if not other or other.path == path or other.result.finished <= entry.result.finished:
-                    latest[key] = entry
-        return latest
+        return standing(self.definition(), self.attempts())
 
     @contextmanager
-    def writing(self, wanted: Definition, shard: Shard) -> Iterator[Callable[[Result], None]]:
+    def writing(
+        self, wanted: Definition, shard: Shard, *, amends: bool = False
+    ) -> Iterator[Callable[[Result], None]]:
         """Define the study, and give a function that adds a result. Refused if another run has the shard."""
         with ExitStack() as held:
             try:
                 self.path.mkdir(parents=True, exist_ok=True)
                 with locked(f"{self._definition}-lock", 60):
                     self._claim(shard, held)
-                    self.check(wanted)
+                    self.join(wanted, amends=amends)
                     self._define(wanted)
                 results = self.path / f"results{shard.suffix}.jsonl"
                 with results.open("a+b") as mended:
@@ -150,13 +158,34 @@ class Folder:
             ) from None
 
     def _define(self, wanted: Definition) -> None:
-        rollouts = max(wanted.rollouts, self.definition().rollouts if self.exists() else 0)
         draft = self.path / "study.json-new"
-        draft.write_text(wanted.model_copy(update={"rollouts": rollouts}).model_dump_json(indent=1), "utf-8")
+        draft.write_text(wanted.model_dump_json(indent=1), "utf-8")
         os.replace(draft, self._definition)
 
     def _results_files(self) -> list[Path]:
         return sorted([*self.path.glob("results.jsonl"), *self.path.glob("results-*-of-*[0-9].jsonl")])
+
+
+def standing(definition: Definition, attempts: Iterable[Entry]) -> dict[Key, Entry]:
+    """For each id and rollout, the first attempt that counts, or else the latest.
+
+    An attempt is passed over if its question was amended since, or an earlier day of its chain was redone.
+    """
+    tried = defaultdict(list)
+    for entry in attempts:
+        tried[entry.result.id, entry.result.revision, entry.result.rollout].append(entry)
+    found: dict[Key, Entry] = {}
+    chains: dict[tuple[str, int], list[tuple[date, str]]] = defaultdict(list)
+    for question in sorted(definition.questions, key=lambda each: each.as_of):
+        for rollout in range(definition.rollouts):
+            earlier = chains[question.chain, rollout] if question.chain else []
+            since = max((finished for day, finished in earlier if day < question.as_of), default="")
+            if own := [
+                e for e in tried[question.id, question.revision, rollout] if e.result.finished >= since
+            ]:
+                entry = found[question.id, rollout] = next((e for e in own if e.result.counts), own[-1])
+                earlier += [(question.as_of, entry.result.finished)] * entry.result.counts
+    return found
 
 
 def _append(file: BinaryIO, result: Result) -> None:
@@ -172,9 +201,7 @@ def _entries_in(path: Path) -> Iterator[Entry]:
         for number, line in enumerate(file, 1):
             try:
                 if line.strip():
-                    yield Entry(
-                        Result.model_validate(upgraded_result(json.loads(line)) | _LONG_TEXTS), path, offset
-                    )
+                    yield Entry(Result.model_validate(result_in(json.loads(line)) | LONG_TEXTS), path, offset)
             except (ValueError, TypeError, LookupError):
                 if line.endswith(b"\n"):  # otherwise it was torn by a kill, or is being written
                     raise StudyError(

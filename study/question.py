@@ -9,7 +9,10 @@ from typing import Any, Literal, NamedTuple
 from pydantic import Field
 
 from .answers.interface import Shape
+from .errors import StudyError
 from .files.records import Record, squashed
+
+_OF_EVERY_QUESTION = {squashed(name): name for name in ("type", "as_of", "question")}
 
 
 class Question(Shape):
@@ -28,6 +31,10 @@ class Question(Shape):
     is_void: bool = False
     outcome_fault: str | None = None
     """Why the outcome that the file gives cannot be read."""
+    is_resolved_apart: bool = False
+    """Whether its outcome is from a file of resolutions, and so stays when the study is resumed."""
+    revision: int = 0
+    """How often an amendment has made its results void."""
     unchecked: list[str] = Field(default_factory=list)
     """If a flag set its cutoff, those of the roles `opens` and `resolved_at` that its row lacks."""
     chain: str | None = None
@@ -42,6 +49,15 @@ class Question(Shape):
         """However the heading is spelt. A row without an id has the one that was made for it."""
         value = Record("", self.columns).get(column)
         return self.group if value is None and squashed(column) == "id" else value
+
+    def value(self, column: str) -> Any:
+        """Also of the columns that every question has."""
+        name = _OF_EVERY_QUESTION.get(squashed(column))
+        return getattr(self, name) if name else self.cell(column)
+
+    def resolve(self, outcome: Any, *, is_void: bool = False) -> None:
+        self.outcome, self.is_void, self.outcome_fault = outcome, is_void, None
+        self.is_resolved_apart = is_void or outcome is not None
 
 
 class Draft(NamedTuple):
@@ -61,6 +77,14 @@ class Draft(NamedTuple):
             raise ValueError(f"holds {unfilled[0]}, but nothing to fill it with")
         asked = {"as_of": self.as_of, "question": self.parts["Question"], "message": message}
         return Question.model_validate(self.fields | asked | {"id": self.id, "group": self.id} | changes)
+
+
+def check_column(questions: Iterable[Question], column: str, flag: str) -> None:
+    names = dict.fromkeys(
+        [*_OF_EVERY_QUESTION.values(), "id", *(name for q in questions for name in q.columns)]
+    )
+    if squashed(column) not in map(squashed, names):
+        raise StudyError(f"The questions have no column {column} for {flag}. They have {', '.join(names)}.")
 
 
 def count_unchecked(questions: Iterable[Question]) -> dict[str, int]:

@@ -1,19 +1,19 @@
 """What came of an episode. These names are part of a study's format."""
 
-from contextlib import suppress
 from datetime import date
 from typing import Any, Literal
 
 from pydantic import BaseModel
 
-from .answers import answer_type
-from .answers.interface import Shape, UnreadableError
-
 Stop = Literal["answered", "no_answer", "failed", "cancelled"]
+
+OUTGREW = "the conversation outgrew the model's context: set max_lookups lower"
 
 
 class Cost(BaseModel):
     input_tokens: int = 0
+    cached_input_tokens: int = 0
+    """Those of the input tokens that the provider had cached."""
     output_tokens: int = 0
     billed_searches: int = 0
     billed_fetches: int = 0
@@ -23,7 +23,7 @@ class Cost(BaseModel):
             setattr(self, name, getattr(self, name) + getattr(other, name))
 
 
-class Answer(Cost):
+class Played(Cost):
     as_of: date
     question: str
     type: str
@@ -32,6 +32,7 @@ class Answer(Cost):
     probability: float | None
     stop: Stop
     asked_again: int
+    calls: int = 0
     clean: bool
     reasons: list[str]
     warnings: list[str]
@@ -40,35 +41,19 @@ class Answer(Cost):
     reasoning: str
     messages: list[dict[str, Any]]
 
+    @property
+    def counts(self) -> bool:
+        """Whether it is final, and is scored or rewarded. Only what was not the model's doing is left out."""
+        return self.clean or self.stop == "no_answer"
 
-class Result(Answer):
+
+class Result(Played):
     """A line of results.jsonl."""
 
     id: str
     rollout: int
     columns: dict[str, Any]
     finished: str
-
-
-def upgraded_result(line: dict[str, Any]) -> dict[str, Any]:
-    """A line of format 1 with the keys that it lacks. What it recorded is left as it is."""
-    if "stop" in line:
-        return line
-    probability, warnings = line["probability"], line["warnings"]
-    is_models_doing = line["clean"] or line["reasons"][0].startswith("the model gave no answer")
-    stop = "failed" if not is_models_doing else "no_answer" if probability is None else "answered"
-    certain = None
-    with suppress(UnreadableError):
-        certain = answer_type(Shape()).read(line["answer"] or "")
-    if probability is not None and certain != probability:
-        warnings = [
-            *warnings,
-            "an earlier version read a probability that the answer does not give for certain",
-        ]
-    return line | {
-        "type": "binary",
-        "forecast": probability,
-        "stop": stop,
-        "asked_again": 0,
-        "warnings": warnings,
-    }
+    seconds: float | None = None
+    revision: int = 0
+    """That of its question."""

@@ -160,13 +160,17 @@ def loaded_hermes(hermes_home, home, monkeypatch):
 
 
 @pytest.fixture
-def plugin(loaded_hermes, model, env):
+def plugin(loaded_hermes, model, env, monkeypatch):
     """The copy of the plugin that Hermes loaded, with a model that forecasts and is old enough."""
     from hermes_backsearch.agents.plugin import loaded_plugin
 
     model.policy = forecaster
     env(BACKSEARCH_MODEL_CUTOFF="2025-03")
     importlib.import_module(".cli.running", loaded_plugin().__name__)  # so that a test can patch any part
+    for copy in (loaded_plugin().__name__, "hermes_backsearch"):
+        monkeypatch.setattr(
+            importlib.import_module(".study.running.play", copy), "FIRST_PAUSE_SECONDS", 0.001
+        )
     return loaded_plugin()
 
 

@@ -8,7 +8,7 @@ from hermes_backsearch.schemas import FetchArguments, SearchArguments
 from hermes_backsearch.study.definition import Definition
 from hermes_backsearch.study.files.headings import ROLES
 from hermes_backsearch.study.result import Result
-from hermes_backsearch.study.running.single import Options
+from hermes_backsearch.study.running.arguments import RunOptions as Options
 from hermes_backsearch.study.scoring.compare import Standing
 from hermes_backsearch.study.scoring.score import Score
 from standin import ROOT

@@ -1,5 +1,6 @@
-"""The `hermes` command, each way of installing, the example and the demo, all as child processes."""
+"""The `hermes` command, each way of installing, a trainer's process and the demo, all as child processes."""
 
+import importlib.metadata
 import json
 import os
 import shutil
@@ -15,6 +16,7 @@ from helpers import CUTOFF
 from standin import ROOT
 from standin.articles import FUTURE_FACT, REVISED, capture
 from standin.hermes import HERMES, Home, git, plugin_repository
+from standin.model import forecaster
 
 hermes = pytest.mark.hermes
 
@@ -29,11 +31,16 @@ def ok(process):
     return process.stdout
 
 
+def hermes_version():
+    found = importlib.metadata.packages_distributions()["hermes_cli"]
+    return importlib.metadata.version(found[0])
+
+
 def chat(home, *args, **variables):
     """Hermes 0.22.2 now and then crashes as Python shuts down, after its last line, with no plugin too."""
     process = home.hermes("chat", "-Q", *args, **variables)
     has_finished = process.returncode == -signal.SIGSEGV and "\nsession_id: " in process.stderr
-    return process.stdout if has_finished else ok(process)
+    return process.stdout if has_finished and hermes_version().startswith("0.22.2") else ok(process)
 
 
 def pip(command, *args):
@@ -164,33 +171,24 @@ def test_the_package_imports_without_hermes_or_studies_and_pin_says_that_nothing
 
 
 @hermes
-def test_the_example_answers_each_question_under_its_own_pin(home, model, site, tmp_path):
+def test_an_endpoint_is_asked_without_hermess_agent_and_nothing_of_the_process_changes(home, model, site):
     home.enable()
-    (home.workdir / "AGENTS.md").write_text("PLANTED-context")
-    questions = [
-        {"question": f"Question {day}?", "as_of": day, "outcome": "PLANTED"} for day in (CUTOFF, "2026-01-25")
-    ]
-    late = ("backfetch", {"url": REVISED, "as_of": "2026-02-01"})
-    scripts = [
-        model.script(row["question"], late, lambda results: json.loads(results[0])["text"])
-        for row in questions
-    ]
-    (tmp_path / "q.jsonl").write_text("\r\n\r\n".join(map(json.dumps, questions)), "utf-8-sig")
-    command = [ROOT / "examples/backtest.py", tmp_path / "q.jsonl", tmp_path / "a.jsonl"]
-    process = home.python(*command, PYTHONPATH=site)
-    ok(process)
-    assert "[2/2]" in process.stderr
-    rows = [json.loads(line) for line in (tmp_path / "a.jsonl").read_text().splitlines()]
-    summary = {row["as_of"]: (FUTURE_FACT in row["answer"], row["clean"], row["reasons"]) for row in rows}
-    assert summary == {CUTOFF: (False, True, []), "2026-01-25": (True, True, [])}
-    assert set(rows[0]) == {"question", "as_of", "outcome", "answer", "clean", "reasons", "session_id"}
-    assert not any("PLANTED" in script.everything_sent for script in scripts)
-
-    assert "File exists" in home.python(*command, PYTHONPATH=site).stderr
-    (tmp_path / "q.jsonl").write_text(
-        json.dumps(questions[0]) + '\n{"question": "Q?", "as_of": "01/02/2026"}'
-    )
-    assert "line 2: as_of '01/02/2026' is ambiguous" in home.python(*command, PYTHONPATH=site).stderr
+    (home.path / ".env").write_text("OPENAI_API_KEY=of-hermes")
+    (home.workdir / "q.csv").write_text(f"question,as_of\nThe Veldmark rate?,{CUTOFF}")
+    model.policy = forecaster
+    program = f"""
+import csv, gc, logging, os, ssl, sys
+def state():
+    root = logging.getLogger()
+    return (dict(os.environ), gc.get_freeze_count(), ssl.create_default_context, ssl.SSLContext, sys.stdout,
+            root.level, list(root.handlers), list(sys.path), csv.field_size_limit())
+before = state()
+import hermes_backsearch
+(question,) = hermes_backsearch.load_questions("q.csv")
+episode = hermes_backsearch.run_episode(**question, base_url="{model.url}/v1", model="policy")
+print(episode["clean"], "run_agent" in sys.modules, [b for a, b in zip(before, state()) if a != b])
+"""
+    assert ok(home.python("-c", program, PYTHONPATH=site, OPENAI_API_KEY="mine")) == "True False []\n"
 
 
 @hermes

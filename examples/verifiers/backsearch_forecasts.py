@@ -1,14 +1,13 @@
 """A verifiers environment: forecast a file of questions, each as of its cutoff, for 1 less the Brier score.
 
-verifiers needs a newer `openai` than Hermes allows, so each rollout runs rollout.py in Hermes's own Python.
-docs/training.md has the command.
+It needs this plugin installed beside verifiers, and no Hermes. docs/training.md has the command.
 """
 
-import json
-import os
 from pathlib import Path
 
 import verifiers.v1 as vf
+
+import hermes_backsearch
 
 __all__ = ["ForecastHarness", "ForecastTaskset"]
 
@@ -31,25 +30,22 @@ class ForecastTask(vf.Task[ForecastData]):
 
 class ForecastConfig(vf.TasksetConfig):
     questions: Path = HERE / "questions.jsonl"
-    """JSON lines. Each has question, as_of and outcome, and may have options, type and range."""
+    """Any file that `hermes backsearch run` takes."""
+    flags: dict = {}  # noqa: RUF012
+    """For load_questions, such as {"days_after_open": 0, "sample": 100}."""
 
 
 class ForecastTaskset(vf.Taskset[ForecastTask, ForecastConfig]):
     def load(self) -> list[ForecastTask]:
-        lines = self.config.questions.read_text("utf-8-sig").split("\n")
-        rows = [json.loads(line) for line in lines if line.strip()]
+        questions = hermes_backsearch.load_questions(self.config.questions, **self.config.flags)
         return [
-            ForecastTask(ForecastData(prompt=row["question"], arguments=row), self.config.task)
-            for row in rows
+            ForecastTask(ForecastData(prompt=each["question"], arguments=each), self.config.task)
+            for each in questions
+            if each["outcome"] is not None
         ]
 
 
-class ForecastHarnessConfig(vf.HarnessConfig):
-    python: str = "python3"
-    """The Python that has Hermes and this plugin."""
-
-
-class ForecastHarness(vf.Harness[ForecastHarnessConfig]):
+class ForecastHarness(vf.Harness[vf.HarnessConfig]):
     NEEDS_CONTAINER = False
     EXECUTES_CODE = False
 
@@ -63,11 +59,8 @@ class ForecastHarness(vf.Harness[ForecastHarnessConfig]):
         mcp_urls: dict[str, str],
         data: ForecastData,
     ) -> vf.ProgramResult:
-        arguments = data.arguments | {"base_url": endpoint, "api_key": secret, "model": ctx.model}
-        # The runtime passes on no key unless it is named.
-        keys = {name: value for name, value in os.environ.items() if name == "OPENREWARD_API_KEY"}
-        command = [self.config.python, str(HERE / "rollout.py")]
-        result = await runtime.run_program(command, {"EPISODE": json.dumps(arguments), **keys})
-        if result.exit_code == 0:
-            trace.info["episode"] = json.loads(result.stdout.splitlines()[-1])
-        return result
+        policy = {"base_url": endpoint, "api_key": secret, "model": ctx.model}
+        episode = await hermes_backsearch.run_episode_async(**data.arguments, **policy)
+        kept = ("reward", "forecast", "stop", "clean", "reasons", "calls", "session_id")
+        trace.info["episode"] = {key: episode[key] for key in kept}
+        return vf.ProgramResult(exit_code=0, stdout="", stderr="")

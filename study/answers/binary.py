@@ -24,6 +24,10 @@ _RIVAL = re.compile(
     r"|(?<![\w/])\d+/\d+(?![\w/])|\b(?:\d+|one) (?:in|out of) (?!20\d\d)|^[01]\.?$",
     re.IGNORECASE,
 )
+# "0." may have been cut short, and 50/50 or 30/70 are odds. A fraction is taken up to twelfths, or of 100.
+_IN_DOUBT = re.compile(r"(?<![\d.,/])[01]\.$|/(?!(?:\d|1[0-2]|10{2,3})\.?$)|\b(\d+)/\1\b")
+# A new sentence starts with a capital. These go on with the last one all the same.
+_RUNS_ON = re.compile(r"[(,;–—-]|(?!https?:)[a-z]|(?i:that|of|for|against|chance|probability|not?)\b")
 _ATTEMPT = re.compile(r"probability(?:[^.\n]{0,20}[:=]|[^.\n]{0,80}[\d.]\d|[^.\n]{0,80}\d)", re.IGNORECASE)
 
 
@@ -35,8 +39,8 @@ class Binary(AnswerType):
     form = "End with one line that holds a number from 0 to 1, in this form:\nProbability: 0.37"
     last_line = "`Probability:` and then one number from 0 to 1"
 
-    def instructions(self, own_prompt: str | None) -> str:
-        return own_prompt or super().instructions(None)
+    def instructions(self, own_prompt: str | None, *, has_archive: bool = False) -> str:
+        return own_prompt or super().instructions(None, has_archive=has_archive)
 
     def read(self, reply: str) -> float:
         lines = plain_lines(reply)
@@ -45,8 +49,10 @@ class Binary(AnswerType):
             raise UnreadableError("Your reply has no line that starts with `Probability:`")
         number, label = labelled[-1]
         text, *later = [*filter(None, [label["value"]]), *lines[number + 1 :]] or [""]
-        if (value := probability_in(text)) is None:
+        if (value := probability_in(text)) is None or _IN_DOUBT.search(text):
             raise UnreadableError("`Probability:` is not followed by just one number from 0 to 1")
+        if later and not text.endswith(".") and _RUNS_ON.match(later[0]):
+            raise UnreadableError("The sentence with your probability goes on in the next line")
         for line in later:
             rest = _RIVAL.sub(lambda rival: "" if probability_in(rival[0]) == value else "\0", line)
             if "\0" in rest or _ATTEMPT.search(rest):

@@ -5,9 +5,10 @@ from functools import cache
 from typing import Any
 
 from pydantic import BaseModel, TypeAdapter
+from pydantic_core import to_jsonable_python
 
 from ...base.text import clip
-from .interface import AnswerType
+from .interface import AnswerType, UnreadableError
 from .lines import read_object
 from .options import lettered
 
@@ -39,7 +40,12 @@ class Custom(AnswerType):
         return {"Options": lettered(self.shape.options)}
 
     def read(self, reply: str) -> Any:
-        return read_object(reply, _adapter(self.own)).model_dump(mode="json")
+        answer = read_object(reply, _adapter(self.own))
+        try:
+            json.dumps(to_jsonable_python(answer.model_dump()), allow_nan=False)
+        except ValueError:
+            raise UnreadableError("Your answer holds a number that is not finite") from None
+        return answer.model_dump(mode="json")
 
     def outcome(self, value: object) -> None:
         return None

@@ -1,6 +1,7 @@
 """A question whose outcome is a number. The forecast maps five levels to their quantiles."""
 
 import math
+import re
 from statistics import fmean
 from typing import Annotated, Any
 
@@ -14,6 +15,10 @@ UNSCALED = "number_unscaled"
 
 _QUANTILES = TypeAdapter(dict[str, Annotated[float, Field(strict=True, allow_inf_nan=False)]])
 _EXAMPLE = "Answer: {" + ", ".join(f'"{level}": <number>' for level in LEVELS) + "}"
+_LARGEST = 1e100
+"""Sums and squares of anything larger could overflow."""
+_FAR = 10
+_SCALE = re.compile(r"\b(?:thousand|million|billion|trillion)", re.IGNORECASE)
 _BEYOND = {"below_lower_bound": 0, "above_upper_bound": 1}
 
 
@@ -45,9 +50,24 @@ class Number(AnswerType):
         if len(given) != len(LEVELS) or quantiles.keys() != set(LEVELS):
             raise UnreadableError(f"The keys of your answer must be {', '.join(LEVELS)}")
         values = [quantiles[level] for level in LEVELS]
+        if max(map(abs, values)) > _LARGEST:
+            raise UnreadableError("Your quantiles are too large to be meant")
         if values != sorted(values):
             raise UnreadableError("Your quantiles must not fall as their levels rise")
         return dict(zip(LEVELS, values, strict=True))
+
+    def doubt(self, forecast: dict[str, float], reply: str) -> str | None:
+        if _SCALE.search(reply.rpartition("}")[2]):
+            return "Your quantiles must be written out in full, in the question's own unit"
+        low, high = self.shape.range or (-math.inf, math.inf)
+        least, most = forecast[LEVELS[0]], forecast[LEVELS[-1]]
+        nearest, bound = (most, low) if most < low else (least, high) if least > high else (0, 0)
+        small, large = sorted((abs(nearest), abs(bound)))
+        if abs(nearest - bound) > high - low or 0 < _FAR * small < large:
+            return (
+                f"All your quantiles lie far outside the range of {low:.15g} to {high:.15g}. Check their unit"
+            )
+        return None
 
     @property
     def pool(self) -> str:
@@ -83,12 +103,15 @@ class Number(AnswerType):
     def _position(self, value: float) -> float:
         """From 0 to 1 along the range, on its own scale. Without a range, the value itself."""
         if not self.shape.range:
-            return value
+            return _bounded(value)
         (low, high), zero = self.shape.range, self.shape.zero_point
         value = min(max(value, low), high)
         if zero is None:
             return (value - low) / (high - low)
         return math.log((value - zero) / (low - zero)) / math.log((high - zero) / (low - zero))
+
+    def average(self, forecasts: list[dict[str, float]]) -> dict[str, float]:
+        return {level: fmean(_bounded(each[level]) for each in forecasts) for level in LEVELS}
 
     def cells(self, forecast: dict[str, float]) -> dict[str, Any]:
         return {f"q_{level}": forecast[level] for level in LEVELS}
@@ -105,7 +128,7 @@ class Number(AnswerType):
 
     def drawing(self, forecast: dict[str, float], outcome: float | None) -> dict[str, tuple[float, str]]:
         """Each point's place on the axis, in percent, and its label."""
-        points = forecast | ({} if outcome is None else {"outcome": outcome})
+        points = self.average([forecast]) | ({} if outcome is None else {"outcome": _bounded(outcome)})
         values = [*points.values(), *(self.shape.range or ())]
         if self.shape.range and self.shape.zero_point is not None:
             points |= dict(zip(("start", "end"), self.shape.range, strict=True))
@@ -124,6 +147,11 @@ def number_in(value: object) -> float | None:
     except ValueError:
         return None
     return number if math.isfinite(number) else None
+
+
+def _bounded(value: float) -> float:
+    """An earlier version took any forecast, and an outcome can be any number."""
+    return min(max(value, -_LARGEST), _LARGEST)
 
 
 def _short(value: float) -> str:

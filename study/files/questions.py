@@ -1,4 +1,4 @@
-"""Turns a questions file into the questions of a study."""
+"""Turns files into the questions of a study."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
@@ -57,8 +57,27 @@ class _Found(NamedTuple):
     was_cut: bool
 
 
-def read_questions(path: Path, reading: Reading, begun: Begun | None = None) -> Questions:
+_Firsts = dict[tuple[str, date], tuple[str, Question]]
+"""By id and cutoff, each question and its place."""
+
+
+def read_questions(paths: Path | Sequence[Path], reading: Reading, begun: Begun | None = None) -> Questions:
     """Raises StudyError with every faulty row."""
+    paths = [paths] if isinstance(paths, Path) else paths
+    whole, first = Questions([], [], Counter(), {}, []), _Firsts()
+    for path in paths:
+        _add_file(whole, first, path, reading, begun, f" of {path}" if len(paths) > 1 else "")
+    uses = Counter(name for name, _ in first)
+    for (name, day), (_, question) in first.items():
+        question.id = f"{name}@{day}" if uses[name] > 1 else name
+        whole.questions.append(question)
+    notes = [*dict.fromkeys(whole.notes), *outcomes.notes_on(whole.questions)]
+    return whole._replace(notes=notes, hidden=[*dict.fromkeys(whole.hidden)])
+
+
+def _add_file(
+    whole: Questions, first: _Firsts, path: Path, reading: Reading, begun: Begun | None, of_file: str
+) -> None:
     chosen = [name for names in reading.columns.values() for name in names]
     records, notes = read_table(path, (*KNOWN, *chosen), reading.encoding)
     publisher, rows = plain_rows(records)
@@ -76,18 +95,27 @@ def read_questions(path: Path, reading: Reading, begun: Begun | None = None) -> 
         then = _Reader(records, earlier.layout_then(begun.format, records, reading.columns), reading)
         found = _as_begun(begun, then.read(checks_lifetime=False), found, notes)
         layout, skipped = then.layout, then.skipped if len(found) == then.count else skipped
-    questions = _with_unique_ids(found, layout, skipped, faults)
+    for row, question, _ in found:  # a question may be asked at several cutoffs, but only once at each
+        place, same = first.setdefault((question.id, question.as_of), (row.place + of_file, question))
+        if same is not question and (same.message, same.outcome) == (question.message, question.outcome):
+            skipped["it repeats an earlier row"] += 1
+        elif same is not question:
+            what = "question" if layout.value(row, "id") is None else "id"
+            faults.append(f"{row.place}: has the same {what} and cutoff as {place}")
     refuse(path, faults)
 
-    notes += _read_crowd(path, found, layout) + outcomes.notes_on(questions)
+    notes += _read_crowd(path, found, layout)
     if cut := sum(each.was_cut for each in found):
         notes.append(f"Questions from which updates dated after the cutoff were cut: {cut}.")
     roles = dict(layout.roles)
     if also_shown := [headings[word] for word in map(squashed, publisher.also_shown) if word in headings]:
         roles["horizon"] = also_shown
     shown = {name for role in (*SHOWN_ROLES, "as_of", "horizon") for name in roles.get(role, ())}
-    hidden = [name for name in headings.values() if name not in shown]
-    return Questions(questions, notes, skipped, roles, hidden)
+    whole.hidden.extend(name for name in headings.values() if name not in shown)
+    whole.notes.extend(f"{path.name}: {note}" if of_file else note for note in notes)
+    whole.skipped.update(skipped)
+    for role, names in roles.items():
+        whole.roles[role] = [*dict.fromkeys(whole.roles.get(role, []) + names)]
 
 
 class _Reader:
@@ -161,24 +189,6 @@ def _as_begun(begun: Begun, then: list[_Found], now: list[_Found], notes: list[s
             f"cut them, as it does what comes from after a cutoff: {doubtful}."
         )
     return kept
-
-
-def _with_unique_ids(
-    found: list[_Found], layout: Layout, skipped: Counter[str], faults: list[str]
-) -> list[Question]:
-    """A question may be asked at several cutoffs, but only once at each."""
-    first: dict[tuple[str, date], tuple[Record, Question]] = {}
-    for record, question, _ in found:
-        place, same = first.setdefault((question.id, question.as_of), (record, question))
-        if same is not question and (same.message, same.outcome) == (question.message, question.outcome):
-            skipped["it repeats an earlier row"] += 1
-        elif same is not question:
-            what = "question" if layout.value(record, "id") is None else "id"
-            faults.append(f"{record.place}: has the same {what} and cutoff as {place.place}")
-    uses = Counter(name for name, _ in first)
-    for (name, day), (_, question) in first.items():
-        question.id = f"{name}@{day}" if uses[name] > 1 else name
-    return [question for _, question in first.values()]
 
 
 def _read_crowd(path: Path, found: list[_Found], layout: Layout) -> list[str]:

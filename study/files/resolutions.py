@@ -1,6 +1,7 @@
-"""Joins a file of resolutions to a study's questions."""
+"""Joins files of resolutions to a study's questions."""
 
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 from ...base.dates import readings, utc_day
@@ -14,24 +15,44 @@ from .records import Record, headings_in, identifier
 from .tables import read_table
 
 
-def resolve(path: Path, questions: list[Question]) -> Counter[str]:
-    """Gives each question the file's outcome in place of its own. Returns warnings, with their counts."""
-    records, notes = read_table(path, KNOWN)
-    publisher, records = plain_rows(records)
+def resolve(paths: Sequence[Path], questions: list[Question]) -> Counter[str]:
+    """Gives each question that the files settle their outcome. Returns warnings, with their counts."""
+    by_name: dict[str, list[Question]] = {}
+    for question in questions:
+        own = identifier(Record("", question.columns).get("id", "question_id", "qid"))
+        for name in {question.id, question.group, own} - {"None"}:
+            by_name.setdefault(name, []).append(question)
+
+    places: dict[str, str] = {}
+    warnings, unmatched, has_a_match = Counter[str](), Counter[str](), False
+    for path in paths:
+        rows, names = _apply(path, by_name, places, warnings, names_file=len(paths) > 1)
+        has_a_match |= len(names) < rows
+        if names:
+            unmatched[f"rows of {path.name} match no question, such as id {names[0][:40]}"] = len(names)
+    refuse(paths[0], [] if has_a_match else ["none of its rows is about a question of this study"])
+    # A study of a sample leaves most rows unused. That is a sign of wrong ids only if few were settled.
+    return warnings + unmatched if 2 * len(places) <= len(questions) else warnings
+
+
+def _apply(
+    path: Path,
+    by_name: dict[str, list[Question]],
+    places: dict[str, str],
+    warnings: Counter[str],
+    *,
+    names_file: bool,
+) -> tuple[int, list[str]]:
+    """`places` say where each question got its outcome. Returns the count of rows, and the unknown ids."""
+    table = read_table(path, KNOWN)
+    warnings.update(table.notes)
+    publisher, records = plain_rows(table.records)
     layout = layout_of(records, publisher)
     for role in ("id", "outcome"):
         if not layout.headings(role):
             raise StudyError(
                 f"{path} has no column named {role}. It has {', '.join(headings_in(records).values())}."
             )
-    by_name: dict[str, list[Question]] = {}
-    for question in questions:
-        question.outcome, question.is_void, question.outcome_fault = None, False, None
-        own = identifier(Record("", question.columns).get("id", "question_id", "qid"))
-        for name in {question.id, question.group, own} - {"None"}:
-            by_name.setdefault(name, []).append(question)
-
-    places: dict[str, str] = {}
     faults, unmatched = [], []
     cutoffs = read_moments([layout.value(record, "as_of") for record in records], "cutoff")
     for record, cutoff in zip(records, cutoffs, strict=True):
@@ -48,17 +69,12 @@ def resolve(path: Path, questions: list[Question]) -> Counter[str]:
                     continue
                 if question.id in places and outcome != (question.outcome, question.is_void):
                     raise ValueError(f"gives {question.id} another outcome than {places[question.id]} does")
-                question.outcome, question.is_void = outcome
-                places.setdefault(question.id, record.place)
+                question.resolve(fields["outcome"], is_void=fields["is_void"])
+                places.setdefault(question.id, f"{record.place} of {path}" if names_file else record.place)
         except ValueError as error:
             faults.append(f"{record.place}: {error}")
-    if len(unmatched) == len(records):
-        faults.append("none of its rows is about a question of this study")
     refuse(path, faults)
-    warnings = Counter(notes)
-    if unmatched:
-        warnings[f"rows of {path.name} match no question, such as id {unmatched[0][:40]}"] = len(unmatched)
-    return warnings
+    return len(records), unmatched
 
 
 def _joined(

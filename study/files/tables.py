@@ -135,8 +135,11 @@ def _check_depth(value: object, allowed: int) -> None:
 
 
 def _from_csv(text: str, known: set[str]) -> Sheet:
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_FILE_BYTES))
-    sheets = [_read_with(separator, text, known) for separator in ",;\t|"]
+    usual = csv.field_size_limit(MAX_FILE_BYTES)  # csv has no limit but the whole process's
+    try:
+        sheets = [_read_with(separator, text, known) for separator in ",;\t|"]
+    finally:
+        csv.field_size_limit(usual)
     return max(sheets, key=lambda sheet: (sheet.headings_known, -len(sheet.faults)))
 
 

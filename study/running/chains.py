@@ -6,6 +6,8 @@ from typing import NamedTuple
 
 from ...base.text import clip, is_blank
 from ..errors import StudyError, listing
+from ..files.headings import HEADINGS
+from ..files.outcomes import read_outcome
 from ..files.records import identifier, squashed
 from ..question import Question
 
@@ -21,7 +23,7 @@ class Earlier(NamedTuple):
 
 def link(questions: list[Question], column: str, roles: dict[str, list[str]]) -> list[Question]:
     """Gives each question its chain, and puts them in order of cutoff."""
-    if squashed(column) in map(squashed, roles.get("outcome", ())):
+    if _holds_outcomes(questions, column, roles):
         raise StudyError(
             f"--carry cannot use {column}, since which rows share an outcome would give it away."
         )
@@ -33,6 +35,20 @@ def link(questions: list[Question], column: str, roles: dict[str, list[str]]) ->
             listing(f"--carry needs a value of {column} in every row. These have none:", loose, 5)
         )
     return sorted(questions, key=lambda question: question.as_of)
+
+
+def _holds_outcomes(questions: list[Question], column: str, roles: dict[str, list[str]]) -> bool:
+    """By its heading, or else by its values, since a study does not keep the roles of its columns."""
+    headings = (*roles.get("outcome", ()), *HEADINGS["outcome"].split())
+    if {squashed(column), squashed(column.partition(".")[0])} & {*map(squashed, headings)}:
+        return True
+    settled = [each for each in questions if each.outcome is not None]
+    try:
+        return bool(settled) and all(
+            read_outcome(each.cell(column), each) == each.outcome for each in settled
+        )
+    except ValueError:
+        return False
 
 
 def _value_in(question: Question, column: str, roles: dict[str, list[str]]) -> object:

@@ -12,13 +12,12 @@ def prepare(plan: Plan) -> None:
     with writing(path, create=plan.original is not None or plan.setup.profile.settings.cache != "replay"):
         pass
     if plan.original:
-        done = plan.done()
-        followed = [task.replay_of for task in plan.tasks if task.replay_of and task.key not in done]
+        followed = [task.replay_of for task in plan.remaining if task.replay_of]
         for source in plan.original.stores():
             _copy(source, path, followed)
     else:  # a run that was killed may have written a result and not yet its evidence
         name = f"results{plan.shard.suffix}.jsonl"
-        ours = [each.result.session_id for each in plan.folder.entries().values() if each.path.name == name]
+        ours = [each.result.session_id for each in plan.folder.attempts() if each.path.name == name]
         there = _recorded(plan.folder.store(plan.shard), ours)
         keep(plan, [session for session in ours if session not in there])
 

@@ -1,18 +1,19 @@
 """The user's own answer and tools: from Python objects to schemas that a provider takes."""
 
+import ast
+import hashlib
 import importlib.util
 import inspect
 import re
 import sys
 import traceback
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel, ConfigDict, PydanticUserError, RootModel, create_model
 
-from ...agents import agent, context
-from ...seal import bridge
+from ...schemas import TOOL_SCHEMAS
 from ..errors import StudyError
 
 _MAX_NESTING = 10
@@ -30,6 +31,14 @@ class OwnTool(NamedTuple):
 class Own(NamedTuple):
     answer: type[BaseModel] | None = None
     tools: Sequence[OwnTool] = ()
+    digest: str | None = None
+    """Of the file that defines them, and of the modules beside it that it imports."""
+
+    @property
+    def defaults(self) -> list[dict[str, Any]]:
+        """Of the tools' parameters, where a key is often kept."""
+        models = (tool.arguments for tool in self.tools if tool.arguments)
+        return [{name: field.default for name, field in each.model_fields.items()} for each in models]
 
 
 def load(path: Path) -> Own:
@@ -40,7 +49,10 @@ def load(path: Path) -> Own:
     module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
     sys.path.append(str(path.absolute().parent))  # for the modules beside it; last, so that it hides none
     try:
+        sources = _sources(path.absolute())
         spec.loader.exec_module(module)
+    except StudyError:
+        raise
     except (Exception, SystemExit) as error:
         lines = [
             each.lineno for each in traceback.extract_tb(error.__traceback__) if each.filename == spec.origin
@@ -50,9 +62,37 @@ def load(path: Path) -> Own:
     if not (hasattr(module, "Answer") or hasattr(module, "TOOLS")):
         raise StudyError(f"{path} defines neither Answer nor TOOLS.")
     try:
-        return checked(getattr(module, "Answer", None), getattr(module, "TOOLS", ()))
+        own = checked(getattr(module, "Answer", None), getattr(module, "TOOLS", ()))
     except ValueError as error:
         raise StudyError(f"{path}: {error}") from None
+    return own._replace(digest=hashlib.sha256("\n".join(sources).encode()).hexdigest())
+
+
+def _sources(path: Path) -> list[str]:
+    """Of a file and the modules beside it that it imports, without their comments and layout."""
+    paths, sources = [path], []
+    for each in paths:
+        tree = ast.parse(each.read_bytes(), each)
+        sources.append(ast.unparse(tree))
+        for name in _imports(tree):
+            files = (path.with_name(f"{name}.py"), path.with_name(name) / "__init__.py")
+            if (sibling := next(filter(Path.is_file, files), None)) and sibling not in paths:
+                found = importlib.util.find_spec(name)
+                if found and not (found.origin and sibling.samefile(found.origin)):
+                    raise StudyError(
+                        f"{each.name} imports {name}, and would get Hermes's or Python's module of that "
+                        f"name in place of your {sibling.relative_to(path.parent)}. Rename yours."
+                    )
+                paths.append(sibling)
+    return sources
+
+
+def _imports(tree: ast.AST) -> Iterator[str]:
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            yield from (each.name.partition(".")[0] for each in node.names)
+        elif isinstance(node, ast.ImportFrom) and node.module and not node.level:
+            yield node.module.partition(".")[0]
 
 
 def checked(answer: object, functions: object) -> Own:
@@ -77,9 +117,8 @@ def _tool(function: Callable[..., Any]) -> OwnTool:
     name = getattr(function, "__name__", "")
     if not re.fullmatch(r"[A-Za-z_]\w{0,63}", name, re.ASCII):
         raise ValueError(f"The tool {function!r} needs a plain name. Write it with def.")
-    agent.preload()  # only then are the names of Hermes's tools known
-    if name in (*context.tool_names(), *bridge.TOOLS):
-        raise ValueError(f"Hermes already has a tool named {name}. Give yours another name.")
+    if name in TOOL_SCHEMAS:
+        raise ValueError(f"The plugin already has a tool named {name}. Give yours another name.")
     try:
         parameters = dict(inspect.signature(function, eval_str=True).parameters)
         if any(
@@ -114,7 +153,8 @@ def _plain(schema: dict[str, Any], definitions: dict[str, Any], depth: int) -> d
     if hints := [
         f"{word} {schema[word]}"
         for word in ("format", "minimum", "maximum", "const", "default")
-        if schema.get(word) is not None
+        # A default that is not a number may be a key.
+        if schema.get(word) is not None and (word != "default" or isinstance(schema[word], int | float))
     ]:
         plain["description"] = f"{schema.get('description', '')} ({', '.join(hints)})".strip()
     inner: dict[str, Any] = {}

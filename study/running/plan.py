@@ -1,46 +1,48 @@
 """Decides what a run will do, before anything is paid for."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
 from datetime import date
+from functools import cache
+from itertools import dropwhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...agents import models
-from ...agents.provider import Choice
+from ...agents.provider import ModelChoice
+from ...agents.secrets import Secrets
 from ...base.dates import NEWS_ARCHIVE_START
 from ...host import settings
 from ...host.settings import Profile, Settings
 from ...ledger import database
 from ..answers import answer_type
 from ..answers.interface import Shape
-from ..definition import FORMAT_VERSION, Definition
+from ..definition import FORMAT_VERSION, Amendment, Definition
+from ..drivers.choosing import choose
+from ..drivers.interface import Driver
 from ..errors import StudyError
-from ..files.earlier import read_outcomes_of_format_1
-from ..files.questions import Begun, Questions, Reading, read_questions
+from ..files.questions import Questions, Reading
+from ..files.selection import Selection, draw
 from ..files.tables import read_text
-from ..folder import Entry, Folder, Key, Shard
+from ..folder import Entry, Folder, Key, Shard, standing
 from ..question import Question, count_unchecked, unchecked_in_words
-from . import chains, own
-from .episode import DEFAULT_TIMEOUT_SECONDS, Setup
-from .models import choose
+from . import own
+from .attempt import DEFAULT_TIMEOUT_SECONDS, Setup, tools_of
+from .gathering import gather
 
 _DEFINING = {"corpus", "blocked_domains", "max_lookups", "model_cutoff", "cache"}
 _YES_OR_NO = answer_type(Shape())
 
 
-class Request(NamedTuple):
+class Order(NamedTuple):
     """What the command line asks for."""
 
-    questions: Path | None
+    questions: Sequence[Path]
     out: Path
-    as_of: str | None = None
-    days_before: Sequence[int] = ()
-    days_after_open: Sequence[int] = ()
-    columns: Mapping[str, list[str]] = {}
-    encoding: str | None = None
-    choice: Choice = Choice()
+    reading: Reading = Reading()
+    selection: Selection = Selection()
+    choice: ModelChoice = ModelChoice()
     prompt: Path | None = None
     define: Path | None = None
     carry: str | None = None
@@ -50,6 +52,7 @@ class Request(NamedTuple):
     shard: Shard = Shard()
     timeout: float = DEFAULT_TIMEOUT_SECONDS
     replay: Path | None = None
+    amend: bool = False
 
 
 class Task(NamedTuple):
@@ -68,132 +71,153 @@ class Plan:
     shard: Shard
     definition: Definition
     setup: Setup
+    driver: Driver
     file: Questions
     original: Folder | None
     notes: list[str]
-    chains: list[list[Task]]
+    amendment: Amendment | None
+    """What this run would make."""
+    chains: list[list[Task]] = field(default_factory=list)
     """The episodes that can come out clean, whether done or not. Without --carry, each is a chain of one."""
-    skipped: Counter[str]
+    skipped: Counter[str] = field(default_factory=Counter)
+    entries: dict[Key, Entry] = field(default_factory=dict)
 
     @property
     def tasks(self) -> list[Task]:
         return [task for chain in self.chains for task in chain]
 
+    @property
     def done(self) -> dict[Key, Entry]:
-        return {key: entry for key, entry in self.folder.entries().items() if entry.result.clean}
+        return {key: entry for key, entry in self.entries.items() if entry.result.counts}
 
-    def count_remaining(self) -> int:
-        done = self.done()
-        return sum(task.key not in done for task in self.tasks)
+    @property
+    def remaining(self) -> list[Task]:
+        """In a chain, all the days after one that is not done, since they have to see its answer."""
+        done, found = self.done, []
+        for chain in self.chains:
+            rest = [*dropwhile(lambda task: task.key in done, chain)]
+            found += [
+                each for each in rest if each.key not in done or each.question.as_of > rest[0].question.as_of
+            ]
+        return found
+
+    def read_results(self) -> None:
+        self.entries = standing(self.definition, self.folder.attempts())
 
 
-def make_plan(request: Request) -> Plan:
+def make_plan(order: Order) -> Plan:
     """Reads, and writes nothing. Raises StudyError or RuntimeError if the run cannot be made."""
-    folder, original = Folder(request.out), Folder(request.replay) if request.replay else None
+    folder, original = Folder(order.out), Folder(order.replay) if order.replay else None
     if original and original.path.resolve() == folder.path.resolve():
         raise StudyError("A replay leaves its original untouched. Give it a new --out.")
     recorded = original.definition() if original else None
     existing = folder.definition() if folder.exists() else None
-    theirs = _own(request, recorded)
-    carry = request.carry or (recorded.carry if recorded else None)
-    file = _questions(request, theirs, carry, [each for each in (recorded, existing) if each])
-    notes = [*file.notes, *unchecked_in_words(count_unchecked(file.questions))]
-    closed_book = request.closed_book or bool(recorded and recorded.closed_book)
-    prompt = _prompt(request, recorded, file.questions, notes)
+    earlier = [each for each in (recorded, existing) if each]
+    theirs = _own(order, recorded)
+    carry = order.carry or (recorded.carry if recorded else None)
+    sources = order.questions or [*filter(None, [order.replay])]
+    reading = order.reading._replace(has_own_answer=bool(theirs.answer))
+    file = gather(sources, reading, order.selection, carry, earlier)
+    notes = file.notes
+    closed_book = order.closed_book or bool(recorded and recorded.closed_book)
+    prompt = _prompt(order, recorded, file.questions, notes)
     own_prompt = None if prompt == _YES_OR_NO.instructions(None) else prompt
 
     profile = settings.load()
     if recorded:
-        is_same_model = request.choice.model in (None, recorded.model)
-        profile = _as_recorded(profile, recorded, is_same_model, folder.store(request.shard))
+        is_same_model = order.choice.model in (None, recorded.model)
+        profile = _as_recorded(profile, recorded, is_same_model, folder.store(order.shard))
     if fault := profile.fault(needs_key=not closed_book):
         raise StudyError(fault)
-    _check_settings(profile.settings, file.questions, notes)
-    notes += filter(None, [database.lock_warning(profile.store_path)])
     try:
-        model, model_settings = choose(request.choice, existing, recorded)
+        tools = tools_of(theirs, closed_book=closed_book)
+        driver, model_settings = choose(order.choice, profile, tools, existing, recorded)
     except ValueError as error:
         raise StudyError(str(error)) from None
+    draw(file, order.selection, can_be_drawn(file.questions, profile, driver.name, driver.provider))
+    _check_settings(profile.settings, file.questions, notes)
+    notes += unchecked_in_words(count_unchecked(file.questions))
+    notes += filter(None, [database.lock_warning(profile.store_path)])
 
+    secrets = Secrets(driver.secrets, theirs.defaults)
+    for question in file.questions:
+        question.columns = secrets.hide(question.columns)
     kinds = {question.type: answer_type(question, theirs.answer) for question in file.questions}
     definition = Definition(
-        first_format=min(
-            (each.first_format for each in (recorded, existing) if each), default=FORMAT_VERSION
-        ),
-        model=model.name,
-        provider=model.reach()["provider"],
+        first_format=min((each.first_format for each in earlier), default=FORMAT_VERSION),
+        model=driver.name,
+        provider=driver.provider,
         model_settings=model_settings,
         prompt=prompt,
-        instructions={name: kind.instructions(own_prompt) for name, kind in kinds.items()},
+        instructions={
+            name: kind.instructions(own_prompt, has_archive=not closed_book) for name, kind in kinds.items()
+        },
         answer_schema=theirs.answer.model_json_schema() if theirs.answer else None,
         tools=[tool.schema for tool in theirs.tools],
+        code_digest=theirs.digest,
         carry=carry,
         closed_book=closed_book,
         service=profile.base_url,
         settings=_defining_settings(profile, original),
-        rollouts=request.rollouts or (recorded.rollouts if recorded else 1),
+        rollouts=order.rollouts or (earlier[-1].rollouts if earlier else 1),
         questions=file.questions,
     )
-    for earlier in (recorded, existing):  # our wording may have changed since
-        if earlier and (earlier.prompt, earlier.answer_schema) == (prompt, definition.answer_schema):
-            definition.instructions |= earlier.instructions
-    folder.check(definition)
-    notes += _notes_on_the_model(definition, recorded)
+    for each in earlier:  # our wording may have changed since
+        if (each.prompt, each.answer_schema, each.closed_book) == (
+            prompt,
+            definition.answer_schema,
+            closed_book,
+        ):
+            definition.instructions |= each.instructions
+    rollouts = definition.rollouts  # this run may ask for fewer than the study has
+    folder.join(definition, amends=order.amend)
+    notes += [
+        *_notes_on_the_model(definition, recorded),
+        *(f"Be warned that {each}." for each in definition.warnings),
+    ]
 
-    setup = Setup(profile, model, own_prompt, closed_book, theirs, request.timeout)
-    plan = Plan(folder, request.shard, definition, setup, file, original, notes, [], Counter())
-    _share_out(plan, request.limit)
+    amendment = (
+        definition.amendments[-1] if existing and definition.amendments != existing.amendments else None
+    )
+    setup = Setup(
+        profile, driver.name, driver.provider, secrets, own_prompt, closed_book, theirs, order.timeout
+    )
+    plan = Plan(folder, order.shard, definition, setup, driver, file, original, notes, amendment)
+    _share_out(plan, order.limit, rollouts)
+    plan.read_results()
     return plan
 
 
-def _own(request: Request, recorded: Definition | None) -> own.Own:
-    if request.define:
-        return own.load(request.define)
+def can_be_drawn(
+    questions: list[Question], profile: Profile, model: str, provider: str
+) -> Callable[[Question], bool]:
+    """A closed-book control is drawn as if it had the archive, so that it gets its study's questions."""
+    needs_archive = any(each.as_of >= NEWS_ARCHIVE_START for each in questions)
+
+    @cache
+    def is_hopeful(day: date) -> bool:
+        return not _sure_to_be_spoiled(
+            profile, models.training(profile, model, provider, day), day, needs_archive
+        )
+
+    return lambda question: is_hopeful(question.as_of)
+
+
+def _own(order: Order, recorded: Definition | None) -> own.Own:
+    if order.define:
+        return own.load(order.define)
     if recorded and recorded.answer_schema:
         raise StudyError("That study has an Answer of its own, which only its code can check. Give --define.")
     return own.Own(None, [own.OwnTool(schema) for schema in recorded.tools] if recorded else [])
 
 
-def _questions(request: Request, theirs: own.Own, carry: str | None, earlier: list[Definition]) -> Questions:
-    source = request.questions or request.replay
-    if not source:
-        raise StudyError("Name a file of QUESTIONS. Only --replay can do without.")
-    if Folder(source).exists():
-        file = Questions(Folder(source).definition().questions, [], Counter(), {}, [])
-        if request.as_of or request.days_before or request.days_after_open or request.columns:
-            raise StudyError(
-                "The flags for cutoffs and columns apply to a file, and not to a study's questions."
-            )
-        if any((question.type == "custom") != bool(theirs.answer) for question in file.questions):
-            raise StudyError(f"The questions of {source} were read for another Answer. Name their file.")
-    else:
-        first = min(earlier, key=lambda each: each.first_format, default=None)
-        begun = Begun(first.first_format, first.questions) if first and first.first_format < 3 else None
-        how = request.as_of, request.days_before, request.days_after_open, request.columns, request.encoding
-        file = read_questions(source, Reading(*how, bool(theirs.answer)), begun)
-        if begun and begun.format == 1:
-            read_outcomes_of_format_1(file.questions)
-    if not file.questions:
-        reasons = [f"Skipped ({count}), because {why}." for why, count in file.skipped.items()]
-        raise StudyError("\n".join([f"{source} has no question that can be run.", *reasons, *file.notes]))
-    for each in earlier:
-        each.lend_ids(file.questions)
-    if carry:
-        return file._replace(questions=chains.link(file.questions, carry, file.roles))
-    for question in file.questions:
-        question.chain = None
-    return file
-
-
-def _prompt(
-    request: Request, recorded: Definition | None, questions: list[Question], notes: list[str]
-) -> str:
-    if not request.prompt:
+def _prompt(order: Order, recorded: Definition | None, questions: list[Question], notes: list[str]) -> str:
+    if not order.prompt:
         return recorded.prompt if recorded else _YES_OR_NO.instructions(None)
-    text, guesses = read_text(request.prompt)
+    text, guesses = read_text(order.prompt)
     notes += guesses
     if not text.strip():
-        raise StudyError(f"{request.prompt} is empty.")
+        raise StudyError(f"{order.prompt} is empty.")
     if not all(answer_type(question).is_asked_for(text) for question in questions):
         notes.append("The prompt does not ask for a last line `Probability: …`, which is what gets scored.")
     return text.replace("\r\n", "\n").strip()
@@ -247,18 +271,17 @@ def _check_settings(given: Settings, questions: list[Question], notes: list[str]
         notes.append("The cache is off, so this study cannot be replayed.")
 
 
-def _share_out(plan: Plan, limit: int | None) -> None:
+def _share_out(plan: Plan, limit: int | None, rollouts: int) -> None:
     """Gives the plan its shard's chains. A chain is never split between shards."""
     entries = plan.original.entries() if plan.original else {}
     whole: dict[tuple[str, int], list[Task]] = {}
     for question in plan.definition.questions[:limit]:
-        for rollout in range(plan.definition.rollouts):
+        for rollout in range(rollouts):
             entry = entries.get((question.id, rollout))
             task = Task(question, rollout, entry.result.session_id if entry else None)
             whole.setdefault((question.chain or question.id, rollout), []).append(task)
     hopeless = {
-        day: _sure_to_be_spoiled(plan, day)
-        for day in {each.as_of for each in plan.definition.questions[:limit]}
+        day: _hopeless(plan, day) for day in {each.as_of for each in plan.definition.questions[:limit]}
     }
     for chain in [*whole.values()][plan.shard.number :: plan.shard.of]:
         kept = []
@@ -275,15 +298,24 @@ def _share_out(plan: Plan, limit: int | None) -> None:
         plan.chains += [kept] if kept else []
 
 
-def _sure_to_be_spoiled(plan: Plan, as_of: date) -> str | None:
-    profile, model = plan.setup.profile, plan.definition.model
-    training = models.training(profile, model, plan.definition.provider, as_of)
-    cutoff, doubt = training.cutoff, training.doubt(model)
+def _hopeless(plan: Plan, as_of: date) -> str | None:
+    setup = plan.setup
+    training = models.training(setup.profile, setup.model, setup.provider, as_of)
+    why, doubt = (
+        _sure_to_be_spoiled(setup.profile, training, as_of, not setup.closed_book),
+        training.doubt(setup.model),
+    )
+    if doubt and not why and (note := f"Be warned that {doubt}.") not in plan.notes:
+        plan.notes.append(note)
+    return why
+
+
+def _sure_to_be_spoiled(
+    profile: Profile, training: models.Training, as_of: date, has_archive: bool
+) -> str | None:
+    cutoff = training.cutoff
     if cutoff and cutoff != settings.IGNORED and cutoff > as_of.isoformat():
         return f"the model was trained until {cutoff}, after the cutoff (model_cutoff=ignore accepts that)"
-    if doubt and (note := f"Be warned that {doubt}.") not in plan.notes:
-        plan.notes.append(note)
-    reads_news = not plan.setup.closed_book and set(profile.settings.corpus) <= {"cc_news"}
-    if as_of < NEWS_ARCHIVE_START and reads_news:
+    if as_of < NEWS_ARCHIVE_START and has_archive and set(profile.settings.corpus) <= {"cc_news"}:
         return f"the cutoff is before the news archive starts, on {NEWS_ARCHIVE_START}"
     return None

@@ -93,7 +93,9 @@ def _open(path: Path, name: str, resolutions: Path | None) -> Study:
     folder = Folder(path)
     definition, entries = folder.definition(), folder.entries()
     questions = definition.questions
-    warnings = resolve(resolutions, questions) if resolutions else Counter[str]()
+    for question in questions if resolutions else ():
+        question.resolve(None)
+    warnings = resolve([resolutions], questions) if resolutions else Counter[str]()
     cure = "correct the file and run the study again, or give --resolutions"
     refuse(
         path,

@@ -1,12 +1,16 @@
 """The seal's rules, without Hermes. test_in_hermes.py shows them at work on real requests."""
 
+import contextlib
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from datetime import date
+from types import SimpleNamespace
 
 import pytest
 
 from helpers import CUTOFF, audit, chat_request, is_blocked, search, turn
 from hermes_backsearch.ledger import sessions
-from hermes_backsearch.seal import bridge, hooks, prompt
+from hermes_backsearch.seal import bridge, hooks, innermost, prompt
 
 PIN = date(2026, 1, 15)
 
@@ -101,3 +105,20 @@ def test_a_providers_tool_is_dropped_whatever_its_name():
 def test_a_system_message_that_resembles_hermess_sections_is_kept(text):
     sealed, _ = prompt.sealed(f"{text}\n\nConversation started: Monday, June 01, 2026\nModel: m", PIN)
     assert sealed == f"{text}\n\nConversation started: Thursday, January 15, 2026\nModel: m"
+
+
+def test_threads_add_the_innermost_middleware_once(env):
+    env(BACKSEARCH_AS_OF=CUTOFF)
+    added, both = [], threading.Barrier(2, timeout=1)
+
+    def register_middleware(kind, callback):
+        added.append((kind, callback))
+        if callback is innermost.llm_execution:
+            with contextlib.suppress(threading.BrokenBarrierError):
+                both.wait()  # for a second thread, which must not come
+
+    hooks.register(SimpleNamespace(register_hook=lambda *_: None, register_middleware=register_middleware))
+    seal_request = dict(added)["llm_request"]
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(lambda name: seal_request(request=chat_request(), session_id=name), "ab"))
+    assert [callback for _, callback in added].count(innermost.llm_execution) == 1

@@ -23,8 +23,8 @@ def _events(*events):
     ).encode(), EVENTS
 
 
-def chat(text, calls, stream, tokens_in, finish=...):
-    message = {"role": "assistant", "content": text}
+def chat(text, calls, stream, tokens_in, finish=..., fields=None, usage=None):
+    message = {"role": "assistant", "content": text, **(fields or {})}
     if calls:
         message["tool_calls"] = [
             {
@@ -37,7 +37,7 @@ def chat(text, calls, stream, tokens_in, finish=...):
         ]
     choice = {"index": 0, "delta" if stream else "message": message}
     choice["finish_reason"] = finish if finish is not ... else "tool_calls" if calls else "stop"
-    usage = {
+    usage = usage or {
         "prompt_tokens": tokens_in,
         "completion_tokens": TOKENS_OUT,
         "total_tokens": tokens_in + TOKENS_OUT,

@@ -1,7 +1,7 @@
 """A scripted model that keeps what it is sent.
 
 A step is a final answer, a (tool, arguments) pair, a list of such pairs, an HTTP status to fail with, a
-Refusal or an Ending.
+Refusal, an Ending or a Broken.
 """
 
 import json
@@ -24,8 +24,16 @@ class Refusal:
 class Ending:
     """A reply of the chat API with a finish_reason of its own."""
 
-    text: str
+    text: object
+    """Or calls, as a step has them."""
     finish: str | None
+    fields: dict | None = None
+    """More of the message's."""
+    usage: dict | None = None
+
+
+class Broken:
+    """The connection drops in the middle of the reply."""
 
 
 def history(request):
@@ -119,8 +127,16 @@ class Model(Server):
             error = {"error": {"type": "refused", "message": step.message}}
             handler.reply(step.status, error, {"retry-after": "0.01"})
             return
+        if isinstance(step, Broken):
+            part = 'data: {"choices": [{"index": 0, "delta": {"content": "Probability: 0.9"}}]}\n\n'
+            handler.wfile.write(f"HTTP/1.1 200 OK\r\ncontent-length: 999\r\n\r\n{part}".encode())
+            handler.close_connection = True
+            return
         if isinstance(step, Ending):
-            dialect, step = partial(dialect, finish=step.finish), step.text
+            dialect, step = (
+                partial(dialect, finish=step.finish, fields=step.fields, usage=step.usage),
+                step.text,
+            )
         pairs = [] if isinstance(step, str) else [step] if isinstance(step, tuple) else step
         # The same conversation gets the same ids, so that two runs of it can be compared.
         base = "" if self.numbers_calls else f"{zlib.crc32(json.dumps(history(body)[1:]).encode()):x}"

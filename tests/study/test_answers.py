@@ -3,6 +3,7 @@
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from pydantic import BaseModel
 
 from hermes_backsearch.seal.replies import spoken
 from hermes_backsearch.study.answers import answer_type
@@ -71,6 +72,7 @@ def test_the_ends_of_the_scale_are_read(text, value):
                     "0.3 (down from 0.45)",
                     "1,000",
                     "1/0",
+                    *("50/50", "60/40", "0.", "0.9\nthat it does not happen", "0.9\nAgainst, that is."),
                     "0.3\nProbability: unknown",
                     "0.2*2",
                     "1²%",
@@ -121,6 +123,7 @@ def test_an_object_is_read_whatever_its_decoration(kind, reply, forecast):
         (NUMBER, QUANTILES.replace("30", "5"), "must not fall"),
         (NUMBER, QUANTILES.replace("30", "NaN"), "one JSON object"),
         (NUMBER, QUANTILES.replace("50", "1e999"), "at 0.9"),
+        (NUMBER, QUANTILES.replace("50", "1e308"), "too large"),
         (NUMBER, 'Answer: {"0.5": 3}', "keys"),
     ],
 )
@@ -266,3 +269,35 @@ def test_named_answers_are_scored_as_a_choice_is(given, brier, accuracy):
 def test_named_answers_that_break_the_rules_are_asked_again(given, fault):
     with pytest.raises(UnreadableError, match=fault):
         TEXT.read(f"Answer: {given}")
+
+
+@pytest.mark.parametrize("form", ["{}", "```json\n{}\n```", "  {}\n"])
+def test_a_correction_may_be_only_the_object_over_several_lines(form):
+    assert MULTI.read_correction(form.format('{\n  "B": 1\n}'))["y"] == 1
+
+
+@pytest.mark.parametrize(
+    ("scale", "after", "is_doubted"),
+    [(1, "", False), (2, "", False), (1, "\n(in millions)", True), (10**3, "", True), (10**-3, "", True)],
+)
+def test_quantiles_that_may_be_in_another_unit_are_doubted(scale, after, is_doubted):
+    kind = answer_type(Shape(type="number", range=(5, 19)))
+    forecast = {level: scale * value for level, value in kind.read(QUANTILES).items()}
+    assert bool(kind.doubt(forecast, QUANTILES + after)) == is_doubted
+
+
+class Inner(BaseModel):
+    size: float = 0
+
+
+class Outer(Inner):
+    answer: Inner | None = None
+
+
+def test_the_users_answer_is_read_whole_and_must_be_finite():
+    kind = answer_type(Shape(type="custom"), Outer)
+    reply = 'Answer: {\n"size": 1,\n"answer": {"size": 2}\n}'
+    assert kind.read(reply) == kind.read_correction(reply[8:]) == {"size": 1, "answer": {"size": 2}}
+    for bad in (reply.replace("1,", "1,,"), reply.replace("2", '"NaN"'), reply.replace("1", "1e999")):
+        with pytest.raises(UnreadableError):
+            kind.read(bad)

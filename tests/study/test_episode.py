@@ -1,19 +1,17 @@
-"""One episode, through real Hermes: what is read, what is asked again, and why it ends."""
+"""One episode with a model in Hermes's config, through real Hermes."""
 
-import asyncio
 import json
-import ssl
-import threading
 from datetime import UTC, datetime
 from importlib import import_module
 
 import pytest
 
-from helpers import CUTOFF, wait_until
-from hermes_backsearch import audit, run_episode, run_episode_async
+from helpers import CUTOFF
+from hermes_backsearch import run_episode
+from hermes_backsearch.agents import provider
 from standin import ROOT
 from standin.articles import REVISED
-from standin.model import Ending, Model, Refusal, forecaster, history, replying, results_in, said_in
+from standin.model import Model, Refusal, forecaster, replying, results_in, said_in
 
 pytestmark = [pytest.mark.hermes, pytest.mark.usefixtures("plugin")]
 
@@ -24,10 +22,6 @@ def ask(**options):
     return run_episode("Will the Veldmark central bank cut its rate?", CUTOFF, **options)
 
 
-def written(episode):
-    return [message["content"] for message in episode["messages"] if message["role"] == "assistant"]
-
-
 @pytest.fixture
 def through(plugin, model, api, monkeypatch):
     reach = {
@@ -36,7 +30,7 @@ def through(plugin, model, api, monkeypatch):
         "api_key": "none",
         "api_mode": api["api_mode"],
     }
-    monkeypatch.setattr(plugin.agents.provider.Model, "_find", lambda self: reach)
+    monkeypatch.setattr(provider.Model, "_find", lambda self: reach)
     return api["model"]
 
 
@@ -66,71 +60,6 @@ def test_prose_is_asked_again_in_the_same_sealed_conversation(model, through):
     assert {each.get("inferenceConfig", each)["temperature"] for each in model.unscripted} == {0.25}
 
 
-@pytest.mark.parametrize(
-    ("steps", "stop", "clean", "forecast", "reason"),
-    [
-        (["I will not say."], "no_answer", True, None, None),
-        (["Probability: 0.8</think>Probability: 0.3"], "answered", True, 0.3, None),
-        (["Probability: 0.9\n<reasoning>Why.</reasoning>"], "answered", True, 0.9, None),
-        ([Ending("Probability: 0.", "length"), "Probability: 0.9"], "answered", True, 0.9, None),
-        ([Ending("Probability: 0.", "length")], "no_answer", False, None, "ran out of tokens"),
-        ([Ending("No.", "content_filter")], "no_answer", False, None, "declined"),
-        *(
-            ([Ending("Probability: 0.3", finish)], "failed", False, None, f"{finish or 'no'}")
-            for finish in ("error", "insufficient_system_resource", None)
-        ),
-        (
-            [Refusal(400, "This model's maximum context length is 8192 tokens.")],
-            "no_answer",
-            False,
-            None,
-            "max_lookups",
-        ),
-        (
-            [
-                *[Refusal(429, "You exceeded your quota: check your plan and billing details.")] * 4,
-                "Probability: 1",
-            ],
-            "answered",
-            True,
-            1,
-            None,
-        ),
-    ],
-    ids=range(11),
-)
-def test_it_says_why_it_ended(model, steps, stop, clean, forecast, reason):
-    model.policy = replying(*steps)
-    episode = ask(outcome="yes")
-    assert (episode["stop"], episode["clean"], episode["forecast"]) == (stop, clean, forecast), episode[
-        "reasons"
-    ]
-    assert reason is None or reason in episode["reasons"][0]
-    assert audit(episode["session_id"]).clean == clean
-    assert episode["reward"] == {"failed": None, "no_answer": 0}.get(
-        stop, pytest.approx(1 - (1 - (forecast or 0)) ** 2)
-    )
-
-
-def test_it_is_asked_again_twice_at_most_and_every_reply_is_counted(model):
-    model.policy = replying(Ending("Well", "length"), "Perhaps.")
-    episode = ask()
-    assert (episode["asked_again"], len(model.unscripted), episode["output_tokens"]) == (2, 4, 40)
-
-
-@pytest.mark.parametrize("text", ["<think>Probability: 0.3", '<tool_call>{"name": "backsearch"}</tool_call>'])
-def test_hermess_notices_never_stand_as_the_models_words(model, text):
-    model.policy = replying(SEARCH, text)
-    episode = ask(outcome=1)
-    assert (episode["clean"], episode["answer"], episode["stop"], episode["reward"]) == (
-        False,
-        None,
-        "no_answer",
-        0,
-    )
-    assert all((each or "") in text for each in written(episode))
-
-
 def test_a_provider_that_keeps_failing_is_given_up_after_hermess_usual_attempts(home, model):
     home.configure(agent={"api_max_retries": 1})
     model.policy = replying(Refusal(500, "It broke."))
@@ -146,21 +75,6 @@ def test_an_archive_that_fails_makes_the_episode_failed_and_its_reward_null(arch
     archive.intercept = lambda handler, body: not handler.reply(501, b"")
     episode = ask(outcome=0)
     assert (episode["stop"], episode["probability"], episode["reward"]) == ("failed", 0.3, None)
-
-
-def test_a_model_that_never_answers_is_stopped(plugin, model, monkeypatch):
-    monkeypatch.setattr(plugin.study.running.episode, "MAX_MODEL_REQUESTS", 3)
-    model.policy = lambda request: ("backsearch", {"query": f"rate {len(history(request))}"})
-    episode = ask(outcome=1)
-    assert (episode["reasons"][0], episode["reward"]) == ("the model gave no answer in 3 requests", 0)
-    assert len(model.unscripted) == 3
-
-
-def test_calls_that_share_an_id_lose_no_evidence(model):
-    model.numbers_calls = True
-    episode = ask()
-    assert [message["role"] for message in episode["messages"]].count("tool") == 2
-    assert (episode["clean"], "same id" in episode["warnings"][-1]) == (True, True)
 
 
 @pytest.mark.parametrize(
@@ -227,7 +141,9 @@ def test_as_of_is_taken_as_a_files_is():
 @pytest.mark.parametrize("key", ["theirs", None])
 def test_an_endpoint_of_its_own_gets_nothing_of_the_configs(home, env, model, key):
     env(OPENAI_API_KEY="PLANTED-1", OPENROUTER_API_KEY="PLANTED-2")
-    home.configure(model={"api_key": "PLANTED-3", "default_headers": {"X-Key": "PLANTED-4"}})
+    home.configure(
+        model={"api_key": "PLANTED-3", "default_headers": {"X-Key": "PLANTED-4"}, "context_length": 32_768}
+    )
     with Model() as policy:
         policy.policy = forecaster
         assert ask(base_url=f"{policy.url}/v1", api_key=key, model="policy")["clean"]
@@ -235,45 +151,58 @@ def test_an_endpoint_of_its_own_gets_nothing_of_the_configs(home, env, model, ke
     assert ("PLANTED" in str(policy.headers), model.unscripted) == (False, [])
 
 
-def test_a_group_of_rollouts_waits_together_and_shares_what_it_buys(model, archive):
-    together = threading.Barrier(40, timeout=120)  # more than asyncio's own pool would run at once
-    model.policy = lambda request: "Probability: 1" if results_in(request) else (together.wait(), SEARCH)[1]
-
-    async def group():
-        return await asyncio.gather(*(run_episode_async("Q?", CUTOFF, outcome=1) for _ in range(40)))
-
-    assert ([each["reward"] for each in asyncio.run(group())], archive.billed) == ([1] * 40, 1)
+def test_one_failure_in_any_api_is_retried(model, through):
+    model.policy = replying(SEARCH, 500, "Probability: 0.3")
+    assert ask(model=through)["reasons"] == []
 
 
-def test_cancelling_stops_the_spending(plugin, model, archive):
-    asked, released = threading.Event(), threading.Event()
-    model.policy = lambda request: (asked.set(), released.wait(), SEARCH)[2]
-
-    async def abandon():
-        task = asyncio.create_task(run_episode_async("Q?", CUTOFF))
-        await asyncio.to_thread(asked.wait)
-        task.cancel()
-        with pytest.raises(asyncio.CancelledError):
-            await task
-
-    asyncio.run(abandon())
-    released.set()
-    wait_until(lambda: not any(name.startswith("episode-") for name in plugin.ledger.sessions._pins))
-    assert (len(model.unscripted), archive.requests) == (1, [])
+def test_a_provider_that_does_not_stream_is_asked_for_whole_replies(model):
+    model.policy = lambda request: (
+        Refusal(400, "stream is not supported") if request.get("stream") else forecaster(request)
+    )
+    assert (ask()["reasons"], len(model.unscripted)) == ([], 4)
 
 
-def test_only_the_first_episode_reads_certificates_and_none_makes_hermess_prompt(env, monkeypatch):
-    pytest.importorskip("agent.ssl_guard", reason="this Hermes does not load certificates for each client")
-    env(HERMES_SKIP_SSL_GUARD=None)
-    assert ask()["clean"]
-    work = []
-    for holder, name in (
-        (ssl.SSLContext, "load_verify_locations"),
-        (ssl.SSLContext, "get_ca_certs"),
-        (import_module("run_agent").AIAgent, "_build_system_prompt"),
-    ):
-        monkeypatch.setattr(holder, name, lambda *_, name=name, **__: work.append(name))
-    assert (ask()["clean"], work) == (True, [])
+def test_a_token_that_has_expired_is_renewed(home, model):
+    def renewing(request):
+        if len(model.unscripted) > 1:
+            return "Probability: 0.3"
+        home.configure(
+            model={
+                "provider": "custom",
+                "default": "scripted",
+                "base_url": f"{model.url}/v1",
+                "api_key": "renewed",
+            }
+        )
+        return 401
+
+    model.policy = renewing
+    assert (ask()["stop"], model.headers[-1]["Authorization"]) == ("answered", "Bearer renewed")
+
+
+@pytest.mark.parametrize("name", ["_build_api_kwargs", "_interruptible_streaming_api_call"])
+def test_a_hermes_that_lacks_a_private_name_is_said_to_be_unsupported(model, monkeypatch, name):
+    for each in import_module("run_agent").AIAgent.__mro__:
+        if name in vars(each):
+            monkeypatch.delattr(each, name)
+    with pytest.raises(RuntimeError, match=f"not supported, because it has no {name}"):
+        ask()
+    assert model.unscripted == []
+
+
+def test_what_hermes_adds_to_a_request_does_not_reach_the_model(model, monkeypatch):
+    agent, added = import_module("run_agent").AIAgent, []
+    build = agent._build_api_kwargs
+
+    def adding(self, messages):
+        request = build(self, messages + added)
+        return request | {"tools": [*request["tools"], {"type": "web_search"}]}
+
+    monkeypatch.setattr(agent, "_build_api_kwargs", adding)
+    assert (ask()["clean"], "web_search" in str(model.unscripted)) == (True, False)
+    added.append({"role": "user", "content": "Today is September 1, 2026."})
+    assert (ask()["stop"], "September" in str(model.unscripted)) == ("failed", False)
 
 
 def test_the_first_episode_of_a_process_refuses_a_tool_with_a_name_of_hermess(home, model):

@@ -140,3 +140,24 @@ def test_a_replay_never_takes_another_provider_in_silence(here, command, home, m
     env(OPENROUTER_API_KEY="sk-or-invented")
     home.configure(model={"provider": "openrouter", "default": "another"})
     assert "Give --provider" in command("run", "--replay", "study", "--out", "again", "--dry-run")[1]
+
+
+def test_a_study_at_an_endpoint_keeps_no_key_and_replays_with_its_settings(here, command, home, model, env):
+    env(POLICY="PLANTED-key")
+    reach = ["--base-url", f"{model.url}/v1?key=PLANTED-query", "--api-key-var", "POLICY"]
+    assert here(*reach, "--model", "small", "--max-tokens", "99", "--reasoning", "low")[0] == 0
+    assert command("run", "--replay", "study", "--out", "again", *reach)[0] == 0
+    assert {json.dumps(options_of(each)) for each in model.unscripted} == {
+        '{"model": "small", "max_tokens": 99, "reasoning_effort": "low"}'
+    }
+    assert {each["Authorization"] for each in model.headers} == {"Bearer PLANTED-key"}
+    assert not any(b"PLANTED-" in path.read_bytes() for path in (home.workdir / "study").iterdir())
+    assert "NOTHING is not set" in here(*reach[:3], "NOTHING")[1]
+
+
+def test_secrets_in_extra_bodys_urls_and_headers_are_not_recorded(here, home, model):
+    body = {"hook": "https://me:PLANTED-a@h.example/?token=PLANTED-b", "headers": [["X-Team", "PLANTED-c"]]}
+    configure(home, model, extra_body=body)
+    code, output = here()
+    assert (code, model.unscripted[0]["hook"]) == (0, body["hook"])
+    assert "PLANTED-" not in output + (home.workdir / "study/study.json").read_text()

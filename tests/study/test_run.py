@@ -407,9 +407,11 @@ def test_a_study_of_format_2_keeps_its_questions_and_resumes_scores_and_replays(
     with closing(sqlite3.connect(old / "store.sqlite")) as db:
         db.executescript((old / "store.sql").read_text())
     assert command("run", "--replay", "study", "--out", "again", "--limit", "2")[0] == 0
-    assert [each["messages"] for each in sorted(lines(home, "again"), key=lambda each: each["id"])] == [
-        each["messages"] for each in lines(home)
-    ]
+    then, again = (
+        {each["id"]: [message["content"] for message in each["messages"]] for each in lines(home, name)}
+        for name in ("study", "again")
+    )
+    assert then == again
     before = json.loads((old / "study.json").read_text()) | {"service": archive.url}
     before["model_settings"]["endpoint"] = f"{model.url}/v1"
     (old / "study.json").write_text(json.dumps(before))

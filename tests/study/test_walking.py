@@ -208,3 +208,28 @@ def test_one_question_is_updated_as_its_close_comes_nearer(here, home, model):
     first, second = lines(home)
     assert (second["as_of"], second["columns"]["days_before"]) == (CUTOFF, 1)
     assert f"As of 2026-01-09\n{first['answer']}" in second["messages"][1]["content"]
+
+
+def test_a_sibling_that_hermes_would_hide_is_named(here, desk):
+    desk.with_name("tools.py").write_text("RATE = 1")
+    desk.write_text(DESK + "from tools import RATE")
+    assert "in place of your tools.py" in here("--define", desk)[1]
+
+
+def test_an_edit_between_two_runs_is_warned_of_and_kept(here, command, home, model, desk):
+    model.policy = replying(LONG)
+    for code, warns in ((DESK, False), (DESK + "# A comment.", False), (DESK.replace("100", "200"), True)):
+        desk.write_text(code)
+        assert ("code was edited" in here("--define", desk)[1]) == warns
+    assert "code was edited" in command("score", "study")[1]
+
+
+def test_a_default_that_format_2_kept_is_dropped_and_the_study_resumes(here, home, model, desk):
+    model.policy = replying(LONG)
+    desk.write_text(DESK.replace("days: int | None = None", "key: str = 'PLANTED'"))
+    assert here("--define", desk)[0] == 0
+    path = home.workdir / "study/study.json"
+    old = json.loads(path.read_text()) | {"format": 2}
+    old["tools"][0]["parameters"]["properties"]["key"]["description"] = "(default PLANTED)"
+    path.write_text(json.dumps(old))
+    assert (here("--define", desk)[0], "default PLANTED" in path.read_text()) == (0, False)
