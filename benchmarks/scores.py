@@ -8,7 +8,7 @@ from commands import cost
 
 from standin.browser import CHROMIUM, browser
 from standin.hermes import Home
-from standin.simulation import coverage
+from standin.simulation import coverage, coverage_under_a_daily_shock
 from standin.studies import exchange, write_study
 
 WORDS = ("the", "harbour", "rate", "grain", "bank", "said", "would", "rise", "invented")
@@ -55,6 +55,8 @@ def report(home, count):
 def intervals():
     shares = ", ".join(f"{coverage(1000, questions):.1%}" for questions in (15, 50, 200))
     yield "Intervals that hold the truth, for 15, 50 and 200 questions", shares
+    shares = ", ".join(f"{coverage_under_a_daily_shock(1000, days):.1%}" for days in (5, 20, 60))
+    yield "The same for six tickers that move together, over 5, 20 and 60 days", shares
 
 
 def measure(folder):

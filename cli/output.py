@@ -5,6 +5,7 @@ from argparse import ArgumentParser
 from typing import Any, Protocol
 
 from ..base.text import safe
+from ..study.result import Cost
 
 
 class Commands(Protocol):
@@ -33,3 +34,11 @@ def table(rows: dict[str, str]) -> str:
 
 def counted(counts: dict[str, int]) -> str:
     return ", ".join(f"{name} ({count})" for name, count in counts.items()) or "none"
+
+
+def tokens(cost: Cost) -> str:
+    return f"in {cost.input_tokens:,}, out {cost.output_tokens:,} (cached input {cost.cached_input_tokens:,})"
+
+
+def bill(cost: Cost) -> str:
+    return f"searches {cost.billed_searches:,}, fetches {cost.billed_fetches:,}"

@@ -12,7 +12,7 @@ from ..study.result import Cost
 from ..study.running import chains
 from ..study.running.plan import Plan
 from ..study.running.runner import Totals
-from .output import counted, table
+from .output import bill, counted, table, tokens
 
 
 def plan_in_words(plan: Plan, workers: int) -> str:
@@ -62,11 +62,13 @@ def samples(plan: Plan) -> str:
 
 def summary(plan: Plan, totals: Totals, left: int) -> str:
     cost, count = totals.cost, len(plan.tasks)
+    spoiled, given_up = totals.stops.total() - len(totals.finished), len(totals.finished) - totals.clean
     rows = {
-        "this run": f"clean {totals.clean}, spoiled {totals.stops.total() - totals.clean}",
+        "this run": f"clean {totals.clean}, spoiled {spoiled}"
+        + f", failed by the model {given_up}" * bool(given_up),
         "how they ended": counted(totals.stops),
-        "tokens": _tokens(cost),
-        "billed": f"searches {cost.billed_searches}, fetches {cost.billed_fetches}",
+        "tokens": tokens(cost),
+        "billed": bill(cost),
         "done so far": f"{count - left} of {count + plan.skipped.total()}",
     }
     lines = ["", *([f"Stopped: {totals.stopped}"] if totals.stopped else []), table(rows)]
@@ -74,7 +76,7 @@ def summary(plan: Plan, totals: Totals, left: int) -> str:
         lines.append("An episode in which the model gave no answer is final, and is scored as a guess.")
     if not plan.definition.closed_book:
         lines += filter(None, [evidence_in_words(totals.finished)])
-    if plan.definition.carry and len(totals.finished) < totals.stops.total():
+    if plan.definition.carry and spoiled:
         lines.append("A spoiled episode holds up the rest of its chain.")
     if totals.has_left_the_recording:
         return "\n".join(lines if REPLAY_STOPPED in totals.stopped else [*lines, REPLAY_STOPPED])
@@ -90,8 +92,8 @@ def _projection(plan: Plan, workers: int) -> list[str]:
     means = {name: fmean(getattr(each, name) for each in done) for name in Cost.model_fields}
     cost = Cost(**{name: round(mean * len(remaining)) for name, mean in means.items()})
     rows = {
-        "  tokens": _tokens(cost),
-        "  requests": f"searches {cost.billed_searches:,}, fetches {cost.billed_fetches:,}",
+        "  tokens": tokens(cost),
+        "  requests": bill(cost),
     }
     if times := [each.seconds for each in done if each.seconds is not None]:
         # The episodes of a chain run one after another.
@@ -99,10 +101,6 @@ def _projection(plan: Plan, workers: int) -> list[str]:
         seconds = fmean(times) * max(len(remaining) / workers, *lengths.values())
         rows["  time"] = f"about {_duration(seconds)} on {counting(workers, 'worker')}"
     return [f"projected for the rest, from {counting(len(done), 'episode')} done:", table(rows)]
-
-
-def _tokens(cost: Cost) -> str:
-    return f"in {cost.input_tokens:,}, out {cost.output_tokens:,} (cached input {cost.cached_input_tokens:,})"
 
 
 def _duration(seconds: float) -> str:

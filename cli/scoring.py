@@ -8,11 +8,14 @@ from ..base.text import clip, counting
 from ..study.errors import StudyError, listing
 from ..study.question import unchecked_in_words
 from ..study.report.page import write_report
-from ..study.scoring.figures import Interval, Slice, TypeScore
-from ..study.scoring.items import open_studies
+from ..study.scoring.baselines import Part
+from ..study.scoring.bootstrap import Interval
+from ..study.scoring.figures import Slice, TypeScore
+from ..study.scoring.intervals import Gap, Resampled
+from ..study.scoring.items import Study, open_studies
 from ..study.scoring.score import Score, score, why_nothing_is_scored
 from ..study.scoring.table import write_csv
-from .output import Commands, counted, grid, refuse, show, table
+from .output import Commands, bill, counted, grid, refuse, show, table, tokens
 
 _NEAR_MISSES_SHOWN = 50
 
@@ -24,16 +27,22 @@ def add_to(commands: Commands) -> None:
         add = parser.add_argument
         add("study", type=Path, metavar="STUDY", help="a folder that `run` made")
         add("others", nargs="*", type=Path, metavar="OTHER", help="studies to compare it with")
-        add("--resolutions", type=Path, metavar="FILE", help="outcomes, joined on id and on any cutoff")
+        outcomes = "outcomes, joined on id and on any cutoff; repeat it for several files"
+        add("--resolutions", type=Path, action="append", default=[], metavar="FILE", help=outcomes)
+        add("--cluster", metavar="COLUMN", help="resample by a column, such as an event, for the intervals")
         add("--by", metavar="COLUMN", help="break the score down by a column, type or days_after_open")
         parser.set_defaults(backsearch_run=command)
     scorer.add_argument("--json", action="store_true", help="the same figures, as JSON")
     scorer.add_argument("--csv", type=Path, metavar="FILE", help="also write a row for each episode")
 
 
+def _studies(options: Namespace) -> list[Study]:
+    return open_studies([options.study, *options.others], options.resolutions, options.cluster)
+
+
 def _score(options: Namespace) -> bool:
     try:
-        studies = open_studies([options.study, *options.others], options.resolutions)
+        studies = _studies(options)
         found = score(studies, options.by)
         if options.csv:
             write_csv(studies, options.csv)
@@ -56,8 +65,7 @@ def _score(options: Namespace) -> bool:
 
 def _report(options: Namespace) -> bool:
     try:
-        studies = open_studies([options.study, *options.others], options.resolutions)
-        show(f"Wrote {write_report(studies, options.by)}")
+        show(f"Wrote {write_report(_studies(options), options.by)}")
     except StudyError as error:
         return refuse(error)
     return True
@@ -65,11 +73,16 @@ def _report(options: Namespace) -> bool:
 
 def _scores(found: Score) -> Iterator[str]:
     for pool, each in found.by_type.items():
-        rows = {_capital(each.loss_title): f"{_figure(each.mean, each.interval)}, on {_questions(each)}"}
+        figure = _figure(each.mean, each.interval, each.resampled)
+        rows = {_capital(each.loss_title): f"{figure}, on {_questions(each)}"}
         if each.in_own_units:
             rows["its unit"] = "that of each question, since they have no range to scale it by"
         if each.uninformed:
             rows["guessing"] = f"{each.uninformed[each.loss]:.5f}"
+        if base := each.base_rate:
+            always = f", by always saying {base.forecast:.3g}" if pool == "binary" else ""
+            rows["the base rate"] = f"{base.scores[each.loss]:.5f}{always}"
+            rows["  the model less that"] = _difference(base)
         rows |= _baselines(found) if pool == "binary" else {}
         rows |= {
             name.replace("_", " "): f"{value:.5f}" for name, value in each.scores.items() if name != each.loss
@@ -79,15 +92,16 @@ def _scores(found: Score) -> Iterator[str]:
 
 def _baselines(found: Score) -> dict[str, str]:
     parts = {"markets": found.markets, "datasets": found.datasets, "average forecast": found.average_forecast}
-    rows = {
-        name: f"{_figure(part.brier, part.interval)}, on {counting(part.questions, 'question')}"
-        for name, part in parts.items()
-        if part
-    }
+    rows = {name: _part(part) for name, part in parts.items() if part}
     if crowd := found.crowd:
         model = f"where the model has {crowd.model_brier:.5f}"
         rows["the crowd"] = f"{crowd.brier:.5f}, {model}, on {counting(crowd.questions, 'question')}"
+        rows["  the model less the crowd"] = _difference(crowd)
     return rows
+
+
+def _part(part: Part) -> str:
+    return f"{_figure(part.brier, part.interval, part.resampled)}, on {counting(part.questions, 'question')}"
 
 
 def _counts(found: Score) -> str:
@@ -100,11 +114,17 @@ def _counts(found: Score) -> str:
         "    void": found.void or None,
         "  spoiled, left out": found.spoiled,
         "  not run": found.not_run,
+        "earlier attempts that were redone": found.redone or None,
     }
     lines = [table({name: str(count) for name, count in counts.items() if count is not None})]
     lines.append(f"how they ended: {counted(found.stops)}")
+    lines.append(f"tokens of all attempts: {tokens(found.cost)}")
+    lines.append(f"billed for all attempts: {bill(found.cost)}")
     lines += [f"spoiled ({count}): {reason}" for reason, count in found.spoiled_by_reason.items()]
     lines += [f"warning ({count}): {warning}" for warning, count in found.warnings.items()]
+    for each in found.studies:
+        remarks = filter(None, [each.evidence, *(amendment.in_words() for amendment in each.amendments)])
+        lines += [f"{each.name}: " * bool(found.comparison) + remark for remark in remarks]
     return "\n".join(lines + unchecked_in_words(found.unchecked))
 
 
@@ -126,19 +146,20 @@ def _ranking(found: Score) -> Iterator[str]:
     if not found.comparison.questions:
         yield found.comparison.sentence
     for pool, lead in first.by_type.items():
-        placings = sorted(
-            ((each.by_type[pool], each.name) for each in found.studies), key=lambda pair: pair[0].rank
-        )
+        placings = [(each.by_type[pool], each.name) for each in found.studies]
+        placings.sort(key=lambda pair: pair[0].rank or 0)
+        if found.average:
+            placings.append((found.average.by_type[pool], f"the average of {', '.join(found.average.of)}"))
         rows = [["rank", "study", lead.score.loss_title, f"difference from {first.name}"]]
-        for placing, name in placings:
-            gap = (
-                ""
-                if placing.difference is None
-                else _figure(placing.difference, placing.difference_interval, "+.4f")
-            )
-            rows.append([str(placing.rank), name, f"{placing.score.mean:.5f}", gap])
+        rows += [
+            [str(placing.rank or ""), name, f"{placing.score.mean:.5f}", _gap(placing)]
+            for placing, name in placings
+        ]
         sentences = [f"{name}: {placing.sentence}" for placing, name in placings if placing.sentence]
         yield "\n".join([f"On {_questions(lead.score)}:", grid(rows), *sentences])
+    if first.crowd:
+        rows = [[each.name, _difference(each.crowd)] for each in found.studies if each.crowd]
+        yield f"Each study less the crowd, on {counting(first.crowd.questions, 'question')}:\n{grid(rows)}"
 
 
 def _breakdowns(found: Score, column: str | None) -> Iterator[str]:
@@ -154,7 +175,7 @@ def _breakdown(column: str, parts: dict[str, Slice]) -> str:
             clip(" ".join(value.split()), 40) or "(none)",
             _questions(each),
             each.loss_title,
-            _figure(each.mean, each.interval),
+            _figure(each.mean, each.interval, each.resampled),
         ]
         for value, part in parts.items()
         for each in part.by_type.values()
@@ -170,10 +191,18 @@ def _capital(text: str) -> str:
     return text[0].upper() + text[1:]
 
 
-def _figure(value: float, interval: Interval, form: str = ".5f") -> str:
-    spread = (
-        f"95% interval {interval[0]:{form}} to {interval[1]:{form}}"
-        if interval
-        else "too few for an interval"
-    )
-    return f"{value:{form}} ({spread})"
+def _difference(gap: Gap) -> str:
+    return ". ".join(filter(None, [_gap(gap), gap.what_would_tell()]))
+
+
+def _gap(gap: Gap) -> str:
+    if gap.difference is None or not gap.difference_resampled:
+        return ""
+    return _figure(gap.difference, gap.difference_interval, gap.difference_resampled, "+.4f")
+
+
+def _figure(value: float, interval: Interval, resampled: Resampled, form: str = ".5f") -> str:
+    if not interval:
+        return f"{value:{form}} (too few for an interval: {resampled.in_words()})"
+    spread = f"95% interval {interval[0]:{form}} to {interval[1]:{form}}"
+    return f"{value:{form}} ({spread}, from resampling {resampled.in_words()})"

@@ -17,13 +17,16 @@ class Amendment(BaseModel):
     day: date
     redone: list[str]
     dropped: list[str]
-    before: list[Question]
-    """Those questions as they were."""
 
     def in_words(self) -> str:
         redone, dropped = (counting(len(ids), "question") for ids in (self.redone, self.dropped))
         examples = clip(", ".join(self.redone + self.dropped), 100)
         return f"The study was amended on {self.day}, with {redone} redone and {dropped} dropped: {examples}."
+
+
+class KeptAmendment(Amendment):
+    before: list[Question]
+    """Those questions as they were."""
 
 
 class Change(NamedTuple):
@@ -56,7 +59,7 @@ class Definition(BaseModel):
     settings: dict[str, Any]
     rollouts: int
     warnings: list[str] = []
-    amendments: list[Amendment] = []
+    amendments: list[KeptAmendment] = []
     questions: list[Question]
 
     def facts(self) -> dict[str, Any]:
@@ -132,7 +135,7 @@ class Definition(BaseModel):
             redone, dropped = (
                 [old.id for old in before if (old.id in now) == stays] for stays in (True, False)
             )
-            self.amendments.append(Amendment(day=today(), redone=redone, dropped=dropped, before=before))
+            self.amendments.append(KeptAmendment(day=today(), redone=redone, dropped=dropped, before=before))
 
     def lend_ids(self, questions: list[Question]) -> None:
         """A question keeps the id that it has here when it gains a second cutoff."""

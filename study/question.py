@@ -1,5 +1,6 @@
 """One question at one cutoff, as a study keeps it."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Iterable
@@ -10,7 +11,7 @@ from pydantic import Field
 
 from .answers.interface import Shape
 from .errors import StudyError
-from .files.records import Record, squashed
+from .files.records import Record, identifier, squashed
 
 _OF_EVERY_QUESTION = {squashed(name): name for name in ("type", "as_of", "question")}
 
@@ -54,6 +55,13 @@ class Question(Shape):
         """Also of the columns that every question has."""
         name = _OF_EVERY_QUESTION.get(squashed(column))
         return getattr(self, name) if name else self.cell(column)
+
+    def text_in(self, column: str) -> str:
+        """One spelling for each value, and nothing for none."""
+        value = self.value(column)
+        if isinstance(value, list | dict):
+            return json.dumps(value, ensure_ascii=False)
+        return "" if value is None else identifier(value)
 
     def resolve(self, outcome: Any, *, is_void: bool = False) -> None:
         self.outcome, self.is_void, self.outcome_fault = outcome, is_void, None

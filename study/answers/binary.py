@@ -84,11 +84,17 @@ class Binary(AnswerType):
     def uninformed(self) -> float:
         return 0.5
 
+    def base_rate(self, outcomes: list[int], weights: list[float]) -> float:
+        return round(fmean(outcomes, weights), 12)
+
     def probability(self, forecast: float | None) -> float | None:
         return forecast
 
     def average(self, forecasts: list[float]) -> float:
         return fmean(forecasts)
+
+    def distance(self, forecast: float, other: float) -> float:
+        return abs(forecast - other)
 
     def cells(self, forecast: float) -> dict[str, Any]:
         return {"probability": forecast}

@@ -59,6 +59,9 @@ class Custom(AnswerType):
     def average(self, forecasts: list[Any]) -> Any:
         return forecasts[0]
 
+    def distance(self, forecast: Any, other: Any) -> float:
+        return float(forecast != other)
+
     def in_words(self, forecast: dict[str, Any]) -> str:
         return clip(", ".join(f"{name}: {value}" for name, value in forecast.items()), 60)
 

@@ -123,6 +123,10 @@ class AnswerType(ABC):
     def uninformed(self) -> Any:
         """The forecast of someone who knows nothing, or None if there is no such thing."""
 
+    def base_rate(self, outcomes: list[Any], weights: list[float]) -> Any:
+        """The one forecast that scores best on all these outcomes, if the type has such a thing."""
+        return None
+
     def near_misses(self, forecast: Any, outcome: Any) -> list[str]:
         """The parts of a forecast that were scored as wrong, but may be the outcome in other words."""
         return []
@@ -135,6 +139,10 @@ class AnswerType(ABC):
 
     def average(self, forecasts: list[Any]) -> Any:
         return {key: fmean(each[key] for each in forecasts) for key in forecasts[0]}
+
+    def distance(self, forecast: Any, other: Any) -> float:
+        """From 0 for the same forecast to 1 for its opposite."""
+        return float(max(abs(forecast[key] - other[key]) for key in forecast))
 
     def cells(self, forecast: Any) -> dict[str, Any]:
         """The forecast's fields, as columns of a table."""

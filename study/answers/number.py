@@ -2,6 +2,7 @@
 
 import math
 import re
+from fractions import Fraction
 from statistics import fmean
 from typing import Annotated, Any
 
@@ -100,6 +101,12 @@ class Number(AnswerType):
             level: zero + (low - zero) * ((high - zero) / (low - zero)) ** float(level) for level in LEVELS
         }
 
+    def base_rate(self, outcomes: list[float], weights: list[float]) -> dict[str, float] | None:
+        if self.shape.range:
+            return None
+        ordered = sorted(outcomes)
+        return {level: ordered[math.ceil(Fraction(level) * len(ordered)) - 1] for level in LEVELS}
+
     def _position(self, value: float) -> float:
         """From 0 to 1 along the range, on its own scale. Without a range, the value itself."""
         if not self.shape.range:
@@ -112,6 +119,12 @@ class Number(AnswerType):
 
     def average(self, forecasts: list[dict[str, float]]) -> dict[str, float]:
         return {level: fmean(_bounded(each[level]) for each in forecasts) for level in LEVELS}
+
+    def distance(self, forecast: dict[str, float], other: dict[str, float]) -> float:
+        """The largest shift of a quantile, as a share of the range, or else of all that the two span."""
+        ours, theirs = ([self._position(each[level]) for level in LEVELS] for each in (forecast, other))
+        span = 1 if self.shape.range else max(*ours, *theirs) - min(*ours, *theirs)
+        return max(abs(a - b) for a, b in zip(ours, theirs, strict=True)) / span if span else 0
 
     def cells(self, forecast: dict[str, float]) -> dict[str, Any]:
         return {f"q_{level}": forecast[level] for level in LEVELS}

@@ -77,6 +77,10 @@ class Text(AnswerType):
     def average(self, forecasts: list[dict[str, float]]) -> dict[str, float]:
         return _added_up((name, share / len(forecasts)) for each in forecasts for name, share in each.items())
 
+    def distance(self, forecast: dict[str, float], other: dict[str, float]) -> float:
+        gaps = _added_up([*forecast.items(), *((name, -share) for name, share in other.items())])
+        return max(map(abs, gaps.values()), default=0)
+
     def cells(self, forecast: dict[str, float]) -> dict[str, Any]:
         return {"forecast": forecast}
 

@@ -21,10 +21,14 @@ class Moment(NamedTuple):
     """In UTC."""
     had_time: bool
 
-    def as_cutoff(self) -> date:
+    @property
+    def last_whole_day(self) -> date:
         """The archive cuts at whole days, so the rest of a moment's own day would leak."""
+        return self.day - timedelta(days=1) if self.had_time and self.day > date.min else self.day
+
+    def as_cutoff(self) -> date:
         try:
-            return parse_pin(self.day - timedelta(days=self.had_time))
+            return parse_pin(self.last_whole_day)
         except ValueError as error:
             raise ValueError(f"the cutoff {self.day} {error}") from None
 

@@ -84,7 +84,7 @@ def _joined(
     if candidates and cutoff:
         if isinstance(cutoff, ValueError):
             raise cutoff
-        candidates = [each for each in candidates if (cutoff.day - each.as_of).days == cutoff.had_time]
+        candidates = [each for each in candidates if each.as_of == cutoff.last_whole_day]
 
     def agrees(question: Question) -> bool:
         given = record.get("resolution_date")

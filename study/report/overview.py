@@ -1,22 +1,17 @@
 """What the top of the report says and draws."""
 
-from statistics import fmean
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...base.text import counting
-from ..scoring.bootstrap import estimate
-from ..scoring.figures import Interval, TypeScore
-from ..scoring.items import Item, Study, by_pool
+from ..answers.interface import percent
+from ..scoring.baselines import guesses
+from ..scoring.bootstrap import Interval
+from ..scoring.intervals import Gap, gap
+from ..scoring.items import Study, by_pool
 from ..scoring.score import Score, why_nothing_is_scored
 
-_BINS = 10
-
-
-class Bin(NamedTuple):
-    low: float
-    size: int
-    forecast: float
-    happened: float | None
+_CONTROL = "the closed-book control (the same model without the archive)"
 
 
 class Bar(NamedTuple):
@@ -26,28 +21,53 @@ class Bar(NamedTuple):
     is_model: bool
 
 
-def headline(study: Study, found: Score) -> list[str]:
-    """For the type that has the most questions: against guessing, and then against any control."""
+class Headline(NamedTuple):
+    findings: list[str]
+    small_print: list[str]
+
+
+def headline(study: Study, found: Score) -> Headline:
+    """For the type that has the most questions: against its baselines, and then against any control."""
+    own = found.studies[0]
+    remarks = [*filter(None, [own.evidence]), *(each.in_words() for each in own.amendments)]
     if not found.by_type:
-        return ["Nothing can be scored.", why_nothing_is_scored(found, study)]
+        return Headline(["Nothing can be scored.", why_nothing_is_scored(found, study)], remarks)
     pool, lead = max(found.by_type.items(), key=lambda pair: pair[1].questions)
-    start = f"On {counting(lead.questions, f'{lead.title} question')}, the forecasts"
-    if lead.uninformed:
-        items = by_pool(study.scored)[pool]
-        gaps = (item.value(item.loss - item.scores_of(item.kind.uninformed())[lead.loss]) for item in items)
-        sentences = [f"{start} were {_verdict(*estimate(gaps), 'guessing')}."]
-    else:
-        sentences = [f"{start} had a {lead.loss_title} of {lead.mean:.3g}, in the questions' own units."]
+    rivals = dict(_rivals(study, found, pool))
+    verdicts = [each.against(name) for name, each in rivals.items()]
+    joined = ("; and " if "," in verdicts[0] else ", and ").join(verdicts)
+    findings = [f"On {counting(lead.questions, f'{lead.title} question')}, the forecasts were {joined}."]
     for standing in found.studies:
         if standing.is_control and (placing := standing.by_type.get(pool)):
-            interval = placing.difference_interval
-            flipped = interval and (-interval[1], -interval[0])
-            control = "the closed-book control (the same model without the archive)"
-            verdict = _verdict(-(placing.difference or 0), flipped, control)
-            shared = placing.score.questions
+            rivals["the control"], shared = placing.flipped(), placing.score.questions
             start = "They" if shared == lead.questions else f"On {shared:,} of those, they"
-            sentences.append(f"{start} were {verdict}.")
-    return sentences
+            findings.append(f"{start} were {rivals['the control'].against(_CONTROL)}.")
+    if found.without_forecast:
+        episodes = counting(found.without_forecast, "episode")
+        remarks.append(
+            f"The score leaves out {episodes} with no answer, since a number without a range has no guess."
+        )
+    for name, each in rivals.items():
+        if sentence := each.what_would_tell():
+            remarks.append(f"Is it really different from {name.partition(' (')[0]}? {sentence}")
+    return Headline(findings, remarks)
+
+
+def _rivals(study: Study, found: Score, pool: str) -> Iterator[tuple[str, Gap]]:
+    lead = found.by_type[pool]
+    if base := lead.base_rate:
+        always = (
+            f"saying {percent(base.forecast)}" if pool == "binary" else "giving the outcomes' own quantiles"
+        )
+        yield f"the base rate (always {always})", base
+    else:
+        items = by_pool(study.scored)[pool]
+        yield "guessing", gap(items, guesses(items))
+    if pool == "binary" and (crowd := found.crowd):
+        yield (
+            "the crowd" + f" (on the {crowd.questions:,} that have one)" * (crowd.questions < lead.questions),
+            crowd,
+        )
 
 
 def doubts_about_training(found: Score) -> list[str]:
@@ -59,43 +79,22 @@ def doubts_about_training(found: Score) -> list[str]:
 def bars(found: Score, pool: str) -> list[list[Bar]]:
     """In groups. The scores of a group are on the same questions, and so can be compared."""
     each = found.by_type[pool]
-    whole = [Bar("This study", each.mean, each.interval, True)]
+    whole, apart = [Bar("This study", each.mean, each.interval, True)], []
+    for standing in found.studies:
+        if standing.is_control and (placing := standing.by_type.get(pool)):
+            ours, theirs = found.studies[0].by_type[pool].score, placing.score
+            control = Bar("Closed-book control", theirs.mean, theirs.interval, False)
+            if theirs.questions == each.questions:
+                whole.append(control)
+            else:
+                label = f"This study, on the {ours.questions:,} that are shared"
+                apart.append([Bar(label, ours.mean, ours.interval, True), control])
+    whole += [Bar("The base rate", each.base_rate.scores[each.loss], None, False)] if each.base_rate else []
     whole += [Bar("Guessing", each.uninformed[each.loss], None, False)] if each.uninformed else []
-    return [whole, *_baselines(found, each)]
+    return [whole, *apart, *(_of_yes_or_no(found) if pool == "binary" else ())]
 
 
-def bins(items: list[Item]) -> list[Bin]:
-    """Of the yes/no forecasts. Before any outcome is known, they still show how those are spread."""
-    pairs = [
-        (chance, item.question.outcome)
-        for item in items
-        for forecast in item.forecasts
-        if (chance := item.kind.probability(forecast)) is not None
-    ]
-    resolved = [pair for pair in pairs if pair[1] is not None]
-    members: dict[int, list[tuple[float, int]]] = {}
-    for pair in resolved or pairs:
-        members.setdefault(min(int(round(pair[0] * _BINS, 9)), _BINS - 1), []).append(pair)
-    return [
-        Bin(
-            number / _BINS, len(own), fmean(p for p, _ in own), fmean(o for _, o in own) if resolved else None
-        )
-        for number, own in sorted(members.items())
-    ]
-
-
-def _verdict(difference: float, interval: Interval, rival: str) -> str:
-    if abs(difference) < 1e-9:
-        return f"no better and no worse than {rival}"
-    way = f"{'better' if difference < 0 else 'worse'} than {rival}"
-    if not interval:
-        return f"{way}, but there are too few to rule out chance"
-    return f"{way}, but that could be chance" if interval[0] <= 0 <= interval[1] else f"clearly {way}"
-
-
-def _baselines(found: Score, each: TypeScore) -> list[list[Bar]]:
-    if each is not found.by_type.get("binary"):
-        return []
+def _of_yes_or_no(found: Score) -> list[list[Bar]]:
     parts = {"Its rollouts' average forecast": found.average_forecast}
     if found.markets and found.datasets:
         parts |= {"Its markets": found.markets, "Its datasets": found.datasets}

@@ -7,23 +7,21 @@ from pathlib import Path
 
 from markupsafe import Markup
 
+from ..advice import advice_on
 from ..errors import StudyError
 from ..question import unchecked_in_words
-from ..result import Cost
+from ..scoring.calibration import calibration
 from ..scoring.items import Study
 from ..scoring.score import score
 from ..scoring.table import as_csv
 from . import overview
 from .markup import TEMPLATES, environment
-from .rows import ADVICE, rows
+from .rows import rows
 
 
 def write_report(studies: list[Study], by: str | None) -> Path:
     """Into the first study's folder. The others are there to be compared with it."""
-    study, found, templates = studies[0], score(studies, by), environment()
-    results, cost = [result for item in study.items for result in item.results], Cost()
-    for result in results:
-        cost.add(result)
+    study, found, templates = studies[0], score(studies, by), environment(studies[0].secrets)
     script = (TEMPLATES / "report.js").read_text("utf-8")
     page = templates.get_template("report.html").generate(
         study=study,
@@ -33,11 +31,11 @@ def write_report(studies: list[Study], by: str | None) -> Path:
         doubts=overview.doubts_about_training(found),
         unchecked=unchecked_in_words(found.unchecked),
         bars={pool: overview.bars(found, pool) for pool in found.by_type},
-        bins=overview.bins(study.items),
-        advice=dict.fromkeys(ADVICE[result.stop] for result in results if not result.clean),
-        cost=cost,
+        bands=found.calibration or calibration(study.items),  # with no outcome yet, how they are spread
+        advice=dict.fromkeys(advice_on(result) for result in study.results if not result.counts),
+        types={item.question.type: item.kind.title for item in study.items},
         cutoffs=sorted({item.question.as_of for item in study.items}),
-        rows=rows(templates, study),
+        rows=rows(templates, studies, found),
         csv=Markup(base64.b64encode(as_csv(studies)).decode()),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

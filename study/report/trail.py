@@ -21,7 +21,7 @@ class Room(NamedTuple):
     steps: int
 
 
-class Record(NamedTuple):
+class Source(NamedTuple):
     url: str
     link: str | None
     title: str
@@ -34,7 +34,7 @@ class Step(NamedTuple):
     tool: str
     subject: str
     error: str = ""
-    records: Sequence[Record] = ()
+    records: Sequence[Source] = ()
     more: int = 0
     output: str = ""
     """Of one of the user's own tools."""
@@ -66,8 +66,8 @@ def trail(result: Result, room: Room) -> Trail:
     told = [clip(message["content"], 300) for message in result.messages if message["role"] == "user"]
     return Trail(
         result,
-        _ends("\n\n".join(filter(None, said)), room.answer // 2) if room.steps else "",
-        _ends(result.answer or "", room.answer),
+        ends("\n\n".join(filter(None, said)), room.answer // 2) if room.steps else "",
+        ends(result.answer or "", room.answer),
         steps,
         len(exchanges) - len(steps),
         days,
@@ -90,11 +90,11 @@ def _step(call: dict[str, Any], content: str, room: Room, days: dict[date, bool]
     return Step(name, subject, error, records[: room.records], max(0, len(records) - room.records))
 
 
-def _record(shown: dict[str, Any], room: Room) -> Record:
+def _record(shown: dict[str, Any], room: Room) -> Source:
     url = shown["url"]
     is_link = re.fullmatch(r"https?://[^\s]{1,500}", url, re.IGNORECASE)
     text = " ".join((shown.get("text") or shown.get("snippet") or "")[: 6 * room.text].split())
-    return Record(
+    return Source(
         url=clip(re.sub(r"^https?://(www\.)?", "", url), 80),
         link=url if is_link else None,
         title=clip(shown.get("title") or "(no title)", 120),
@@ -112,6 +112,6 @@ def _object(text: str) -> dict[str, Any]:
     return value if isinstance(value, dict) else {}
 
 
-def _ends(text: str, limit: int) -> str:
+def ends(text: str, limit: int) -> str:
     """The conclusion is at the end, so the middle is what goes."""
     return text if len(text) <= limit else f"{text[: limit // 2]}\n[…]\n{text[-(limit // 2) :]}"

@@ -3,7 +3,7 @@
 import math
 import random
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from statistics import NormalDist, fmean
 from typing import NamedTuple
 
@@ -11,8 +11,10 @@ RESAMPLES = 2_000
 MIN_GROUPS = 5
 MAX_RESAMPLED_GROUPS = 1_000
 """With more, the resampled means are as good as normal, and a formula gives their spread."""
+Z = NormalDist().inv_cdf(0.975)
 _SEED = 0
-_Z = NormalDist().inv_cdf(0.975)
+
+Interval = tuple[float, float] | None
 
 
 class Value(NamedTuple):
@@ -23,56 +25,81 @@ class Value(NamedTuple):
 
 class Estimate(NamedTuple):
     mean: float
-    interval: tuple[float, float] | None
+    interval: Interval
     """None if a stratum has too few groups to tell."""
+
+
+class _Stratum(NamedTuple):
+    """The sum and the number of its values in each group."""
+
+    totals: list[float]
+    counts: list[int]
+
+    def mean(self, groups: Sequence[int]) -> float | None:
+        count = sum(map(self.counts.__getitem__, groups))
+        return sum(map(self.totals.__getitem__, groups)) / count if count else None
+
+    def pulls(self) -> list[float]:
+        """How far each group moves the mean."""
+        count = sum(self.counts)
+        mean = math.fsum(self.totals) / count
+        return [(total - mean * own) / count for total, own in zip(self.totals, self.counts, strict=True)]
 
 
 def mean_of(values: Iterable[Value]) -> float:
     """The mean of the strata's means."""
-    return fmean(map(_mean, _strata(values)))
+    strata = defaultdict(list)
+    for each in values:
+        strata[each.stratum].append(each.value)
+    return fmean(map(fmean, strata.values()))
 
 
-def estimate(values: Iterable[Value]) -> Estimate:
-    """Whole groups are resampled, within each stratum."""
-    strata = _strata(values)
-    mean, fewest = fmean(map(_mean, strata)), min(map(len, strata))
+def estimate(values: Sequence[Value]) -> Estimate:
+    """Whole groups are resampled."""
+    mean, urns = mean_of(values), _urns(values)
+    strata = [stratum for urn in urns for stratum in urn]
+    fewest = min(sum(map(bool, stratum.counts)) for stratum in strata)
     if fewest < MIN_GROUPS:
         return Estimate(mean, None)
     if fewest > MAX_RESAMPLED_GROUPS:
-        margin = _Z * math.sqrt(sum(map(_variance, strata))) / len(strata)
+        pulls = (sum(each) for urn in urns for each in zip(*map(_Stratum.pulls, urn), strict=True))
+        margin = Z * math.hypot(*pulls) / len(strata)
         return Estimate(mean, (mean - margin, mean + margin))
     chance = random.Random(_SEED)
-    means = sorted(
-        fmean(_mean(chance.choices(each, k=len(each))) for each in strata) for _ in range(RESAMPLES)
-    )
+    means = sorted(_resampled_mean(urns, chance) for _ in range(RESAMPLES))
     tail = int(_tail_share(fewest) * RESAMPLES)
     return Estimate(mean, (means[tail], means[-1 - tail]))
 
 
-def _strata(values: Iterable[Value]) -> list[list[complex]]:
-    """Each group as its total plus i times its count, so that one `sum` adds up both.
+def _urns(values: Sequence[Value]) -> list[list[_Stratum]]:
+    """Each stratum is drawn from an urn of its own, unless a group, such as a day, lies in several.
 
     The order does not depend on how the values came.
     """
-    strata: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
-    for stratum, group, value in sorted(values):
-        strata[stratum][group].append(value)
-    return [[complex(math.fsum(each), len(each)) for each in groups.values()] for groups in strata.values()]
+    cells = defaultdict(list)
+    for stratum, group, value in values:
+        cells[stratum, group].append(value)
+    strata = sorted({stratum for stratum, _ in cells})
+    is_crossed = len(cells) > len({group for _, group in cells})
+    urns = []
+    for together in [strata] if is_crossed else [[stratum] for stratum in strata]:
+        groups = sorted({group for stratum, group in cells if stratum in together})
+        rows = ([cells.get((stratum, group), []) for group in groups] for stratum in together)
+        urns.append([_Stratum([*map(math.fsum, row)], [*map(len, row)]) for row in rows])
+    return urns
 
 
-def _mean(groups: list[complex]) -> float:
-    whole = sum(groups)
-    return whole.real / whole.imag
-
-
-def _variance(groups: list[complex]) -> float:
-    """Of the mean, as resampling the groups would find it."""
-    mean = _mean(groups)
-    return math.fsum((each.real - mean * each.imag) ** 2 for each in groups) / sum(groups).imag ** 2
+def _resampled_mean(urns: list[list[_Stratum]], chance: random.Random) -> float:
+    means = []
+    for urn in urns:
+        size = len(urn[0].counts)
+        drawn = chance.choices(range(size), k=size)
+        means += [mean for stratum in urn if (mean := stratum.mean(drawn)) is not None]
+    return fmean(means)
 
 
 def _tail_share(groups: int) -> float:
     """Plain 2.5% tails are too narrow for few groups, so they are widened as Student's t would be."""
-    z, freedom = _Z, groups - 1
+    z, freedom = Z, groups - 1
     t = z + (z**3 + z) / (4 * freedom) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * freedom**2)
     return NormalDist().cdf(-t * math.sqrt(groups / freedom))

@@ -4,8 +4,13 @@ from collections.abc import Hashable
 
 from pydantic import BaseModel
 
-from .bootstrap import estimate
-from .figures import Interval, Slice, TypeScore, slices, type_score
+from ..advice import evidence_in_words
+from ..definition import Amendment, Definition
+from .baselines import Crowd, crowd
+from .bootstrap import Interval
+from .calibration import Band, calibration
+from .figures import Slice, TypeScore, slices, type_score
+from .intervals import Gap, gap
 from .items import Item, Study, by_pool
 
 _NEVER_SHAPES_AN_ANSWER = {"closed_book", "cache", "replays", "model_cutoff"}
@@ -22,20 +27,25 @@ class Comparison(BaseModel):
     difference: float | None = None
     """The first study's loss less the other's. Below zero, the first is better."""
     interval: Interval = None
+    questions_to_tell: int | None = None
     brier: float | None = None
     other_brier: float | None = None
     sentence: str
 
 
-class Placing(BaseModel):
-    """Of one study, on the shared questions of one type."""
+class Placing(Gap):
+    """Of one study, on the shared questions of one type. The difference is its loss less the first's."""
 
-    rank: int
+    rank: int | None
     score: TypeScore
-    difference: float | None = None
-    """This study's loss less the first's. Below zero, this one is better."""
-    difference_interval: Interval = None
     sentence: str | None = None
+
+
+class Average(BaseModel):
+    """Of the forecasts of these studies. It takes no rank from them."""
+
+    of: list[str]
+    by_type: dict[str, Placing]
 
 
 class Standing(BaseModel):
@@ -55,6 +65,11 @@ class Standing(BaseModel):
     interval: Interval = None
     difference: float | None = None
     difference_interval: Interval = None
+    crowd: Crowd | None
+    calibration: list[Band]
+    evidence: str | None
+    """In how many episodes it got some from the archive, unless that is nearly all."""
+    amendments: list[Amendment]
     by_type: dict[str, Placing]
     by: dict[str, Slice] | None
 
@@ -72,24 +87,17 @@ def count_dropped(studies: list[Study]) -> int:
 
 def standings(studies: list[Study], by: str | None) -> list[Standing]:
     shared = shared_items(studies)
-    partners = [dict(zip(map(id, shared[0]), items, strict=True)) for items in shared]
-    pools = by_pool(shared[0])
-    scores = [
-        {pool: type_score([of[id(item)] for item in firsts]) for pool, firsts in pools.items()}
-        for of in partners
-    ]
+    pools = [*map(by_pool, shared)]
+    scores = [{pool: type_score(items) for pool, items in each.items()} for each in pools]
     found = []
     for number, (study, items) in enumerate(zip(studies, shared, strict=True)):
-        differs = _differences(studies[0], study, shared[0], items)
+        differs = _differences(studies[0].definition, study.definition, shared[0], items)
         by_type = {}
-        for pool, firsts in pools.items():
-            score = scores[number][pool]
-            placing = Placing(rank=1 + sum(each[pool].mean < score.mean for each in scores), score=score)
-            if number:
-                gaps = (item.value(partners[number][id(item)].loss - item.loss) for item in firsts)
-                placing.difference, placing.difference_interval = estimate(gaps)
-                placing.sentence = _sentence(studies[0], study, placing, differs)
-            by_type[pool] = placing
+        for pool, score in scores[number].items():
+            rank = 1 + sum(each[pool].mean < score.mean for each in scores)
+            difference = gap(pools[number][pool], pools[0][pool]) if number else Gap()
+            by_type[pool] = placing = Placing(rank=rank, score=score, **dict(difference))
+            placing.sentence = _sentence(studies[0], study, placing, differs) if number else None
         standing = Standing(
             name=study.name,
             model=study.definition.model,
@@ -98,6 +106,10 @@ def standings(studies: list[Study], by: str | None) -> list[Standing]:
             differs_in=differs,
             questions=len(items),
             dropped=len(study.scored) - len(items),
+            crowd=crowd(items),
+            calibration=calibration(items),
+            evidence=_evidence(study),
+            amendments=list(study.definition.amendments),
             by_type=by_type,
             by=slices(items, by) if by else None,
         )
@@ -107,6 +119,29 @@ def standings(studies: list[Study], by: str | None) -> list[Standing]:
             standing.difference, standing.difference_interval = lead.difference, lead.difference_interval
         found.append(standing)
     return found
+
+
+def average(studies: list[Study]) -> Average | None:
+    """None unless several of the studies are not controls."""
+    shared = [*zip(studies, shared_items(studies), strict=True)]
+
+    def is_control(study: Study, items: list[Item]) -> bool:
+        differences = (_differences(each.definition, study.definition, own, items) for each, own in shared)
+        return study.definition.closed_book and ["closed_book"] in differences
+
+    members = {study.name: items for study, items in shared if not is_control(study, items)}
+    if len(members) < 2:
+        return None
+    firsts = shared[0][1]
+    pooled = [
+        first.saying(first.kind.average([item.average for item in same]))
+        for first, *same in zip(firsts, *members.values(), strict=True)
+    ]
+    by_type = {
+        pool: Placing(rank=None, score=type_score(items), **dict(gap(items, by_pool(firsts)[pool])))
+        for pool, items in by_pool(pooled).items()
+    }
+    return Average(of=[*members], by_type=by_type)
 
 
 def comparison(study: Study, other: Study, both: list[Standing]) -> Comparison:
@@ -121,13 +156,14 @@ def comparison(study: Study, other: Study, both: list[Standing]) -> Comparison:
             sentence += " They ask some of the same questions, but with other cutoffs, options or outcomes."
         return Comparison(other=other.name, questions=0, sentence=sentence)
     pool, placing = next(iter(theirs.by_type.items()))
-    interval = placing.difference_interval
+    flipped = placing.flipped()
     return Comparison(
         other=other.name,
         questions=placing.score.questions,
         type=pool,
-        difference=0 - (placing.difference or 0),
-        interval=interval and (0 - interval[1], 0 - interval[0]),
+        difference=flipped.difference,
+        interval=flipped.difference_interval,
+        questions_to_tell=flipped.questions_to_tell,
         brier=ours.brier,
         other_brier=theirs.brier,
         sentence=placing.sentence or "",
@@ -135,15 +171,15 @@ def comparison(study: Study, other: Study, both: list[Standing]) -> Comparison:
 
 
 def _key(item: Item) -> Hashable:
-    """Files that number their rows give other questions the same ids, so the id is not enough."""
-    each = item.question
-    options = frozenset(each.options) if item.kind.shown() else None
-    outcome = frozenset(each.outcome) if isinstance(each.outcome, list) else each.outcome
-    return each.identity, each.question, each.type, options, each.range, each.zero_point, outcome
+    outcome = item.question.outcome
+    return item.asked, frozenset(outcome) if isinstance(outcome, list) else outcome
 
 
-def _differences(first: Study, other: Study, ours: list[Item], theirs: list[Item]) -> list[str]:
-    a, b = first.definition, other.definition
+def _evidence(study: Study) -> str | None:
+    return None if study.definition.closed_book else evidence_in_words(study.results)
+
+
+def _differences(a: Definition, b: Definition, ours: list[Item], theirs: list[Item]) -> list[str]:
     ignored = _NEVER_SHAPES_AN_ANSWER | (_OF_THE_ARCHIVE if a.closed_book or b.closed_book else set())
     ignored |= set() if a.model_settings and b.model_settings else _NOT_IN_FORMAT_1
     facts = [
@@ -154,22 +190,32 @@ def _differences(first: Study, other: Study, ours: list[Item], theirs: list[Item
         for name in facts[0] | facts[1]
         if name not in ignored and facts[0].get(name) != facts[1].get(name)
     ]
+    # Our own instructions mention the archive only where there is one.
+    types = {item.question.type for item in ours} if a.closed_book == b.closed_book else ()
+    if "prompt" not in names and any(a.instructions.get(each) != b.instructions.get(each) for each in types):
+        names.append("the instructions")
     if any(x.question.message != y.question.message for x, y in zip(ours, theirs, strict=True)):
         names.append("the wording of the questions")
     return names + ["closed_book"] * (a.closed_book != b.closed_book)
 
 
 def _sentence(first: Study, other: Study, placing: Placing, differs: list[str]) -> str:
-    interval, difference = placing.difference_interval, placing.difference or 0
-    is_about_the_archive = differs == ["closed_book"]
-    also = f" They differ in {', '.join(differs)}." if differs and not is_about_the_archive else ""
-    if not interval:
-        return f"There are too few questions in common to tell the two apart.{also}"
-    if interval[0] <= 0 <= interval[1]:
+    difference, is_about_the_archive = placing.difference or 0, differs == ["closed_book"]
+    if not placing.difference_interval:
+        finding = "There are too few questions in common to tell the two apart."
+    elif placing.could_be_chance:
         what = "that the archive changed the score" if is_about_the_archive else "that either study is better"
-        return f"These questions do not show {what}: the difference could be chance.{also}"
-    if is_about_the_archive:
+        finding = f"These questions do not show {what}: the difference could be chance."
+    elif is_about_the_archive:
         effect = "helped, lowering" if (difference > 0) == other.definition.closed_book else "hurt, raising"
-        return f"The archive {effect} the {placing.score.loss_title} by {abs(difference):.4f}, beyond chance."
-    better, worse = (first, other) if difference > 0 else (other, first)
-    return f"{better.name} forecasts better than {worse.name}, by {abs(difference):.4f}, beyond chance.{also}"
+        finding = (
+            f"The archive {effect} the {placing.score.loss_title} by {abs(difference):.4f}, beyond chance."
+        )
+    else:
+        better, worse = (first, other) if difference > 0 else (other, first)
+        finding = (
+            f"{better.name} forecasts better than {worse.name}, by {abs(difference):.4f}, beyond chance."
+        )
+    also = f"They differ in {', '.join(differs)}." if differs and not is_about_the_archive else ""
+    evidence = (_evidence(first) or _evidence(other)) if "closed_book" in differs else ""
+    return " ".join(filter(None, [finding, placing.what_would_tell(), also, evidence]))

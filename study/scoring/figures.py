@@ -1,21 +1,16 @@
 """The scores of some questions, type by type. These names are those of `score --json`."""
 
-import json
 from collections import defaultdict
 from collections.abc import Iterable
-from typing import Any
 
 from pydantic import BaseModel, Field
 
 from ..answers.number import number_in
-from ..errors import StudyError
-from ..files.records import identifier, squashed
-from .bootstrap import estimate, mean_of
-from .items import Item, Study, by_pool
-
-Interval = tuple[float, float] | None
-
-_OF_EVERY_QUESTION = {squashed(name): name for name in ("type", "as_of", "question")}
+from ..files.records import squashed
+from .baselines import BaseRate, guesses, means
+from .bootstrap import Interval
+from .intervals import Resampled, measure
+from .items import Item, by_pool
 
 
 class TypeScore(BaseModel, extra="allow"):
@@ -26,8 +21,11 @@ class TypeScore(BaseModel, extra="allow"):
     loss: str
     """The score that the interval is for."""
     interval: Interval
+    resampled: Resampled
     uninformed: dict[str, float] | None
     """The same scores for a forecaster who knows nothing."""
+    base_rate: BaseRate | None
+    """Only for a whole study."""
     in_own_units: bool
     title: str = Field(exclude=True)
     loss_title: str = Field(exclude=True)
@@ -63,42 +61,24 @@ def slice_of(items: list[Item]) -> Slice:
 def slices(items: list[Item], column: str) -> dict[str, Slice]:
     groups = defaultdict(list)
     for item in items:
-        value = _value_in(item, column)
-        text = json.dumps(value, ensure_ascii=False) if isinstance(value, list | dict) else identifier(value)
-        groups["" if value is None else text].append(item)
+        groups[item.pool if squashed(column) == "type" else item.question.text_in(column)].append(item)
     order = sorted(groups, key=lambda text: (number_in(text) is None, number_in(text) or 0, text))
     return {text: slice_of(groups[text]) for text in order}
 
 
-def check_column(study: Study, column: str) -> None:
-    names = dict.fromkeys([*_OF_EVERY_QUESTION.values(), "id"])
-    names |= dict.fromkeys(name for item in study.items for name in item.question.columns)
-    if squashed(column) not in map(squashed, names):
-        raise StudyError(f"{study.name} has no column {column} for --by. It has {', '.join(names)}.")
-
-
-def _value_in(item: Item, column: str) -> Any:
-    if name := _OF_EVERY_QUESTION.get(squashed(column)):
-        return item.pool if name == "type" else getattr(item.question, name)
-    return item.question.cell(column)
-
-
 def type_score(items: list[Item]) -> TypeScore:
     """Of items that are all in one pool."""
-
-    def means(of: list[dict[str, float]]) -> dict[str, float]:
-        pairs = list(zip(items, of, strict=True))
-        return {name: mean_of(item.value(scores[name]) for item, scores in pairs) for name in of[0]}
-
-    kind = items[0].kind
+    kind, (_, interval, resampled) = items[0].kind, measure(items, (item.loss for item in items))
     return TypeScore(
         questions=len(items),
         episodes=sum(len(item.forecasts) for item in items),
         loss=kind.loss,
-        interval=estimate(item.value(item.loss) for item in items).interval,
-        uninformed=means([item.scores_of(item.kind.uninformed()) for item in items]) or None,
+        interval=interval,
+        resampled=resampled,
+        uninformed=means(guesses(items)) or None,
+        base_rate=None,
         in_own_units=kind.uninformed() is None,
         title=kind.title,
         loss_title=kind.loss_title,
-        **means([item.scores for item in items]),
+        **means(items),
     )

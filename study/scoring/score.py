@@ -2,29 +2,22 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import get_args
 
 from pydantic import BaseModel
 
-from ..question import count_unchecked
-from ..result import Stop
-from . import compare
-from .bootstrap import estimate, mean_of
-from .compare import Comparison, Standing
-from .figures import Interval, Slice, TypeScore, check_column, slices, type_scores
+from ..definition import Amendment
+from ..question import check_column, count_unchecked
+from ..result import Cost, Stop
+from . import baselines, compare
+from .baselines import BaseRate, Crowd, Part
+from .bootstrap import Interval
+from .calibration import Band, calibration
+from .compare import Average, Comparison, Standing
+from .figures import Slice, TypeScore, slices, type_scores
+from .intervals import Resampled
 from .items import Item, Study, by_pool
-
-
-class Part(BaseModel):
-    questions: int
-    brier: float
-    interval: Interval
-
-
-class Crowd(Part):
-    model_brier: float
-    """The model's, on the same questions."""
 
 
 class NearMiss(BaseModel, frozen=True):
@@ -35,19 +28,23 @@ class NearMiss(BaseModel, frozen=True):
 
 
 class Score(BaseModel):
-    """The figures down to `average_forecast` are those of the yes/no questions."""
+    """The figures down to `calibration` are those of the yes/no questions."""
 
     model: str
     brier: float | None = None
     interval: Interval = None
+    resampled: Resampled | None = None
     always_half: float = 0.25
+    base_rate: BaseRate | None = None
     markets: Part | None = None
     datasets: Part | None = None
     crowd: Crowd | None = None
     average_forecast: Part | None = None
+    calibration: list[Band]
     by_type: dict[str, TypeScore]
     by: dict[str, Slice] | None
     episodes: int
+    clean: int
     scored: int
     without_probability: int
     """Of those that are scored: with no answer, and so counted as uninformed."""
@@ -57,7 +54,13 @@ class Score(BaseModel):
     void: int
     """Of those that are unresolved."""
     spoiled: int
+    """Left out, for a cause that was not the model's doing."""
     not_run: int
+    redone: int
+    """Attempts that another has taken the place of."""
+    cost: Cost
+    """Of every attempt."""
+    amendments: list[Amendment]
     stops: dict[str, int]
     spoiled_by_reason: dict[str, int]
     warnings: dict[str, int]
@@ -66,45 +69,57 @@ class Score(BaseModel):
     near_misses: list[NearMiss]
     comparison: Comparison | None = None
     studies: list[Standing]
+    average: Average | None
     dropped: int
     """Questions that some of the studies have scored, but not all."""
 
 
 def score(studies: list[Study], by: str | None = None) -> Score:
     study, scored = studies[0], studies[0].scored
-    for each in studies if by else ():
-        check_column(each, by or "")
-    results = [result for item in study.items for result in item.results]
-    clean = [(item, result) for item in study.items for result in item.results if result.clean]
-    resolved = [(item, result) for item, result in clean if item.question.outcome is not None]
+    if by:
+        for each in studies:
+            check_column(each.definition.questions, by, "--by")
+    results, cost = study.results, Cost()
+    for attempt in study.attempts:
+        cost.add(attempt)
+    asked = {item.question.id for item in study.items}
+    final = [(item, result) for item in study.items for result in item.results if result.counts]
+    resolved = [(item, result) for item, result in final if item.question.outcome is not None]
     counted = [result for item, result in resolved if item.counted_as(result) is not None]
     episodes = len(study.items) * study.definition.rollouts
     found = Score(
         model=study.definition.model,
+        calibration=calibration(scored),
         by_type=type_scores(scored),
         by=slices(scored, by) if by else None,
         episodes=episodes,
+        clean=sum(result.clean for result in results),
         scored=len(counted),
         without_probability=sum(result.forecast is None for result in counted),
         without_forecast=len(resolved) - len(counted),
-        unresolved=len(clean) - len(resolved),
-        void=sum(item.question.is_void for item, _ in clean),
-        spoiled=len(results) - len(clean),
+        unresolved=len(final) - len(resolved),
+        void=sum(item.question.is_void for item, _ in final),
+        spoiled=len(results) - len(final),
         not_run=episodes - len(results),
+        redone=sum(attempt.id in asked for attempt in study.attempts) - len(results),
+        cost=cost,
+        amendments=list(study.definition.amendments),
         stops=dict.fromkeys(get_args(Stop), 0) | Counter[str](result.stop for result in results),
-        spoiled_by_reason=_tally(result.reasons[0] for result in results if not result.clean),
+        spoiled_by_reason=_tally(result.reasons[0] for result in results if not result.counts),
         warnings=_tally(warning for result in results for warning in result.warnings) | study.warnings,
         unchecked=count_unchecked(item.question for item in study.items),
         near_misses=[*dict.fromkeys(_near_misses(scored))],
         studies=compare.standings(studies, by),
+        average=compare.average(studies),
         dropped=compare.count_dropped(studies),
     )
     if len(studies) > 1:
         both = found.studies if len(studies) == 2 else compare.standings(studies[:2], None)
         found.comparison = compare.comparison(study, studies[1], both)
-    if whole := found.by_type.get("binary"):
-        found.brier, found.interval = whole.mean, whole.interval
-        _add_baselines(found, by_pool(scored)["binary"], study.definition.rollouts)
+    for pool, items in by_pool(scored).items():
+        found.by_type[pool].base_rate = baselines.base_rate(items)
+        if pool == "binary":
+            _add_yes_or_no(found, items, study.definition.rollouts)
     return found
 
 
@@ -115,25 +130,16 @@ def _near_misses(items: list[Item]) -> Iterator[NearMiss]:
                 yield NearMiss(id=item.question.id, answer=name, outcome="|".join(item.question.outcome))
 
 
-def _add_baselines(found: Score, items: list[Item], rollouts: int) -> None:
+def _add_yes_or_no(found: Score, items: list[Item], rollouts: int) -> None:
+    whole = found.by_type["binary"]
+    found.brier, found.interval, found.resampled = whole.mean, whole.interval, whole.resampled
+    found.base_rate, found.crowd = whole.base_rate, baselines.crowd(items)
     found.markets, found.datasets = (
-        _part([item for item in items if item.question.kind == kind], lambda item: item.loss)
+        baselines.part([item for item in items if item.question.kind == kind])
         for kind in ("market", "dataset")
     )
-    with_crowd = [item for item in items if item.question.crowd is not None]
-    if crowd := _part(with_crowd, lambda item: item.scores_of(item.question.crowd)["brier"]):
-        found.crowd = Crowd(**dict(crowd), model_brier=mean_of(item.value(item.loss) for item in with_crowd))
     if rollouts > 1:
-        found.average_forecast = _part(
-            items, lambda item: item.scores_of(item.kind.average(item.forecasts))["brier"]
-        )
-
-
-def _part(items: list[Item], brier_of: Callable[[Item], float]) -> Part | None:
-    if not items:
-        return None
-    brier, interval = estimate(item.value(brier_of(item)) for item in items)
-    return Part(questions=len(items), brier=brier, interval=interval)
+        found.average_forecast = baselines.part([item.saying(item.average) for item in items])
 
 
 def _tally(findings: Iterable[str]) -> dict[str, int]:

@@ -15,9 +15,10 @@ from ..result import Cost
 from .items import Item, Study
 
 _FIRST = ("study", "id", "as_of", "rollout", "type", "question", "options")
+_OF_THE_QUESTION = ("id", "as_of", "type", "question", "outcome", "crowd", "kind")
 _OF_THE_RESULT = ("stop", "clean", "reasons", "warnings", "asked_again", *Cost.model_fields, "session_id")
 _SCORES = ("brier", "log_loss", "accuracy", "f1", "pinball", "coverage")
-_OURS = {*_FIRST, "outcome", *_SCORES, *_OF_THE_RESULT}
+_OURS = {*_FIRST, "outcome", "crowd", *_SCORES, *_OF_THE_RESULT}
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|\t")
 
 _Row = dict[str, dict[str, Any]]
@@ -28,10 +29,11 @@ def as_csv(studies: list[Study]) -> bytes:
     forecasts = dict.fromkeys(["probability", *(name for row in rows for name in row["forecast"])])
     theirs = dict.fromkeys(name for row in rows for name in row["file"])
     scores = [name for name in _SCORES if name == "brier" or any(name in row["ours"] for row in rows)]
+    kind = ["kind"] * any(row["ours"]["kind"] for row in rows)
     columns = [
         *(("ours", name) for name in _FIRST),
         *(("forecast", name) for name in forecasts),
-        *(("ours", name) for name in ("outcome", *scores, *_OF_THE_RESULT)),
+        *(("ours", name) for name in ("outcome", *scores, *_OF_THE_RESULT, "crowd", *kind)),
         *(("file", name) for name in theirs),
     ]
     headings: list[str] = []
@@ -42,7 +44,10 @@ def as_csv(studies: list[Study]) -> bytes:
     text = io.StringIO()
     writer = csv.writer(text)
     writer.writerow(map(_cell, headings))
-    writer.writerows([_cell(row[source].get(name)) for source, name in columns] for row in rows)
+    for row in rows:
+        writer.writerow(
+            map(_cell, studies[0].secrets.hide([row[source].get(name) for source, name in columns]))
+        )
     return text.getvalue().encode("utf-8-sig")  # without the mark, Excel takes it for a code page
 
 
@@ -61,7 +66,7 @@ def _rows(study: Study, item: Item) -> Iterator[_Row]:
     """An episode that has not been run has a row too, with no `stop`."""
     question, results = item.question, {result.rollout: result for result in item.results}
     for rollout in range(study.definition.rollouts):
-        ours = {name: getattr(question, name) for name in ("id", "as_of", "type", "question", "outcome")}
+        ours = {name: getattr(question, name) for name in _OF_THE_QUESTION}
         ours |= {"study": study.name, "rollout": rollout, "options": question.options or None}
         forecast = {}
         if result := results.get(rollout):

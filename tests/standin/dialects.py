@@ -43,6 +43,7 @@ def chat(text, calls, stream, tokens_in, finish=..., fields=None, usage=None):
         "total_tokens": tokens_in + TOKENS_OUT,
     }
     reply = {"id": "scripted", "created": 0, "model": "scripted", "choices": [choice], "usage": usage}
+    reply["object"] = "chat.completion.chunk" if stream else "chat.completion"
     return (f"data: {json.dumps(reply)}\n\ndata: [DONE]\n\n".encode(), EVENTS) if stream else (reply, JSON)
 
 

@@ -1,25 +1,49 @@
 """Simulated studies whose true Brier score is known."""
 
+import math
 import random
+from datetime import timedelta
 
-from hermes_backsearch.study.scoring.bootstrap import Value, estimate
-
-# The chance is uniform and the forecast is that chance, so the mean of p(1-p) is 1/6.
-TRUE_BRIER = 1 / 6
+from hermes_backsearch.base.dates import NEWS_ARCHIVE_START
+from hermes_backsearch.study.answers import answer_type
+from hermes_backsearch.study.question import Question
+from hermes_backsearch.study.scoring.figures import type_score
+from hermes_backsearch.study.scoring.items import Item
 
 
 def coverage(studies, questions, horizons=4, grouped=True):
     """The share of 95% intervals that hold the truth. A question's horizons mostly resolve alike."""
-    chance, covered = random.Random(1), 0
-    for _ in range(studies):
-        values = []
+
+    def items(chance):
         for question in range(questions):
             p, fate = chance.random(), chance.random()
             for horizon in range(horizons):
                 outcome = (fate if chance.random() < 0.8 else chance.random()) < p
-                values.append(
-                    Value("", f"{question}" if grouped else f"{question}/{horizon}", (p - outcome) ** 2)
-                )
-        low, high = estimate(values).interval
-        covered += low <= TRUE_BRIER <= high
-    return covered / studies
+                yield _item(f"{question}" if grouped else f"{question}/{horizon}", 0, p, outcome)
+
+    # The chance is uniform and the forecast is that chance, so the mean of p(1-p) is 1/6.
+    return _share_covered(studies, items, 1 / 6)
+
+
+def coverage_under_a_daily_shock(studies, days, tickers=6):
+    """Each ticker is as likely to rise as to fall, mostly with the others, and the forecast is 70%."""
+
+    def items(chance):
+        for day in range(days):
+            shock = chance.gauss(0, math.sqrt(0.9))
+            for ticker in range(tickers):
+                yield _item(f"{ticker}", day, 0.7, chance.gauss(shock, math.sqrt(0.1)) > 0)
+
+    return _share_covered(studies, items, (0.3**2 + 0.7**2) / 2)
+
+
+def _share_covered(studies, items, truth):
+    chance = random.Random(1)
+    intervals = (type_score([*items(chance)]).interval for _ in range(studies))
+    return sum(low <= truth <= high for low, high in intervals) / studies
+
+
+def _item(group, day, forecast, outcome):
+    as_of = NEWS_ARCHIVE_START + timedelta(days=day)
+    question = Question(id=group, group=group, as_of=as_of, question="", message="", outcome=int(outcome))
+    return Item(question, answer_type(question), "binary", [], [forecast])

@@ -408,7 +408,7 @@ def test_a_study_of_format_2_keeps_its_questions_and_resumes_scores_and_replays(
         db.executescript((old / "store.sql").read_text())
     assert command("run", "--replay", "study", "--out", "again", "--limit", "2")[0] == 0
     then, again = (
-        {each["id"]: [message["content"] for message in each["messages"]] for each in lines(home, name)}
+        {each["id"]: [message["content"] or "" for message in each["messages"]] for each in lines(home, name)}
         for name in ("study", "again")
     )
     assert then == again

@@ -9,7 +9,8 @@ import pytest
 
 from hermes_backsearch.study.scoring import bootstrap
 from standin.questions import forecastbench_round
-from standin.simulation import coverage
+from standin.simulation import coverage, coverage_under_a_daily_shock
+from standin.studies import exchange
 
 
 def rows(*outcomes, **more):
@@ -55,7 +56,8 @@ def test_rollouts_are_scored_each_and_as_their_average_beside_the_crowd(study, s
         study([*rows(1, 1, crowd="75%"), {"question": "R?", "outcome": 1}], lambda _, n: n, rollouts=2)
     )
     assert (found["brier"], found["average_forecast"]["brier"], found["scored"]) == (0.5, 0.25, 6)
-    assert found["crowd"] == {"questions": 2, "brier": 0.0625, "interval": None, "model_brier": 0.5}
+    crowd = [found["crowd"][name] for name in ("questions", "brier", "interval", "model_brier", "difference")]
+    assert crowd == [2, 0.0625, None, 0.5, 0.4375]
 
 
 def test_forecastbench_is_the_mean_of_markets_and_datasets(study, scored, tmp_path):
@@ -80,6 +82,12 @@ def test_forecastbench_is_the_mean_of_markets_and_datasets(study, scored, tmp_pa
     found = scored(study(forecastbench_round(), lambda *_: 0.3), "--resolutions", tmp_path / "r.json")
     figures = [found["brier"], *(found[name]["brier"] for name in ("markets", "datasets", "crowd"))]
     assert (figures, found["scored"]) == (pytest.approx([0.39, 0.49, 0.29, 0.82**2]), 3)
+    assert (found["base_rate"]["forecast"], found["base_rate"]["brier"]) == (0.75, 0.1875)
+
+    scored(tmp_path / "study", "--resolutions", tmp_path / "r.json", "--csv", tmp_path / "t.csv")
+    table = pandas.read_csv(tmp_path / "t.csv")
+    assert table.groupby("kind")["brier"].mean().mean() == pytest.approx(found["brier"])
+    assert ((table["crowd"] - table["outcome"]) ** 2).mean() == pytest.approx(found["crowd"]["brier"])
 
 
 @pytest.mark.parametrize(
@@ -122,6 +130,7 @@ def test_two_studies_are_compared_on_the_questions_that_both_have(
     pair = scored(ours, other)["comparison"]
     assert (pair["questions"], sentence in pair["sentence"]) == (12, True)
     assert pair["difference"] == pytest.approx(pair["brier"] - pair["other_brier"])
+    assert pair["interval"][0] - 1e-9 <= pair["difference"] <= pair["interval"][1] + 1e-9
 
 
 def test_more_rollouts_of_the_same_forecasts_do_not_narrow_the_interval(study, scored):
@@ -334,3 +343,174 @@ def test_questions_whose_lifetime_could_not_be_checked_are_counted(study, run, s
     run("report", path)
     for text in (run("score", path)[1], (path / "report.html").read_text()):
         assert "could not be checked (2): they have no opening time" in text
+
+
+def test_the_models_own_failures_are_scored_as_guesses_and_only_its_first_try_counts(study, scored, run):
+    cut_off = {"forecast": None, "stop": "no_answer", "reasons": ["the model ran out of tokens"]}
+    firsts = [0.9, cut_off, cut_off, {"reasons": ["R"]}]
+    found = scored(study(rows(1, 1, 1, 1), lambda question, _: firsts[int(question.id)]))
+    assert (found["brier"], found["clean"], found["spoiled"], found["redone"]) == (
+        pytest.approx(0.17),
+        1,
+        1,
+        0,
+    )
+
+    again = {"forecast": 1, "finished": "2026-06-02T00:00:00"}  # as an earlier release would resume
+    path = study(rows(1, 1, 1, 1), lambda question, _: again if question.id in "13" else ...)
+    found = scored(path)
+    assert (found["brier"], found["stops"]["no_answer"]) == (pytest.approx(0.51 / 4), 2)
+    assert (found["redone"], found["cost"]["input_tokens"], found["cost"]["billed_fetches"]) == (2, 6000, 12)
+    assert "only its first try counts" in run("score", path)[1]
+
+
+def test_saying_10_percent_to_everything_does_not_beat_the_base_rate(study, scored, run):
+    path = study(rows(1, *[0] * 9, crowd=0.2), lambda *_: 0.1)
+    found = scored(path)
+    assert [found["base_rate"][name] for name in ("forecast", "brier", "difference")] == pytest.approx(
+        [0.1, 0.09, 0]
+    )
+    assert "the base rate 0.09000, by always saying 0.1" in " ".join(run("score", path)[1].split())
+    run("report", path)
+    first = (
+        "were no better and no worse than the base rate (always saying 10%), and better than the crowd, but"
+    )
+    assert first in (path / "report.html").read_text()
+
+
+def test_numbers_without_a_range_have_their_outcomes_quantiles_as_a_base_rate(study, scored, run):
+    huge = {"forecast": dict.fromkeys(["0.1", "0.25", "0.5", "0.75", "0.9"], 1e308)}  # as was once stored
+    path = study(rows(*range(10, 0, -1), type="number"), lambda *_: huge, rollouts=2)
+    base = scored(path)["by_type"]["number"]["base_rate"]
+    assert ([*base["forecast"].values()], base["pinball"]) == ([1, 3, 5, 8, 9], pytest.approx(0.8))
+    assert run("report", path, path)[0] == 0
+
+
+def test_each_study_is_set_against_the_crowd_and_has_its_calibration(study, scored):
+    asked = rows(*[0, 1, 1] * 2, crowd=0.5)
+    paths = [study(asked, knowing(0.9), rollouts=2), study(asked, lambda *_: 0.65, "other")]
+    ours, theirs = scored(*paths)["studies"]
+    assert ours["crowd"]["difference_interval"] == pytest.approx([-0.24, -0.24])
+    assert theirs["crowd"]["difference"] == pytest.approx((0.65**2 + 2 * 0.35**2) / 3 - 0.25)
+    assert [[*band.values()] for band in ours["calibration"] + theirs["calibration"]] == [
+        pytest.approx(band)
+        for band in ([0.1, 0.2, 2, 4, 0.1, 0], [0.9, 1, 4, 8, 0.9, 1], [0.6, 0.7, 6, 6, 0.65, 2 / 3])
+    ]
+
+
+def test_the_studies_that_are_not_controls_are_averaged(study, scored, run):
+    asked = rows(*[0, 1] * 3)
+    first, other = study(asked, knowing(0.9)), study(asked, knowing(0.5), "other", model="m")
+    control = study(asked, knowing(0), "control", model="m", closed_book=True)
+    average = scored(first, control, other)["average"]
+    placing = average["by_type"]["binary"]
+    assert average["of"] == ["study", "other"]
+    assert (placing["score"]["brier"], placing["difference"]) == pytest.approx((0.09, 0.08))
+    assert scored(other, control)["average"] is None
+    assert "the average of study, other  0.09000" in run("score", first, other)[1]
+
+
+def test_a_model_that_seldom_searched_shows_little_about_the_archive(study, scored, run):
+    def episode(question, rollout):
+        return {"forecast": 0.9, "warnings": ["no evidence was delivered"] * (question.id != "0")}
+
+    paths = study(rows(*[1] * 6), episode), study(rows(*[1] * 6), episode, "control", closed_book=True)
+    for order in (paths, paths[::-1]):
+        assert "in only 1 of 6 episodes" in scored(*order)["comparison"]["sentence"]
+    run("report", *paths)
+    assert "in only 1 of 6 episodes" in (paths[0] / "report.html").read_text().partition("</header>")[0]
+
+
+def test_a_question_is_resampled_with_all_its_cutoffs(study, scored):
+    once = rows(*[0, 1] * 5)
+    often = [row | {"as_of": f"2026-01-1{day}"} for row in once for day in range(4)]
+    a, b = (scored(study(asked, lambda *_: 0.8, name)) for name, asked in (("a", once), ("b", often)))
+    assert (b["interval"], b["resampled"]) == (pytest.approx(a["interval"]), {"by": "question", "count": 10})
+
+
+def test_cutoffs_are_resampled_too_where_that_is_wider_and_so_is_any_column(study, scored, run):
+    asked = [
+        {"id": name, "question": "Up?", "as_of": f"2026-01-{day}", "outcome": day % 2, "week": day // 2}
+        for name in "ABCDEF"
+        for day in range(10, 22)
+    ]
+    path = study(asked, lambda *_: 0.8)
+    found = scored(path)
+    assert found["resampled"] == {"by": "as_of", "count": 12}
+    assert found["interval"][1] - found["interval"][0] > 0.3
+    assert "from resampling 12 cutoffs" in run("score", path)[1]
+
+    events = study(
+        [row | {"Event": row["id"] // 8} for row in rows(*([0] * 8 + [1] * 8) * 3)], lambda *_: 0.8, "e"
+    )
+    plain, clustered = scored(events), scored(events, "--cluster", "event")
+    assert clustered["resampled"] == {"by": "event", "count": 6}
+    assert clustered["interval"][0] < plain["interval"][0] - 0.1
+    assert "no column topic for --cluster" in run("score", events, "--cluster", "topic")[1]
+
+
+@pytest.mark.parametrize("days", [5, 20])
+def test_intervals_hold_the_truth_under_a_shared_daily_shock(monkeypatch, days):
+    monkeypatch.setattr(bootstrap, "RESAMPLES", 400)
+    assert coverage_under_a_daily_shock(300, days) >= 0.9
+
+
+def test_a_day_that_has_markets_and_datasets_is_drawn_whole():
+    days = [bootstrap.Value("market", str(day), day % 2) for day in range(20)]
+    both = [*days, *(each._replace(stratum="dataset") for each in days)]
+    assert bootstrap.estimate(both) == bootstrap.estimate(days)
+
+
+def test_a_difference_that_could_be_chance_says_how_many_questions_would_tell(study, scored):
+    def compared(count):
+        asked = rows(*[1, 1, 1, 0, 0] * (count // 5))
+        pair = (study(asked, lambda *_, p=p: p, f"{count}-{p}") for p in (0.6, 0.5))
+        return scored(*pair)["comparison"]
+
+    few = compared(100)
+    needed = few["questions_to_tell"]  # the gaps are -0.09 and 0.11, so (2.8 * 0.098 / 0.01) ** 2 is 753
+    assert (650 < needed < 900, f"About {needed} questions would tell" in few["sentence"]) == (True, True)
+    assert "beyond chance" in compared(needed)["sentence"]
+
+
+def test_files_of_resolutions_are_merged_and_a_conflict_is_refused(study, run, scored, tmp_path):
+    flags = []
+    for name, table in (("a", "0,1\n77,1"), ("b", "1,0\n0,yes"), ("c", "2,0"), ("d", "1,1")):
+        (tmp_path / f"{name}.csv").write_text(f"id,outcome\n{table}")
+        flags += ["--resolutions", tmp_path / f"{name}.csv"]
+    path = study(rows(None, None, None), lambda *_: 0.3)
+    found = scored(path, *flags[:6])
+    assert (found["scored"], found["warnings"]) == (3, {})
+    code, output = run("score", path, *flags)
+    assert (code, "gives 1 another outcome than row 2 of" in output, "b.csv" in output) == (1, True, True)
+
+
+@pytest.mark.parametrize(
+    ("row", "forecast", "log_loss", "accuracy"),
+    [
+        ({"outcome": 0}, 0.2, 0.223144, 1),
+        ({"outcome": 1}, 0.2, 1.609438, 0),
+        ({"outcome": 1}, 0.5, 0.693147, 0.5),
+        ({"outcome": 1}, 0, 36.043653, 0),
+        ({"outcome": "x", "options": [*"xyz"]}, {"x": 0.4, "y": 0.4, "z": 0.2}, 0.916291, 0.5),
+        ({"outcome": "z", "options": [*"xyz"]}, {"x": 0.4, "y": 0.4, "z": 0.2}, 1.609438, 0),
+        ({"outcome": "x", "type": "text"}, {"x": 0.4, "y": 0.4}, None, 0.5),
+    ],
+)
+def test_log_loss_and_accuracy_in_which_tied_favourites_share_the_credit(
+    study, scored, row, forecast, log_loss, accuracy
+):
+    (found,) = scored(study([{"question": "Q?"} | row], lambda *_: {"forecast": forecast}))[
+        "by_type"
+    ].values()
+    assert (found.get("log_loss"), found["accuracy"]) == (pytest.approx(log_loss, abs=1e-6), accuracy)
+
+
+def test_a_secret_that_an_earlier_release_stored_is_in_no_score_report_or_csv(study, run, env, tmp_path):
+    env(PRICES_API_KEY="PLANTED-1234")
+    fault = "failed at https://me:PLANTED@prices.example/ with PLANTED-1234"
+    given = {"reasons": [fault], "answer": fault, "messages": exchange("price", {}, {"text": fault})}
+    path = study([{"question": "x" * 290 + "PLANTED-1234", "source": fault}], lambda *_: given, prompt=fault)
+    printed = run("score", path, "--csv", tmp_path / "t.csv")[1] + run("report", path)[1]
+    for text in (printed, (tmp_path / "t.csv").read_text(), (path / "report.html").read_text()):
+        assert ("PLANT" in text, "prices.example" in text) == (False, True)
