@@ -19,10 +19,10 @@ import httpx
 from .base import process
 from .base.deadline import Deadline
 from .base.errors import ToolError
-from .base.replies import Capture, SearchReply, page_from_wire
 from .base.source import Meter, Outcome, Reply, Request
 from .base.text import clip, encodable, redact, without_punctuation
 from .base.urls import respellings
+from .base.wire import Capture, SearchReply, page_from_wire
 
 T = TypeVar("T")
 
@@ -276,11 +276,11 @@ def _failure(response: httpx.Response, body: str, key: str) -> ToolError:
             "unavailable", f"A gateway or proxy answered in the archive's place (HTTP {status})."
         )
     if status in (401, 403):
-        return ToolError("key_rejected", f"The archive refused OPENREWARD_API_KEY (HTTP {status}).")
+        # Hermes shows only the first 45 or so characters of an error.
+        cure = "set a new OPENREWARD_API_KEY in the Hermes profile's .env file, from https://openreward.ai/"
+        return ToolError("key_rejected", f"Key refused: {cure} (HTTP {status}).")
     if status == 402:
-        return ToolError(
-            "balance_exhausted", "The prepaid balance is spent: top up at https://openreward.ai/."
-        )
+        return ToolError("balance_exhausted", "No balance: top up at https://openreward.ai/ (HTTP 402).")
     message = clip(redact(_message(body), key), MAX_MESSAGE_CHARS)
     hint = f"It said: {message}" if message else ""
     if status == 429:

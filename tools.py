@@ -13,9 +13,9 @@ from .backsearch_client import Client
 from .base.dates import NEWS_ARCHIVE_START, today
 from .base.deadline import Deadline
 from .base.errors import ToolError, or_raise
-from .base.replies import Page, SearchReply
 from .base.source import Outcome, Source
 from .base.text import redact
+from .base.wire import Page, SearchReply
 from .ledger.budget import Budgeted
 from .ledger.recorder import Recorder
 from .lookup import format1, results
@@ -23,8 +23,8 @@ from .lookup.cache import Cache, Joining, Keys
 from .lookup.call import Call, Lookup
 from .lookup.fetch import read_pages
 from .lookup.replay import Replay
-from .lookup.results import Result, add_note
-from .lookup.row import Answer, call_row
+from .lookup.results import ToolResult, add_note
+from .lookup.row import Handled, call_row
 from .lookup.screen import Screen
 from .lookup.search import search
 from .schemas import FetchArguments, SearchArguments
@@ -67,7 +67,7 @@ def _handle(
     return text
 
 
-def _answer(model: type[Arguments], given: Any, recorder: Recorder) -> Answer:
+def _answer(model: type[Arguments], given: Any, recorder: Recorder) -> Handled:
     pin, as_of, requested = recorder.pin, None, None
     lookups: list[Lookup] = []
     try:
@@ -77,7 +77,7 @@ def _answer(model: type[Arguments], given: Any, recorder: Recorder) -> Answer:
         args = model.parse(present, pin, recorder.has_shown)
         as_of, requested = min(args.as_of, pin or date.max), args.as_of if "as_of" in present else None
 
-        result: Result = {"success": True, "as_of": as_of.isoformat()}
+        result: ToolResult = {"success": True, "as_of": as_of.isoformat()}
         if requested != as_of:
             add_note(result, f"as_of was set to {as_of}, the cutoff that this conversation is pinned to.")
         if not pin and as_of > today():
@@ -94,8 +94,8 @@ def _answer(model: type[Arguments], given: Any, recorder: Recorder) -> Answer:
             lookups = read_pages(call, [args.url], "" if pin else args.question)
             _add_page(result, args, lookups[0], recorder)
     except Exception as error:
-        return Answer(given, _as_tool_error(error), lookups, as_of, requested)
-    return Answer(given, result, lookups, as_of, requested)
+        return Handled(given, _as_tool_error(error), lookups, as_of, requested)
+    return Handled(given, result, lookups, as_of, requested)
 
 
 def _prepare(args: Arguments, given: Any, as_of: date, recorder: Recorder, key: str) -> Call:
@@ -135,7 +135,7 @@ def _search(call: Call, args: SearchArguments) -> list[Lookup]:
 
 
 def _add_hits(
-    result: Result, args: SearchArguments, lookups: list[Lookup], as_of: date, recorder: Recorder
+    result: ToolResult, args: SearchArguments, lookups: list[Lookup], as_of: date, recorder: Recorder
 ) -> None:
     reply, query = or_raise(lookups[0].found), args.without_operators[0]
     assert isinstance(reply, SearchReply)
@@ -167,7 +167,7 @@ def _add_hits(
     results.fit_hits(result)
 
 
-def _add_page(result: Result, args: FetchArguments, lookup: Lookup, recorder: Recorder) -> None:
+def _add_page(result: ToolResult, args: FetchArguments, lookup: Lookup, recorder: Recorder) -> None:
     page, summarise = or_raise(lookup.found), bool(args.question) and not recorder.pin
     assert isinstance(page, Page)
     fields = _interruptibly(

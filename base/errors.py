@@ -77,6 +77,11 @@ class ToolError(Exception):
         return self.code in ("interrupted", "store_failed")
 
 
+def for_a_person(code: Code, error: str) -> str:
+    """Without the orders that are meant for a model."""
+    return error if _ADVICE[code] == _TRANSIENT else error.removesuffix(f" {_ADVICE[code]}")
+
+
 def or_raise(outcome: T | ToolError) -> T:
     if isinstance(outcome, ToolError):
         raise outcome

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 from .deadline import Deadline
 from .errors import ToolError
-from .replies import Capture, SearchReply
+from .wire import Capture, SearchReply
 
 Reply = SearchReply | Capture
 

@@ -63,6 +63,7 @@ def respellings(url: str) -> list[str]:
         (_other_scheme, 0, 1.5) if is_plain_http else (_other_scheme, 3.5, 0),
         (_with_small_escapes, 2.9, 0),
         (_other_escapes_in_path, 1, 0),
+        (_with_only_letters_escaped, 1, 0),
         (_other_escapes_in_query, 0.9, 0),
         (_other_slash, 1, 0),
         (_other_www, 1, 0),
@@ -123,6 +124,12 @@ def _other_escapes_in_path(url: str) -> str:
     scheme, host, path, query = _split(url)
     decoded = _decoded(_HARMLESS_ESCAPES, path)
     return scheme + host + (decoded if decoded != path else quote(path, safe="/%:@!$&'*+,;=")) + query
+
+
+def _with_only_letters_escaped(url: str) -> str:
+    """As a browser writes a path, with its brackets as they are."""
+    scheme, host, path, query = _split(url)
+    return scheme + host + quote(path, safe=string.punctuation) + query
 
 
 def _other_escapes_in_query(url: str) -> str:

@@ -4,7 +4,8 @@ import json
 from argparse import ArgumentParser, Namespace
 
 from .. import tools
-from ..lookup.results import Result
+from ..base.errors import for_a_person
+from ..lookup.results import ToolResult
 from ..schemas import Arguments, FetchArguments, SearchArguments
 from .output import Commands, show
 
@@ -29,11 +30,13 @@ def _call(model: type[Arguments], options: Namespace) -> bool:
     given = {name: value for name in model.model_fields if (value := getattr(options, name)) is not None}
     text = tools.HANDLERS[model.tool](given)
     result = json.loads(text)
+    if not result["success"]:
+        result["error"] = for_a_person(result["code"], result["error"])
     show(text if options.json else readable(result))
     return bool(result["success"])
 
 
-def readable(result: Result) -> str:
+def readable(result: ToolResult) -> str:
     if not result["success"]:
         return f"{result['code']}: {result['error']}"
     parts = [f"As of {result['as_of']}. {result.get('note', '')}".strip()]

@@ -15,7 +15,7 @@ _QUIET_SECONDS = 5.0
 _LONGEST_SILENCE_SECONDS = 300.0
 
 
-class Display:
+class Terminal:
     def __init__(self, progress: Progress, total: int) -> None:
         self._progress, self._total = progress, total
         self._bar = progress.add_task("", total=total)
@@ -58,9 +58,9 @@ class Display:
 
 
 @contextmanager
-def displaying(total: int) -> Iterator[Display]:
+def displaying(total: int) -> Iterator[Terminal]:
     console = Console(stderr=True, markup=False, emoji=False, highlight=False, soft_wrap=True)
     status = TextColumn("{task.description}", markup=False)
     columns = BarColumn(20), MofNCompleteColumn(), TimeRemainingColumn(), status
     with Progress(*columns, console=console, disable=not console.is_terminal, transient=True) as progress:
-        yield Display(progress, total)
+        yield Terminal(progress, total)

@@ -7,6 +7,7 @@ from argparse import Namespace
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
+from ..base.text import counting
 from ..host import settings
 from ..ledger.database import StoreError
 from ..records.audit import Audit, audit_all, audit_session, recorded_rows
@@ -126,6 +127,11 @@ def _export(options: Namespace) -> bool:
 def _report(result: Audit) -> str:
     lines = [f"{_verdict(result)}  {result.session or ''}".strip(), *(f"- {why}" for why in result.reasons)]
     lines += [f"warning: {warning}" for warning in result.warnings]
+    if _is_a_chat(result):
+        bill = counting(result.billed_requests, "request")
+        lines.append(
+            f"That is right for an ordinary chat, and only a backtest needs a pin. It was billed {bill}."
+        )
     models = (
         f"{use['model']} ({use['provider']}; training cutoff {use['cutoff'] or 'unknown'})"
         for use in result.models
@@ -148,4 +154,8 @@ def _report(result: Audit) -> str:
 
 
 def _verdict(result: Audit) -> str:
-    return "CLEAN" if result.clean else "SPOILED"
+    return "CLEAN" if result.clean else "NOT PINNED" if _is_a_chat(result) else "SPOILED"
+
+
+def _is_a_chat(result: Audit) -> bool:
+    return bool(result.rows and not result.cutoffs)

@@ -3,13 +3,15 @@
 import os
 from argparse import Namespace
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 
 from ..agents import models
 from ..base.dates import NEWS_ARCHIVE_START
 from ..host import settings, sources
 from ..host.settings import Profile
-from ..ledger import database
+from ..ledger import database, store
+from ..ledger.rows import REFUSALS
 from .output import Commands, show, table
 
 
@@ -23,6 +25,7 @@ def _status(options: Namespace) -> bool:
     faults, warnings = list(profile.problems), [*profile.warnings, *_pin_warnings(profile)]
     if key_fault := replace(profile, problems=[]).fault():
         faults.append(key_fault)
+    faults += [] if faults else _last_refusal(profile)
     if no_lock := database.lock_warning(profile.store_path):
         warnings.append(no_lock)
     size, store_fault = _store_state(profile.store_path)
@@ -51,6 +54,15 @@ def _status(options: Namespace) -> bool:
     notes = [f"problem: {fault}" for fault in faults] + [f"warning: {warning}" for warning in warnings]
     show("\n".join([verdict, *notes, "", table(rows)]))
     return not faults
+
+
+def _last_refusal(profile: Profile) -> list[str]:
+    with suppress(database.StoreError), database.reading(profile.store_path) as db:  # that is reported apart
+        if db and (call := store.last_refusal(db, profile.usable_key())):
+            cause = next(each.cause for each in call.failures if each.code in REFUSALS)
+            when = call.time[:16].replace("T", " at ")
+            return [f"{cause} The archive said so on {when} UTC, and no request has succeeded since."]
+    return []
 
 
 def _pin_warnings(profile: Profile) -> Iterator[str]:

@@ -9,9 +9,10 @@ from typing import TypeVar
 
 from ..base.errors import ToolError
 from ..host import hermes, settings
-from . import database, replay, sessions, store
+from . import database, sessions, store
 from .budget import Budget
 from .database import StoreError, Write, reading, writing
+from .recording import this_run
 from .rows import CallRow, Failure, Row, Spoiled, TurnEnd
 
 log = logging.getLogger(__name__)
@@ -50,7 +51,7 @@ class Recorder:
         """It starts from what the ledger says that the conversation has spent."""
         with self.conversation.lock:
             if not self.conversation.budget:
-                spent = sum(call.lookups for call in replay.this_run(self.earlier_rows()))
+                spent = sum(call.lookups for call in this_run(self.earlier_rows()))
                 self.conversation.budget = Budget(spent)
             return self.conversation.budget
 

@@ -6,6 +6,8 @@ from pydantic import BaseModel, Field, TypeAdapter
 
 from ..base.errors import Code
 
+REFUSALS: tuple[Code, ...] = ("key_rejected", "balance_exhausted")
+
 
 class Delivery(BaseModel):
     url: str
@@ -85,6 +87,8 @@ class CallRow(Columns):
     """Those that shaped the requests. Empty in the rows of format 1."""
     replay_of: str | None = None
     result_sha256: str | None = None
+    refused_key: str | None = None
+    """The start of the key's hash, if the service refused that key or its balance."""
 
     @property
     def is_replay(self) -> bool:

@@ -19,7 +19,7 @@ from ..base.source import Meter
 from ..base.text import encodable
 from ..host.settings import Profile, parse_pin
 from .budget import Budget
-from .replay import Recording
+from .recording import Recording
 
 DIRECT_PREFIX = "direct-"
 """Starts the id under which a process's calls without a session, such as the command line's, are kept."""

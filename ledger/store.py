@@ -8,7 +8,7 @@ from sqlite3 import Connection
 from typing import Any, Literal, NamedTuple
 
 from .database import IS_FORMAT_1, StoreError, reading
-from .rows import ROW, Columns, Row
+from .rows import ROW, CallRow, Columns, Row
 
 Reuse = Literal["always", "conversation", "replay"]
 
@@ -44,6 +44,11 @@ def now() -> str:
 
 def digest(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()
+
+
+def key_name(api_key: str) -> str:
+    """Enough to tell that a key has changed, and no more."""
+    return digest(api_key)[:8]
 
 
 def request_text(endpoint: str, request: dict[str, Any]) -> str:
@@ -123,6 +128,15 @@ def has_shown(db: Connection, url: str, conversation: str) -> bool:
         AND (conversation = ? OR id > (SELECT max(id) FROM ledger) - {_RECENT_ROWS})"""
     details = db.execute(query, [json.dumps(url), conversation]).fetchall()
     return any(each["url"] == url for (detail,) in details for each in json.loads(detail)["delivered"])
+
+
+def last_refusal(db: Connection, api_key: str) -> CallRow | None:
+    """The latest call in which this key was refused, unless a request has succeeded since."""
+    query = f"""{_ROWS} WHERE kind = 'call' AND id > (SELECT max(id) FROM ledger) - {_RECENT_ROWS}
+        AND (json_extract(detail, '$.billed') OR json_extract(detail, '$.refused_key') = ?)
+        ORDER BY id DESC"""
+    row = next(map(_row, db.execute(query, [key_name(api_key)])), None)
+    return row if isinstance(row, CallRow) and row.refused_key == key_name(api_key) else None
 
 
 def result_text(db: Connection, sha256: str | None) -> str | None:

@@ -12,8 +12,8 @@ from ..base import process
 from ..base.dates import today
 from ..base.deadline import POLL_SECONDS, Deadline
 from ..base.errors import ToolError
-from ..base.replies import Capture, SearchReply
 from ..base.source import Outcome, Reply, Request, Source
+from ..base.wire import Capture, SearchReply
 from ..ledger import store
 from ..ledger.database import StoreError
 from ..ledger.recorder import Recorder

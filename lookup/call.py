@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 from ..base.deadline import Deadline
 from ..base.errors import ToolError
-from ..base.replies import Page, SearchReply
 from ..base.source import Outcome, Source
+from ..base.wire import Page, SearchReply
 from ..host.settings import Settings
 from ..ledger.rows import Withheld
 from .screen import Screen

@@ -3,8 +3,8 @@
 from typing import NamedTuple
 
 from ..base.errors import ToolError
-from ..base.replies import Capture, Page
 from ..base.source import Outcome, Request
+from ..base.wire import Capture, Page
 from ..ledger.rows import Withheld
 from ..ledger.store import lookup_name
 from .call import Call, Lookup

@@ -8,8 +8,9 @@ from typing import NamedTuple
 from ..base.deadline import Deadline
 from ..base.errors import ToolError
 from ..base.source import Outcome, Request
-from ..ledger import replay, store
+from ..ledger import store
 from ..ledger.recorder import Recorder
+from ..ledger.recording import Recording, closest, recording_for
 from .cache import Keys, reply_in
 
 _NOT_RECORDED = "This run is a replay, and this request is not in the recording."
@@ -46,13 +47,13 @@ class Replay(NamedTuple):
             if latest := next(store.replies(db, key, old, followed, replay=True), None):
                 reply = reply_in(latest, each)
                 return Outcome(request, reply, stored_as=latest.name, from_store=True, is_fallback=True)
-        hint = replay.closest(db, self.keys.current(request), recording)
+        hint = closest(db, self.keys.current(request), recording)
         return Outcome(request, ToolError("not_recorded", _NOT_RECORDED, hint=hint))
 
-    def _recording(self, db: Connection, spellings: list[Request]) -> replay.Recording | None:
+    def _recording(self, db: Connection, spellings: list[Request]) -> Recording | None:
         conversation, named = self.recorder.conversation, self.recorder.profile.settings.replay_of
         for request in spellings:
-            conversation.recording = conversation.recording or replay.recording_for(
+            conversation.recording = conversation.recording or recording_for(
                 db, conversation.id, named, self.keys.current(request), self.recorder.pin_text
             )
         if named and not conversation.recording:

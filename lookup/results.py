@@ -9,12 +9,12 @@ from typing import Any
 from ..base.dates import replace_days, utc_day
 from ..base.domains import host_of
 from ..base.errors import ToolError
-from ..base.replies import Hit, Page, Record
 from ..base.text import clip, encodable
+from ..base.wire import Hit, Page, Record
 from ..host import hermes
 from .passages import GAP, best_passages
 
-Result = dict[str, Any]
+ToolResult = dict[str, Any]
 
 MAX_RESULT_CHARS = 35_000
 MAX_TEXT_CHARS = 15_000
@@ -27,7 +27,7 @@ _CLIPS = ((2_000, 20), (1_000, 10), (400, 5))
 _C1_CONTROL = re.compile("[\x80-\x9f]")
 
 
-def serialise(result: Result | ToolError, pin: date | None) -> str:
+def serialise(result: ToolResult | ToolError, pin: date | None) -> str:
     if not isinstance(result, ToolError):
         return hermes.never_a_failure(_written(result))
     # The service's message, or the path of a store, can give today's date away.
@@ -35,15 +35,15 @@ def serialise(result: Result | ToolError, pin: date | None) -> str:
     return _written({"success": False, "error": text, "code": result.code})
 
 
-def add_note(result: Result, note: str) -> None:
+def add_note(result: ToolResult, note: str) -> None:
     result["note"] = f"{result['note']} {note}" if "note" in result else note
 
 
-def merged_hits(hits: Iterable[Hit]) -> list[Result]:
+def merged_hits(hits: Iterable[Hit]) -> list[ToolResult]:
     """One entry for each story, in rank order, with the URLs of its copies in `also_at`."""
-    entries: list[Result] = []
-    by_url: dict[str, Result] = {}
-    by_story: dict[tuple[str, str], Result] = {}
+    entries: list[ToolResult] = []
+    by_url: dict[str, ToolResult] = {}
+    by_story: dict[tuple[str, str], ToolResult] = {}
     for hit in hits:
         story = (" ".join(hit.title.split()), " ".join(hit.snippet.split()))
         entry = by_url.get(hit.url) or by_story.get(story)
@@ -61,7 +61,7 @@ def merged_hits(hits: Iterable[Hit]) -> list[Result]:
     return entries
 
 
-def add_texts(read: list[tuple[Result, Page]], query: str) -> None:
+def add_texts(read: list[tuple[ToolResult, Page]], query: str) -> None:
     """Give each hit its page's text, or the best passages, sharing one allowance between them."""
     allowance, written_allowance = MAX_TEXT_CHARS, _MAX_WRITTEN_TEXT_CHARS - 4_000
     # Shortest first, so that what a short page does not need goes to the longer ones.
@@ -75,7 +75,7 @@ def add_texts(read: list[tuple[Result, Page]], query: str) -> None:
             hit["date_verified"] = False
 
 
-def fit_hits(result: Result) -> None:
+def fit_hits(result: ToolResult) -> None:
     """Bring a search result within size: clip titles and snippets, then drop trailing hits."""
     hits = result["hits"]
 
@@ -101,9 +101,9 @@ def fit_hits(result: Result) -> None:
         add_note(result, f"The last {found - len(hits)} hits were dropped to fit.")
 
 
-def page_fields(page: Page, question: str, offset: int, *, summarise: bool) -> Result:
+def page_fields(page: Page, question: str, offset: int, *, summarise: bool) -> ToolResult:
     known = {"title": clip(page.title, _MAX_TITLE_CHARS), "host": page.host, **_dates(page)}
-    fields: Result = {"url": page.url} | {
+    fields: ToolResult = {"url": page.url} | {
         name: value for name, value in known.items() if value not in (None, "")
     }
     room = min(_MAX_WRITTEN_TEXT_CHARS, MAX_RESULT_CHARS - 1_500 - len(_written(fields)))
@@ -134,7 +134,7 @@ def page_fields(page: Page, question: str, offset: int, *, summarise: bool) -> R
     return fields | {"text": text}
 
 
-def _dates(record: Record) -> Result:
+def _dates(record: Record) -> ToolResult:
     if utc_day(record.crawl_date):
         return {"crawl_date": record.crawl_date, "publish_date": record.publish_date}
     return {"crawl_date": None, "publish_date": record.publish_date, "date_verified": False}

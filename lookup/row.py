@@ -6,24 +6,24 @@ from datetime import date
 from typing import NamedTuple
 
 from ..base.errors import ToolError
-from ..base.replies import Page, SearchReply
 from ..base.source import Outcome
 from ..base.text import clip
+from ..base.wire import Page, SearchReply
 from ..host.settings import Profile
 from ..ledger import store
-from ..ledger.rows import Asked, CallRow, Delivery, Failure
+from ..ledger.rows import REFUSALS, Asked, CallRow, Delivery, Failure
 from .call import Lookup
-from .results import Result
+from .results import ToolResult
 
 _MAX_RECORDED_ARGUMENTS_CHARS = 40_000
 _SHAPING_SETTINGS = {"cache", "corpus", "blocked_domains", "max_lookups"}
 
 
-class Answer(NamedTuple):
+class Handled(NamedTuple):
     """All that a call came to."""
 
     given: object
-    result: Result | ToolError
+    result: ToolResult | ToolError
     lookups: Sequence[Lookup]
     as_of: date | None
     requested_as_of: date | None
@@ -34,12 +34,14 @@ class Answer(NamedTuple):
 
 
 def call_row(
-    tool: str, answer: Answer, text: str, profile: Profile, seconds: float, wasted: Sequence[Outcome]
+    tool: str, answer: Handled, text: str, profile: Profile, seconds: float, wasted: Sequence[Outcome]
 ) -> CallRow:
     """`text` is the result as the model gets it. `wasted` outcomes were paid for, but not used."""
     result, lookups, outcomes = answer.result, answer.lookups, answer.outcomes
     paid = [*wasted, *outcomes]
     sent = [each for each in outcomes if getattr(each.reply, "code", None) != "budget_spent"]
+    failures = [*_failures(result, lookups)]
+    is_refused = profile.settings.cache != "replay" and any(each.code in REFUSALS for each in failures)
     return CallRow(
         tool=tool,
         arguments=_recordable(answer.given),
@@ -54,17 +56,18 @@ def call_row(
         seconds=round(seconds, 4),
         delivered=[] if isinstance(result, ToolError) else [*_deliveries(result, lookups)],
         withheld=[note for lookup in lookups for note in lookup.withheld],
-        failures=[*_failures(result, lookups)],
+        failures=failures,
         request=lookups[0].name if lookups else "",
         answered=[lookup.name for lookup in lookups if _is_answered(lookup)],
         pages_read=sum(isinstance(lookup.found, Page) for lookup in lookups),
         asked=[_asked(each, profile.base_url) for each in outcomes],
         settings=profile.settings.model_dump(mode="json", include=_SHAPING_SETTINGS),
         result_sha256=store.digest(text),
+        refused_key=store.key_name(profile.usable_key()) if is_refused else None,
     )
 
 
-def _deliveries(result: Result, lookups: Sequence[Lookup]) -> Iterator[Delivery]:
+def _deliveries(result: ToolResult, lookups: Sequence[Lookup]) -> Iterator[Delivery]:
     first = lookups[0].found
     if isinstance(first, Page):
         yield Delivery(url=first.url, crawl_date=first.crawl_date, text_sha256=store.digest(result["text"]))
@@ -78,7 +81,7 @@ def _deliveries(result: Result, lookups: Sequence[Lookup]) -> Iterator[Delivery]
                 yield from _deliveries(hit, lookups[rank:])
 
 
-def _failures(result: Result | ToolError, lookups: Sequence[Lookup]) -> Iterator[Failure]:
+def _failures(result: ToolResult | ToolError, lookups: Sequence[Lookup]) -> Iterator[Failure]:
     """Those of the pages that a search went without, and last the call's own."""
     own = result if isinstance(result, ToolError) else None
     for lookup in lookups:

@@ -8,8 +8,8 @@ from typing import Literal
 from ..base.dates import is_after, utc_day
 from ..base.domains import is_within
 from ..base.errors import ToolError
-from ..base.replies import Hit, Record, SearchReply
 from ..base.source import Reply
+from ..base.wire import Hit, Record, SearchReply
 from ..ledger.rows import Withheld
 
 log = logging.getLogger(__name__)

@@ -5,8 +5,8 @@ from typing import Any
 
 from ..base.domains import site
 from ..base.errors import ToolError
-from ..base.replies import SearchReply
 from ..base.source import Outcome, Request
+from ..base.wire import SearchReply
 from ..ledger.rows import Withheld
 from ..ledger.store import lookup_name
 from .call import Call, Lookup

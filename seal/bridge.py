@@ -11,7 +11,7 @@ from typing import Any
 from ..agents import context
 from ..schemas import TOOL_SCHEMAS
 from . import replies, shapes
-from .shapes import Request
+from .shapes import ModelRequest
 
 CALL = "tool_call"
 SEARCH = ("tool_search", "hermes_tool_search")  # some providers reserve the first name
@@ -24,12 +24,12 @@ _NEAR_OURS = re.compile(r"(?:functions|mcp)?(backsearch|backfetch)(?:tool)?")
 _TYPES = {"string": str, "integer": int, "array": list}
 
 
-def offered(request: Request) -> dict[str, dict[str, Any]]:
+def offered(request: ModelRequest) -> dict[str, dict[str, Any]]:
     named = ((shapes.tool_name(tool), tool) for tool in shapes.tools(request))
     return {name.removeprefix(shapes.OAUTH_PREFIX): tool for name, tool in named if name}
 
 
-def reaches_ours(request: Request) -> bool:
+def reaches_ours(request: ModelRequest) -> bool:
     """Whether the model can get at our tools. A bridge without a catalog is trusted until a call fails."""
     tools = offered(request)
     if TOOL_SCHEMAS.keys() <= tools.keys():
@@ -38,7 +38,7 @@ def reaches_ours(request: Request) -> bool:
     return CALL in tools and (_CATALOG not in about or "backsearch" in about.partition(_CATALOG)[2])
 
 
-def offer_by_name(request: Request) -> None:
+def offer_by_name(request: ModelRequest) -> None:
     """Add our tools, if the bridge hides them."""
     tools = offered(request)
     if CALL in tools:
@@ -47,13 +47,13 @@ def offer_by_name(request: Request) -> None:
         shapes.set_tools(request, ours + shapes.tools(request))
 
 
-def is_needed(request: Request, admitted: Callable[[str], bool]) -> bool:
+def is_needed(request: ModelRequest, admitted: Callable[[str], bool]) -> bool:
     """Whether allow_tools admits a tool that only the bridge leads to."""
     shown = offered(request).keys() | TOOL_SCHEMAS.keys()
     return any(admitted(name) for name in (*context.tool_names(), *TOOLS) if name not in shown - set(TOOLS))
 
 
-def drop_catalog(request: Request) -> None:
+def drop_catalog(request: ModelRequest) -> None:
     """The catalog shows what is installed today, and says that blocked tools can be used."""
     for name, tool in offered(request).items():
         if name in SEARCH:
@@ -62,7 +62,7 @@ def drop_catalog(request: Request) -> None:
             )
 
 
-def forward(reply: Any, request: Request) -> None:
+def forward(reply: Any, request: ModelRequest) -> None:
     """Rename the reply's calls to tools that Hermes, which made this request, did not offer by name."""
     tools = offered(request)
     for call in replies.calls_of(reply):
@@ -81,7 +81,7 @@ def forward(reply: Any, request: Request) -> None:
             call.rewrite(f"{name}_is_not_enabled_in_this_session")  # too far from any name to be matched
 
 
-def name_back(request: Request) -> None:
+def name_back(request: ModelRequest) -> None:
     """Show the model its calls as it made them."""
     is_oauth = any(str(shapes.tool_name(t)).startswith(shapes.OAUTH_PREFIX) for t in shapes.tools(request))
     prefix = shapes.OAUTH_PREFIX if is_oauth else ""

@@ -19,7 +19,7 @@ from ..ledger.recorder import Recorder
 from ..ledger.rows import ToolRow
 from ..schemas import PINNED_SCHEMAS, TOOL_SCHEMAS
 from . import bridge, innermost, shapes, turns
-from .shapes import Request
+from .shapes import ModelRequest
 
 _ALWAYS_ALLOWED = (*TOOL_SCHEMAS, "todo", bridge.TODO, "clarify", *bridge.TOOLS)
 _LACKS_TOOLS = "the model was offered other tools, but not backsearch"
@@ -55,7 +55,7 @@ def is_ours(tool: dict[str, Any]) -> bool:
     return str(shapes.tool_name(tool)).removeprefix(shapes.OAUTH_PREFIX) in TOOL_SCHEMAS
 
 
-def choose_tools(request: Request, recorder: Recorder) -> None:
+def choose_tools(request: ModelRequest, recorder: Recorder) -> None:
     """Leave only the allowed tools in a request, ours by name."""
     session, settings = recorder.session, recorder.profile.settings
     had_tools = bool(shapes.tools(request))

@@ -14,7 +14,7 @@ from typing import Literal
 from ..schemas import TOOL_SCHEMAS
 from . import bridge, shapes, wording
 from .receipts import Receipts
-from .shapes import Request
+from .shapes import ModelRequest
 
 NO_RESULT = '{"error": "This call gave no result that can be shown. Use backsearch and backfetch."}'
 
@@ -23,16 +23,16 @@ _USER_BREAK = re.compile(r"\n\s*|\] +|\Z")
 _RESULT_START = re.compile(r"^[^\S\n]*+(?=\S)|(?=\{)|(?<=\] )", re.MULTILINE)
 _SPACE = re.compile(r"\s*")
 
-Source = Literal["user", "summary", "hermes", "unknown"]
+Author = Literal["user", "summary", "hermes", "unknown"]
 
 
-def user_parts(text: str, receipts: Receipts) -> Iterator[tuple[Source, str]]:
+def user_parts(text: str, receipts: Receipts) -> Iterator[tuple[Author, str]]:
     """A user message in parts, each with whose it is."""
     is_compacted = wording.COMPACTED.match(text)
     steer_end = text.rfind(wording.STEER_END) + len(wording.STEER_END)
     position = first = _past_space(text, 0)
     while position < len(text):
-        source: Source = "user"
+        source: Author = "user"
         end = receipts.match("user", text, position)
         if end and _ends_a_word(text, end):
             pass
@@ -50,7 +50,7 @@ def user_parts(text: str, receipts: Receipts) -> Iterator[tuple[Source, str]]:
         position = _past_space(text, end)
 
 
-def is_accounted_for(text: shapes.Text, receipts: Receipts) -> bool:
+def is_accounted_for(text: shapes.MessageText, receipts: Receipts) -> bool:
     """Whether any of it is."""
     if text.role == "user":
         return any(source != "unknown" for source, _ in user_parts(text.value, receipts))
@@ -75,7 +75,7 @@ class Accounts:
     """Whether text was dropped that stays in Hermes's history, where its summariser can read it."""
     has_doubtful_steer: bool = False
 
-    def seal(self, request: Request) -> None:
+    def seal(self, request: ModelRequest) -> None:
         names: dict[str, str] = {}
         kept: list[dict[str, object]] = []
         for message in shapes.messages(request):
@@ -124,7 +124,7 @@ class Accounts:
         self.unproved.append(text)  # Hermes tidies a reply in more ways than we can follow
         return text
 
-    def _result(self, result: shapes.Text, tool: str) -> str:
+    def _result(self, result: shapes.MessageText, tool: str) -> str:
         text = result.value
         if found := _find("tool", text, self.receipts) or _lookup_of_tools(text, tool):
             kept, before, after = text[found], text[: found.start], text[found.stop :]

@@ -11,7 +11,7 @@ from ..ledger import sessions
 from ..ledger.recorder import Recorder
 from . import bridge, gate, innermost, shapes, turns
 from .request import emptied, sealed
-from .shapes import Request
+from .shapes import ModelRequest
 from .state import Turn
 
 _adding = process.lock_that_forks_wait_for()
@@ -31,7 +31,7 @@ def register(ctx: Any) -> None:
         ctx.register_middleware("llm_execution", innermost.llm_execution)
         ctx.register_middleware("tool_execution", innermost.tool_execution)
 
-    def seal_request(**given: Any) -> dict[str, Request] | None:
+    def seal_request(**given: Any) -> dict[str, ModelRequest] | None:
         if answer := llm_request(**given):
             with _adding:  # `cache` alone would let two threads in
                 add_innermost()
@@ -44,8 +44,8 @@ def register(ctx: Any) -> None:
 
 
 def llm_request(
-    request: Request, original_request: Request | None = None, **ids: Any
-) -> dict[str, Request] | None:
+    request: ModelRequest, original_request: ModelRequest | None = None, **ids: Any
+) -> dict[str, ModelRequest] | None:
     turn = None
     try:
         recorder = Recorder(ids)
@@ -67,7 +67,10 @@ def llm_request(
 
 
 def llm_execution(
-    request: Request, original_request: Request, next_call: Callable[[Request], Any], **ids: Any
+    request: ModelRequest,
+    original_request: ModelRequest,
+    next_call: Callable[[ModelRequest], Any],
+    **ids: Any,
 ) -> Any:
     reply = next_call(request)
     bridge.forward(reply, original_request)

@@ -10,13 +10,13 @@ from contextvars import ContextVar
 from typing import Any
 
 from . import replies, shapes, turns
-from .shapes import Request
+from .shapes import ModelRequest
 from .state import Turn
 
 _watched: ContextVar[tuple[object, list[Any]]] = ContextVar("watched")
 
 
-def llm_execution(request: Request, next_call: Callable[[Request], Any], **ids: Any) -> Any:
+def llm_execution(request: ModelRequest, next_call: Callable[[ModelRequest], Any], **ids: Any) -> Any:
     turn = turns.current(ids)
     if not (turn and turn.sealed):
         return next_call(request)

@@ -11,14 +11,16 @@ from ..host.settings import UNREADABLE_PIN
 from ..ledger.recorder import Recorder
 from . import gate, prompt, shapes, turns
 from .history import Accounts, is_accounted_for, user_parts
-from .shapes import Request
+from .shapes import ModelRequest
 from .state import Turn
 
 # Shorter entries, such as "yes", turn up in any prompt by chance.
 _MIN_MEMORY_CHARS = 8
 
 
-def sealed(request: Request, original: Request, recorder: Recorder, pin: date, turn: Turn | None) -> Request:
+def sealed(
+    request: ModelRequest, original: ModelRequest, recorder: Recorder, pin: date, turn: Turn | None
+) -> ModelRequest:
     """The request with texts and tools that are made from Hermes's own, whatever other plugins put in."""
     result = shapes.with_texts(request, deepcopy(shapes.text_fields(original)))
     if isinstance(result.get("input"), str):
@@ -63,7 +65,7 @@ def sealed(request: Request, original: Request, recorder: Recorder, pin: date, t
     return result
 
 
-def emptied(request: Request, text: str) -> Request:
+def emptied(request: ModelRequest, text: str) -> ModelRequest:
     """What is sent when sealing fails, since Hermes cannot be told to send nothing."""
     kept = ("model", "modelId", "max_tokens", "store", "stream", "extra_headers", "timeout")
     result = {name: request[name] for name in request if name in kept or name.startswith("__")}
@@ -73,7 +75,7 @@ def emptied(request: Request, text: str) -> Request:
     return result
 
 
-def _account_for_the_user(request: Request, recorder: Recorder, turn: Turn) -> None:
+def _account_for_the_user(request: ModelRequest, recorder: Recorder, turn: Turn) -> None:
     """Give receipts to the user's words that no hook has shown us, so that they are never cut."""
     receipts = turn.receipts
     texts = shapes.texts(request, "user", "assistant", "tool")
@@ -101,7 +103,7 @@ def _settle(accounts: Accounts, recorder: Recorder, turn: Turn) -> None:
         recorder.spoil("the seal is broken: a /steer cannot be told from a folder's context file before it")
 
 
-def _leaks(request: Request, accounts: Accounts, cut_memory: str, todays: set[date]) -> Iterator[str]:
+def _leaks(request: ModelRequest, accounts: Accounts, cut_memory: str, todays: set[date]) -> Iterator[str]:
     """What is still given away by text that is neither the user's nor evidence."""
     system = "\n".join(text.value for text in shapes.texts(request, "system"))
     tools = (str(shapes.definition(tool)) for tool in shapes.tools(request) if not gate.is_ours(tool))

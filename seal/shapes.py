@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-Request = dict[str, Any]
+ModelRequest = dict[str, Any]
 
 _TEXT_FIELDS = ("system", "instructions", "messages", "input", "tools", "toolConfig")
 _TOOL_OPTIONS = ("tool_choice", "parallel_tool_calls")
@@ -21,7 +21,7 @@ OAUTH_PREFIX = "mcp__"
 
 
 @dataclass
-class Text:
+class MessageText:
     """One text of a request, which can be edited in place."""
 
     role: str
@@ -73,38 +73,38 @@ def parsed(value: object) -> object:
         return None
 
 
-def text_fields(request: Request) -> Request:
+def text_fields(request: ModelRequest) -> ModelRequest:
     """The fields that the model reads, as against options such as the temperature."""
     return {field: request[field] for field in _TEXT_FIELDS if field in request}
 
 
-def with_texts(request: Request, fields: Request) -> Request:
+def with_texts(request: ModelRequest, fields: ModelRequest) -> ModelRequest:
     """The request's options with these text fields, in the request's order."""
     stale = set(_TEXT_FIELDS) - fields.keys() | (set() if tools(fields) else set(_TOOL_OPTIONS))
     return {field: value for field, value in (request | fields).items() if field not in stale}
 
 
-def messages_field(request: Request) -> str:
+def messages_field(request: ModelRequest) -> str:
     return "input" if "input" in request else "messages"
 
 
-def messages(request: Request) -> list[dict[str, Any]]:
+def messages(request: ModelRequest) -> list[dict[str, Any]]:
     found: list[dict[str, Any]] = request[messages_field(request)]
     return found
 
 
-def user_message(request: Request, text: str) -> dict[str, Any]:
+def user_message(request: ModelRequest, text: str) -> dict[str, Any]:
     return {"role": "user", "content": [{"text": text}] if "modelId" in request else text}
 
 
-def texts(request: Request, *roles: str) -> list[Text]:
+def texts(request: ModelRequest, *roles: str) -> list[MessageText]:
     """In the order in which the model reads them. Images and signed reasoning are not texts."""
     found = [text for field in ("system", "instructions") for text in _texts("system", request, field)]
     found += [text for message in messages(request) for text in message_texts(message)]
     return [text for text in found if not roles or text.role in roles]
 
 
-def message_texts(message: dict[str, Any]) -> Iterator[Text]:
+def message_texts(message: dict[str, Any]) -> Iterator[MessageText]:
     if message.get("type") == "function_call_output":
         return _texts("tool", message, "output", message.get("call_id", ""))
     role = message.get("role", "assistant").replace("developer", "system")
@@ -130,16 +130,16 @@ def calls(message: Any) -> Iterator[ToolCall]:
             yield ToolCall(field_of(use, "toolUseId"), use, "input")
 
 
-def set_temperature(request: Request, temperature: float) -> None:
+def set_temperature(request: ModelRequest, temperature: float) -> None:
     options = request.setdefault("inferenceConfig", {}) if "modelId" in request else request
     options["temperature"] = temperature
 
 
-def tools(request: Request) -> list[dict[str, Any]]:
+def tools(request: ModelRequest) -> list[dict[str, Any]]:
     return list((request.get("toolConfig") or request).get("tools") or ())
 
 
-def set_tools(request: Request, offered: list[dict[str, Any]]) -> None:
+def set_tools(request: ModelRequest, offered: list[dict[str, Any]]) -> None:
     if any(map(tool_name, offered)):
         (request.get("toolConfig") or request)["tools"] = offered
     else:  # providers refuse an empty list
@@ -173,9 +173,9 @@ def tool_like(example: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any]
     return {"type": "function", "function": named} if "function" in example else example | named
 
 
-def _texts(role: str, holder: dict[str, Any], field: str, call_id: str = "") -> Iterator[Text]:
+def _texts(role: str, holder: dict[str, Any], field: str, call_id: str = "") -> Iterator[MessageText]:
     if isinstance(holder.get(field), str):
-        yield Text(role, holder, field, call_id)
+        yield MessageText(role, holder, field, call_id)
     for block in list_in(holder, field):
         if not isinstance(block, dict):
             raise TypeError("a message holds something other than blocks")

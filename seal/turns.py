@@ -132,7 +132,7 @@ def receipts(recorder: Recorder) -> Receipts:
     return running.receipts if running else _receipts_in(recorder.earlier_rows())
 
 
-def vouch_for(texts: Iterable[shapes.Text], receipts: Receipts) -> None:
+def vouch_for(texts: Iterable[shapes.MessageText], receipts: Receipts) -> None:
     for text in texts:
         if text.role in _SPEAKERS:
             receipts.add(_SPEAKERS[text.role], text.value)
@@ -158,7 +158,9 @@ def _recall(recorder: Recorder, rows: list[Row], has_history: bool) -> None:
         conversation.ever_unpinned = True
 
 
-def _account_for(history: list[shapes.Text], rows: list[Row], recorder: Recorder, known: Receipts) -> None:
+def _account_for(
+    history: list[shapes.MessageText], rows: list[Row], recorder: Recorder, known: Receipts
+) -> None:
     """Where earlier turns left no receipts, their history is taken as it is, and judged on its rows."""
     starts = {row.turn for row in rows if row.kind == "turn_start"}
     with_receipts = {row.turn for row in rows if row.kind == "turn_end" and row.receipts is not None}
@@ -181,5 +183,5 @@ def _receipts_in(rows: list[Row]) -> Receipts:
     return Receipts(receipt for row in rows if row.kind == "turn_end" for receipt in row.receipts or ())
 
 
-def _texts(messages: list[Any]) -> list[shapes.Text]:
+def _texts(messages: list[Any]) -> list[shapes.MessageText]:
     return [text for message in messages for text in shapes.message_texts(message)]

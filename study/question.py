@@ -11,7 +11,7 @@ from pydantic import Field
 
 from .answers.interface import Shape
 from .errors import StudyError
-from .files.records import Record, identifier, squashed
+from .files.cells import FileRow, identifier, squashed
 
 _OF_EVERY_QUESTION = {squashed(name): name for name in ("type", "as_of", "question")}
 
@@ -48,7 +48,7 @@ class Question(Shape):
 
     def cell(self, column: str) -> Any:
         """However the heading is spelt. A row without an id has the one that was made for it."""
-        value = Record("", self.columns).get(column)
+        value = FileRow("", self.columns).get(column)
         return self.group if value is None and squashed(column) == "id" else value
 
     def value(self, column: str) -> Any:

@@ -49,6 +49,27 @@ def test_status_says_what_is_wrong(run, env, variables, code, words):
     assert words in result[1]
 
 
+@pytest.mark.parametrize(
+    ("status", "cure"), [(401, "new OPENREWARD_API_KEY"), (402, "top up at https://openreward.ai")]
+)
+def test_a_refusal_leads_with_its_cure_and_status_shows_it_while_it_stands(run, service, env, status, cure):
+    service["search"].respond(json={"hits": [hit()]})
+    search(query="cached")
+    service["search"].respond(status)
+    assert cure in search()["error"][:45]
+    printed = run("search", "rate", "--as-of", CUTOFF)[1]
+    assert (cure in printed, "calling" in printed, "the user" in printed) == (True, False, False)
+    assert search(query="cached")["success"]
+    code, output = run("status")
+    assert (code, cure in output, len(service.calls)) == (1, True, 3)
+
+    env(OPENREWARD_API_KEY="another-key")
+    assert run("status")[0] == 0
+    env(OPENREWARD_API_KEY=KEY)
+    service["search"].respond(json={"hits": [hit()]})
+    assert (run("status")[0], search()["success"], run("status")[0]) == (1, True, 0)
+
+
 def test_search_takes_the_tools_arguments_and_gives_its_exact_result(run, service):
     service["search"].respond(json={"hits": [hit()]})
     flags = [
@@ -101,9 +122,13 @@ def test_audit_gives_the_verdict_first_and_as_its_exit_status(run, archive, env)
     assert (code, output.splitlines()[0]) == (0, "CLEAN  good")
     assert "newest crawl date  2026-01-14" in output
     code, output = run("audit", "unpinned")
-    assert (code, output.splitlines()[:2]) == (1, ["SPOILED  unpinned", "- the conversation was not pinned"])
+    assert (code, output.splitlines()[:2]) == (
+        1,
+        ["NOT PINNED  unpinned", "- the conversation was not pinned"],
+    )
+    assert ("billed 1 request." in output, "SPOILED" in output) == (True, False)
     code, output = run("audit", "--all")
-    assert (code, [line.split()[0] for line in output.splitlines()]) == (1, ["SPOILED", "CLEAN", "SPOILED"])
+    assert (code, [line.split()[0] for line in output.splitlines()]) == (1, ["NOT", "CLEAN", "SPOILED"])
     report = json.loads(run("audit", "good", "--json")[1])
     assert [row["kind"] for row in report["rows"]] == ["turn_start", "call", "turn_end"]
 

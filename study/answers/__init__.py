@@ -5,10 +5,10 @@ from pydantic import BaseModel
 from .binary import Binary
 from .choice import Choice
 from .custom import Custom
+from .free_text import FreeText
 from .interface import AnswerType, Shape
 from .multi import Multi
 from .number import Number
-from .text import Text
 
 # Where a row's columns name two types, the earlier one here counts.
 TYPES: dict[str, type[AnswerType]] = {
@@ -16,7 +16,7 @@ TYPES: dict[str, type[AnswerType]] = {
     "binary": Binary,
     "choice": Choice,
     "number": Number,
-    "text": Text,
+    "text": FreeText,
     "custom": Custom,
 }
 

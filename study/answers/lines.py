@@ -35,7 +35,7 @@ def plain_lines(reply: str) -> list[str]:
     return [" ".join(line.split()) for line in lines if line.strip()]
 
 
-class Found(NamedTuple):
+class FoundObject(NamedTuple):
     """A JSON object in a reply."""
 
     text: str
@@ -51,7 +51,7 @@ def read_object(reply: str, validator: TypeAdapter[T]) -> T:
     return validated(validator, found.text)
 
 
-def find_object(reply: str) -> Found:
+def find_object(reply: str) -> FoundObject:
     """The JSON object after the last `Answer:` that starts a line, and is not inside an earlier one."""
     found, end = None, 0
     if not (labels := list(_ANSWER.finditer(reply))):
@@ -81,7 +81,7 @@ def validated(validator: TypeAdapter[T], value: str | dict[str, Any]) -> T:
         raise UnreadableError(f"Your answer is not valid{place} ({fault['msg']})") from None
 
 
-def _object_at(reply: str, start: int) -> Found | None:
+def _object_at(reply: str, start: int) -> FoundObject | None:
     objects: list[list[tuple[str, Any]]] = []
     try:
         _, end = json.JSONDecoder(object_pairs_hook=objects.append, parse_constant=int).raw_decode(
@@ -91,4 +91,4 @@ def _object_at(reply: str, start: int) -> Found | None:
         return None
     if reply[start] != "{":
         return None
-    return Found(reply[start:end], objects[-1], any(len(dict(pairs)) < len(pairs) for pairs in objects))
+    return FoundObject(reply[start:end], objects[-1], any(len(dict(pairs)) < len(pairs) for pairs in objects))

@@ -43,11 +43,11 @@ class Configured:
                 raise
             raise ValueError(f"{error} With --base-url, a model is asked without Hermes.") from None
 
-    async def connect(self, session_id: str, tools: list[dict[str, Any]]) -> "_Connection":
-        return await in_thread(_Connection, self, session_id, tools)
+    async def connect(self, session_id: str, tools: list[dict[str, Any]]) -> "_AgentConnection":
+        return await in_thread(_AgentConnection, self, session_id, tools)
 
 
-class _Connection:
+class _AgentConnection:
     def __init__(self, driver: Configured, session_id: str, tools: list[dict[str, Any]]) -> None:
         self._model, self._make_agent = driver.model, partial(driver.agent, session_id, tools)
         self._key, self._agent = self._model.reach()["api_key"], self._make_agent()

@@ -55,17 +55,17 @@ class Endpoint:
         in_query = [value for name, value in self._url.params.multi_items() if "version" not in name]
         return {"keys": [self._key, self._url.password, *in_query]}
 
-    async def connect(self, session_id: str, tools: list[dict[str, Any]]) -> "_Connection":
+    async def connect(self, session_id: str, tools: list[dict[str, Any]]) -> "_HttpConnection":
         client = httpx.AsyncClient(
             headers={"Authorization": f"Bearer {self._key}"},
             timeout=httpx.Timeout(None, connect=CONNECT_SECONDS),  # the episode has a time limit
             verify=self._trust,
         )
         body = {"model": self.name, **self._options} | ({"tools": tools} if tools else {})
-        return _Connection(client, self._url, body)
+        return _HttpConnection(client, self._url, body)
 
 
-class _Connection:
+class _HttpConnection:
     def __init__(self, client: httpx.AsyncClient, url: httpx.URL, body: dict[str, Any]) -> None:
         self._client, self._url, self._body = client, url, body
 

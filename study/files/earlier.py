@@ -2,13 +2,13 @@
 
 from collections.abc import Mapping, Sequence
 
-from ..answers.shapes import UnaskableError, type_named
+from ..answers.deciding import UnaskableError, type_named
 from ..question import Question
 from .asking import shape_in
+from .cells import FileRow
 from .headings import Layout, headings_of, layout_of
 from .outcomes import outcome_fields
 from .publishers import publisher_of
-from .records import Record
 
 _FORMAT_1 = {
     "id": "id question_id qid",
@@ -23,7 +23,7 @@ _ROLES_SINCE_FORMAT_2 = ("open_lower", "open_upper", "zero_point")
 _HEADINGS_SINCE_FORMAT_2 = ("mc_options_current", "unit", "answer_type")
 
 
-def layout_then(version: int, records: Sequence[Record], chosen: Mapping[str, list[str]]) -> Layout:
+def layout_then(version: int, records: Sequence[FileRow], chosen: Mapping[str, list[str]]) -> Layout:
     """Of the rows as the file has them, since no publisher's shapes were unpacked."""
     publisher = publisher_of(records)
     if version == 1:
@@ -43,7 +43,7 @@ def layout_then(version: int, records: Sequence[Record], chosen: Mapping[str, li
 
 def read_outcomes_of_format_1(questions: list[Question]) -> None:
     """That format left outcomes in their columns, and asked every question as if it were yes/no."""
-    records = [Record("", question.columns) for question in questions]
+    records = [FileRow("", question.columns) for question in questions]
     then, later = layout_then(1, records, {}), layout_then(2, records, {})
     for question, record in zip(questions, records, strict=True):
         try:

@@ -3,11 +3,11 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from ..answers.shapes import is_a_type
+from ..answers.deciding import is_a_type
 from ..errors import StudyError
+from .cells import FileRow, headings_in, squashed
 from .publishers import PUBLISHERS
 from .publishers.interface import Publisher
-from .records import Record, headings_in, squashed
 
 # For each role, the headings that any file may give it. The first that has a value counts.
 HEADINGS = {
@@ -59,10 +59,10 @@ class Layout(NamedTuple):
     def headings(self, role: str) -> list[str]:
         return self.roles.get(role, [])
 
-    def value(self, record: Record, role: str) -> Any:
+    def value(self, record: FileRow, role: str) -> Any:
         return record.get(*self.headings(role))
 
-    def values(self, record: Record, role: str) -> list[Any]:
+    def values(self, record: FileRow, role: str) -> list[Any]:
         return [value for name in self.headings(role) if (value := record.get(name)) is not None]
 
 
@@ -74,7 +74,7 @@ def headings_of(publisher: Publisher) -> dict[str, list[str]]:
 
 
 def layout_of(
-    records: Sequence[Record],
+    records: Sequence[FileRow],
     publisher: Publisher,
     chosen: Mapping[str, list[str]] | None = None,
     usual: Mapping[str, list[str]] | None = None,

@@ -8,8 +8,8 @@ from ..answers.binary import yes_or_no
 from ..answers.interface import Shape, VoidError
 from ..errors import by_kind, listing
 from ..question import Question
+from .cells import FileRow, structured
 from .headings import Layout
-from .records import Record, structured
 
 _OPEN = {"-", "?", "open", "pending", "tbd", "unresolved"}
 _VOID = {
@@ -45,7 +45,7 @@ def read_outcome(value: object, shape: Shape) -> Any:
         raise ValueError(f"the outcome {str(value)[:40]!r} {error}") from None
 
 
-def outcome_fields(record: Record, layout: Layout, shape: Shape) -> dict[str, Any]:
+def outcome_fields(record: FileRow, layout: Layout, shape: Shape) -> dict[str, Any]:
     """As a Question has them."""
     fields: dict[str, Any] = {"outcome": None, "is_void": False, "outcome_fault": None}
     try:

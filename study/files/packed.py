@@ -6,25 +6,50 @@ import shlex
 import sqlite3
 import sys
 import warnings
-from contextlib import closing
+import zipfile
+from collections.abc import Iterator
+from contextlib import closing, suppress
 from datetime import date, datetime, time
 from decimal import Decimal
 from importlib import import_module
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from ...ledger.database import uri
 from ..errors import StudyError
-from .records import Record, Sheet, from_grid, squashed
+from .cells import FileRow, Sheet, from_grid, squashed
+
+_BYTES_OF_A_CELL = 8
+"""Even of an empty one."""
+_STEPS_BETWEEN_CHECKS = 10_000
 
 
-def read(path: Path, raw: bytes, known: set[str]) -> Sheet | None:
+class _Allowance:
+    """Counts what a file unpacks to, since a small one can stand for any amount."""
+
+    def __init__(self, path: Path, limit: int) -> None:
+        self._path, self.limit, self._spent = path, limit, 0
+
+    def check(self, size: int) -> None:
+        if size > self.limit:
+            raise StudyError(
+                f"{self._path} unpacks to over {self.limit // 10**6} MB. Remove the rows and columns "
+                "that you do not need, or split it."
+            )
+
+    def spend(self, cells: int, characters: int = 0) -> None:
+        self._spent += _BYTES_OF_A_CELL * cells + characters
+        self.check(self._spent)
+
+
+def read(path: Path, raw: bytes, known: set[str], limit: int) -> Sheet | None:
     """The table with the most headings that are known, or None if the file is of no such kind."""
     readers = {b"SQLite format 3\0": _from_sqlite, b"PAR1": _from_parquet, b"PK\x03\x04": _from_workbook}
     if not (reader := next((each for mark, each in readers.items() if raw.startswith(mark)), None)):
         return None
     try:
-        sheets = reader(path, raw, known)
+        sheets = reader(path, raw, known, _Allowance(path, limit))
     except StudyError:
         raise
     except Exception as error:  # each library has many errors of its own for a damaged file
@@ -36,27 +61,79 @@ def read(path: Path, raw: bytes, known: set[str]) -> Sheet | None:
     return sheets[best[0]] if best else Sheet(0, [], [])
 
 
-def _from_sqlite(path: Path, raw: bytes, known: set[str]) -> dict[str, Sheet]:
+def _from_sqlite(path: Path, raw: bytes, known: set[str], allowance: _Allowance) -> dict[str, Sheet]:
+    """Only the likeliest are read whole. A table comes before a view that adds no heading to it."""
     mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
     with closing(sqlite3.connect(f"{uri(str(path.absolute()))}?{mode}", uri=True)) as db:
         db.row_factory = sqlite3.Row
-        names = [name for (name,) in db.execute("SELECT name FROM sqlite_master WHERE type = 'table'")]
-        quoted = {name: name.replace('"', '""') for name in names}
-        return {
-            name: _sheet([*map(dict, db.execute(f'SELECT * FROM "{quoted[name]}"'))], known) for name in names
-        }
+        db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, allowance.limit)
+        checks = iter(range(1, allowance.limit // _STEPS_BETWEEN_CHECKS))  # a view may never end
+        db.set_progress_handler(lambda: not next(checks, 0), _STEPS_BETWEEN_CHECKS)
+
+        def rows_of(name: str) -> Iterator[dict[str, Any]]:
+            for row in db.execute('SELECT * FROM "{}"'.format(name.replace('"', '""'))):
+                allowance.spend(len(row), sum(len(each) for each in row if isinstance(each, str | bytes)))
+                yield dict(row)
+
+        ranks = {}
+        for name, kind in db.execute(
+            "SELECT name, type FROM sqlite_master WHERE type IN ('table', 'view')"
+        ).fetchall():
+            # A view may need a function that only its maker's program has.
+            with suppress(*[sqlite3.OperationalError] * (kind == "view")):
+                ranks[name] = _sheet([*islice(rows_of(name), 1)], known).headings_known, kind == "table"
+        best = [name for name, rank in ranks.items() if rank == max(ranks.values())]
+        return {name: _sheet([*rows_of(name)], known) for name in best}
 
 
-def _from_parquet(path: Path, raw: bytes, known: set[str]) -> dict[str, Sheet]:
-    table = _package("pyarrow.parquet", path).ParquetFile(io.BytesIO(raw)).read()
+def _from_parquet(path: Path, raw: bytes, known: set[str], allowance: _Allowance) -> dict[str, Sheet]:
+    parquet = _package("pyarrow.parquet", path)
+    about = parquet.ParquetFile(io.BytesIO(raw)).metadata
+    columns = [*map(about.schema.column, range(about.num_columns))]
+    groups = [*map(about.row_group, range(about.num_row_groups))]
+    allowance.check(sum(group.total_byte_size for group in groups))
+    for number, column in enumerate(columns):
+        cells = sum(group.column(number).num_values for group in groups)
+        allowance.spend(cells, cells * max(0, column.length))
+    # Read as dictionaries, a text that many rows repeat can be measured before it is copied for each.
+    table = parquet.ParquetFile(io.BytesIO(raw), read_dictionary=[each.path for each in columns]).read()
+    allowance.spend(0, sum(_characters(chunk) for column in table.columns for chunk in column.chunks))
     return {path.name: _sheet(table.to_pylist(), known)}
 
 
-def _from_workbook(path: Path, raw: bytes, known: set[str]) -> dict[str, Sheet]:
+def _characters(array: Any) -> int:
+    compute = import_module("pyarrow.compute")
+    if hasattr(array, "dictionary"):
+        return compute.binary_length(array.dictionary).take(array.indices).sum().as_py() or 0
+    if hasattr(array, "values"):  # a list
+        return _characters(array.values)
+    return sum(map(_characters, array.flatten())) if hasattr(array, "field") else 0
+
+
+def _from_workbook(path: Path, raw: bytes, known: set[str], allowance: _Allowance) -> dict[str, Sheet]:
+    openpyxl = _package("openpyxl", path)
+    allowance.check(sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(raw)).infolist()))
     with warnings.catch_warnings(action="ignore"):  # of styles and the like, which are not read
-        book = _package("openpyxl", path).load_workbook(io.BytesIO(raw), data_only=True)
-    sheets = (sheet for sheet in book.worksheets if sheet.sheet_state == "visible")
-    return {each.title: from_grid([[*map(_cell, row)] for row in each.iter_rows()], known) for each in sheets}
+        book = openpyxl.load_workbook(io.BytesIO(raw), read_only=True, data_only=True)
+        sheets = (sheet for sheet in book.worksheets if sheet.sheet_state == "visible")
+        return {each.title: from_grid(_grid(each, allowance), known) for each in sheets}
+
+
+def _grid(sheet: Any, allowance: _Allowance) -> list[list[Any]]:
+    """As far as its values reach. The size that a sheet states counts cells that are only formatted."""
+    sheet.reset_dimensions()
+    rows: dict[int, dict[int, Any]] = {}
+    for number, row in enumerate(sheet.iter_rows()):
+        allowance.spend(len(row) or 1)
+        if row and (cells := {n: _cell(cell) for n, cell in enumerate(row) if cell.value is not None}):
+            allowance.spend(0, sum(len(str(value)) for value in cells.values()))
+            rows[number] = cells
+    width = max(map(max, rows.values()), default=0) + 1
+    allowance.check(_BYTES_OF_A_CELL * width * len(rows))
+    return [
+        [rows[number].get(n, "") for n in range(width)] if number in rows else []
+        for number in range(max(rows, default=-1) + 1)
+    ]
 
 
 def _cell(cell: Any) -> Any:
@@ -68,7 +145,7 @@ def _cell(cell: Any) -> Any:
 
 
 def _sheet(rows: list[dict[str, Any]], known: set[str]) -> Sheet:
-    records = [Record(f"row {number}", _plain(row)) for number, row in enumerate(rows, 1)]
+    records = [FileRow(f"row {number}", _plain(row)) for number, row in enumerate(rows, 1)]
     return Sheet(len(known.intersection(map(squashed, rows[0]))) if rows else 0, records, [])
 
 

@@ -8,16 +8,16 @@ from typing import NamedTuple
 
 from ..answers import answer_type
 from ..answers.binary import probability_in
+from ..answers.deciding import UnaskableError
 from ..answers.number import number_in
-from ..answers.shapes import UnaskableError
 from ..errors import StudyError, refuse
 from ..question import Question
 from . import earlier, outcomes
 from .asking import draft_of, shape_in
+from .cells import FileRow, headings_in, squashed
 from .headings import KNOWN, SHOWN_ROLES, Layout, layout_of
 from .publishers import plain_rows
 from .publishers.manifold import without_later_updates
-from .records import Record, headings_in, squashed
 from .tables import read_table
 from .timing import Timing
 
@@ -52,7 +52,7 @@ class Questions(NamedTuple):
 
 
 class _Found(NamedTuple):
-    row: Record
+    row: FileRow
     question: Question
     was_cut: bool
 
@@ -119,7 +119,7 @@ def _add_file(
 
 
 class _Reader:
-    def __init__(self, rows: Sequence[Record], layout: Layout, reading: Reading) -> None:
+    def __init__(self, rows: Sequence[FileRow], layout: Layout, reading: Reading) -> None:
         self.layout, self._rows, self._reading = layout, rows, reading
         self.skipped: Counter[str] = Counter()
         self.faults: list[str] = []
@@ -139,7 +139,7 @@ class _Reader:
         self.count = len(found)
         return found
 
-    def _questions_in(self, number: int, row: Record, checks_lifetime: bool) -> Iterator[_Found]:
+    def _questions_in(self, number: int, row: FileRow, checks_lifetime: bool) -> Iterator[_Found]:
         publisher = self.layout.publisher
         if checks_lifetime and (why := publisher.objection(row)):
             raise UnaskableError(why)

@@ -7,11 +7,11 @@ from pathlib import Path
 from ...base.dates import readings, utc_day
 from ..errors import StudyError, refuse
 from ..question import Question
+from .cells import FileRow, headings_in, identifier
 from .cutoffs import Moment, read_moments
 from .headings import KNOWN, layout_of
 from .outcomes import outcome_fields
 from .publishers import plain_rows
-from .records import Record, headings_in, identifier
 from .tables import read_table
 
 
@@ -19,7 +19,7 @@ def resolve(paths: Sequence[Path], questions: list[Question]) -> Counter[str]:
     """Gives each question that the files settle their outcome. Returns warnings, with their counts."""
     by_name: dict[str, list[Question]] = {}
     for question in questions:
-        own = identifier(Record("", question.columns).get("id", "question_id", "qid"))
+        own = identifier(FileRow("", question.columns).get("id", "question_id", "qid"))
         for name in {question.id, question.group, own} - {"None"}:
             by_name.setdefault(name, []).append(question)
 
@@ -78,7 +78,7 @@ def _apply(
 
 
 def _joined(
-    record: Record, name: str, cutoff: Moment | ValueError | None, candidates: list[Question]
+    record: FileRow, name: str, cutoff: Moment | ValueError | None, candidates: list[Question]
 ) -> list[Question]:
     """A row with a cutoff is about that one alone. ForecastBench's ids recur between sources and horizons."""
     if candidates and cutoff:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 from ..errors import StudyError
 from ..question import Question, check_column
+from .cells import identifier
 from .questions import Questions
-from .records import identifier
 from .resolutions import resolve
 
 

@@ -13,7 +13,7 @@ import charset_normalizer
 from ...base.text import encodable
 from ..errors import StudyError, refuse
 from . import packed
-from .records import Record, Sheet, from_grid, squashed
+from .cells import FileRow, Sheet, from_grid, squashed
 
 MAX_FILE_BYTES = 100_000_000
 _MAX_DEPTH = 100
@@ -23,7 +23,7 @@ _CODE_PAGES = [f"cp{number}" for number in (1252, 1251, 1253, 1255, 1256, 874, 9
 
 
 class Table(NamedTuple):
-    records: list[Record]
+    records: list[FileRow]
     notes: list[str]
 
 
@@ -35,7 +35,7 @@ def read_text(path: Path, encoding: str | None = None) -> tuple[str, list[str]]:
 def read_table(path: Path, known: Collection[str], encoding: str | None = None) -> Table:
     """`known` are the headings by which a header is told from a title, and one table from another."""
     raw, notes, words = _read_bytes(path), list[str](), set(map(squashed, known))
-    if not (sheet := packed.read(path, raw, words)):
+    if not (sheet := packed.read(path, raw, words, MAX_FILE_BYTES)):
         text, notes = _decoded(path, raw, encoding)
         by_name = {".csv": False, ".tsv": False, ".json": True, ".jsonl": True}
         is_json = text.strip() and by_name.get(path.suffix.lower(), text.lstrip()[0] in "{[")
@@ -89,7 +89,7 @@ def _decoded(path: Path, raw: bytes, encoding: str | None) -> tuple[str, list[st
     return text, [f"{path.name} is not UTF-8, and was read as {guess.encoding}. {cure}: {sample}"]
 
 
-def _from_json(text: str) -> tuple[list[Record], list[str]]:
+def _from_json(text: str) -> tuple[list[FileRow], list[str]]:
     shared: dict[str, Any] = {}
     faults = []
     try:
@@ -114,7 +114,7 @@ def _from_json(text: str) -> tuple[list[Record], list[str]]:
             (f"row {n}", item) for n, item in enumerate(whole if isinstance(whole, list) else [whole], 1)
         ]
     faults += [f"{place}: is not a JSON object" for place, item in items if not isinstance(item, dict)]
-    return [Record(place, shared | item) for place, item in items if isinstance(item, dict)], faults
+    return [FileRow(place, shared | item) for place, item in items if isinstance(item, dict)], faults
 
 
 def _parsed(text: str) -> Any:

@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from ...base.dates import today
 from ..errors import StudyError, listing
+from .cells import FileRow, headings_in
 from .cutoffs import Moment, read_cutoff, read_moments
 from .headings import Layout
-from .records import Record, headings_in
 
 _NOT_OPEN = "it had not opened by the day after its cutoff"
 _RESOLVED = "it had resolved by its cutoff"
@@ -35,7 +35,7 @@ class Cutoff(NamedTuple):
 class Timing:
     def __init__(
         self,
-        rows: Sequence[Record],
+        rows: Sequence[FileRow],
         layout: Layout,
         as_of: str | None,
         days_before: Sequence[int],

@@ -16,7 +16,7 @@ from ..scoring.score import score
 from ..scoring.table import as_csv
 from . import overview
 from .markup import TEMPLATES, environment
-from .rows import rows
+from .question_table import rows
 
 
 def write_report(studies: list[Study], by: str | None) -> Path:

@@ -21,7 +21,7 @@ class Room(NamedTuple):
     steps: int
 
 
-class Source(NamedTuple):
+class Cited(NamedTuple):
     url: str
     link: str | None
     title: str
@@ -34,7 +34,7 @@ class Step(NamedTuple):
     tool: str
     subject: str
     error: str = ""
-    records: Sequence[Source] = ()
+    records: Sequence[Cited] = ()
     more: int = 0
     output: str = ""
     """Of one of the user's own tools."""
@@ -90,11 +90,11 @@ def _step(call: dict[str, Any], content: str, room: Room, days: dict[date, bool]
     return Step(name, subject, error, records[: room.records], max(0, len(records) - room.records))
 
 
-def _record(shown: dict[str, Any], room: Room) -> Source:
+def _record(shown: dict[str, Any], room: Room) -> Cited:
     url = shown["url"]
     is_link = re.fullmatch(r"https?://[^\s]{1,500}", url, re.IGNORECASE)
     text = " ".join((shown.get("text") or shown.get("snippet") or "")[: 6 * room.text].split())
-    return Source(
+    return Cited(
         url=clip(re.sub(r"^https?://(www\.)?", "", url), 80),
         link=url if is_link else None,
         title=clip(shown.get("title") or "(no title)", 120),

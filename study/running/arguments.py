@@ -9,8 +9,8 @@ from typing import Any
 from ...agents.secrets import Secrets
 from ...host.settings import Profile
 from ..answers import answer_type
+from ..answers.deciding import UnaskableError, custom_shape, shape_of
 from ..answers.interface import AnswerType, Shape, VoidError
-from ..answers.shapes import UnaskableError, custom_shape, shape_of
 from ..drivers.interface import Driver
 from ..files.cutoffs import read_cutoff
 from ..files.outcomes import read_outcome
@@ -53,7 +53,7 @@ class RunOptions(Options):
     api_key: str | None = None
 
 
-class Arguments:
+class EpisodeArguments:
     """Raises ValueError."""
 
     def __init__(self, question: str, as_of: str | date, given: Options) -> None:

@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from ...base.text import clip, is_blank
 from ..errors import StudyError, listing
+from ..files.cells import identifier, squashed
 from ..files.headings import HEADINGS
 from ..files.outcomes import read_outcome
-from ..files.records import identifier, squashed
 from ..question import Question
 
 MAX_CARRIED_ANSWERS = 5

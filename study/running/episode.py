@@ -13,7 +13,7 @@ from ..drivers.chunks import plain
 from ..drivers.interface import Message
 from ..result import Played
 from ..threads import in_thread
-from .arguments import Arguments, Options, RunOptions
+from .arguments import EpisodeArguments, Options, RunOptions
 from .attempt import Attempt
 from .endings import End
 from .play import Play
@@ -27,7 +27,7 @@ class Episode:
     """
 
     def __init__(self, question: str, as_of: str | date, **options: Any) -> None:
-        self._arguments = Arguments(question, as_of, Options(**options))
+        self._arguments = EpisodeArguments(question, as_of, Options(**options))
         self._attempt = self._arguments.attempt(settings.load(), None)
 
     @property
@@ -91,13 +91,13 @@ async def run_async(question: str, as_of: str | date, options: dict[str, Any]) -
     return _result(arguments, play.attempt, await play.run_async(asyncio.get_running_loop()))
 
 
-def _prepared(question: str, as_of: str | date, given: RunOptions) -> tuple[Arguments, Play]:
-    arguments, profile = Arguments(question, as_of, given), settings.load()
+def _prepared(question: str, as_of: str | date, given: RunOptions) -> tuple[EpisodeArguments, Play]:
+    arguments, profile = EpisodeArguments(question, as_of, given), settings.load()
     driver = driver_for(ModelChoice(**{name: getattr(given, name) for name in ModelChoice._fields}), profile)
     return arguments, Play(arguments.attempt(profile, driver), driver)
 
 
-def _result(arguments: Arguments, attempt: Attempt, played: Played) -> dict[str, Any]:
+def _result(arguments: EpisodeArguments, attempt: Attempt, played: Played) -> dict[str, Any]:
     kind, outcome, name = arguments.kind, arguments.outcome, arguments.given.id
     reward = None
     if outcome is not None and played.counts:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pydantic import BaseModel, Field
 
 from ..answers.number import number_in
-from ..files.records import squashed
+from ..files.cells import squashed
 from .baselines import BaseRate, guesses, means
 from .bootstrap import Interval
 from .intervals import Resampled, measure

@@ -1,9 +1,12 @@
 """All the questions here are invented."""
 
 import json
+import sqlite3
 import sys
+from contextlib import closing
 from datetime import date
 
+import openpyxl
 import pandas
 import pytest
 
@@ -180,6 +183,61 @@ def test_a_workbook_and_a_parquet_file_give_the_same_questions_as_json(read, tmp
         frame.to_excel(book, index=False, startrow=2)
     for name in ("q.parquet", "q.xlsx"):
         assert read((tmp_path / name).read_bytes()).questions == read(json.dumps(ROWS)).questions
+
+
+def test_cells_that_are_only_formatted_are_not_read(read, tmp_path):
+    book = openpyxl.Workbook()
+    for row in (["question", "as_of"], ["Q?", "2026-01-15", None, "A note without a heading."]):
+        book.active.append(row)
+    book.active["XFD1048576"].number_format = "0.0"
+    book.save(tmp_path / "q.xlsx")
+    assert [each.question for each in read((tmp_path / "q.xlsx").read_bytes()).questions] == ["Q?"]
+
+
+@pytest.mark.parametrize(
+    ("name", "cells"),
+    [
+        ("q.xlsx", ["x" * 30_000] * 50),
+        ("q.parquet", ["x" * 30_000] * 50),
+        ("q.parquet", [f"{n:30000}" for n in range(50)]),
+        ("q.parquet", [[{"text": "x" * 30_000}] * 50]),
+        ("q.parquet", [None] * 200_000),
+    ],
+    ids=["workbook", "repeated", "compressed", "nested", "empty"],
+)
+def test_what_a_file_unpacks_to_is_held_to_the_limit(read, monkeypatch, tmp_path, name, cells):
+    monkeypatch.setattr(tables, "MAX_FILE_BYTES", 10**6)
+    frame = pandas.DataFrame({"question": cells})
+    (frame.to_excel if name == "q.xlsx" else frame.to_parquet)(tmp_path / name)
+    with pytest.raises(StudyError, match="unpacks to over 1 MB"):
+        read((tmp_path / name).read_bytes())
+
+
+ENDLESS = (
+    "WITH RECURSIVE c(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM c) SELECT n AS id, 'Q?' AS question FROM c"
+)
+
+
+@pytest.mark.parametrize(
+    ("view", "expected"),
+    [
+        ("SELECT 'v' AS id, question FROM raw", "v"),
+        ("SELECT 'Other?' AS question", None),
+        ("SELECT 'v' AS id, unknown(question) AS question FROM raw", None),
+        (ENDLESS, "unpacks to over 1 MB"),
+        (f"{ENDLESS} WHERE n < 3", "cannot be read"),
+    ],
+)
+def test_a_view_is_read_as_a_table(monkeypatch, tmp_path, view, expected):
+    monkeypatch.setattr(tables, "MAX_FILE_BYTES", 10**6)
+    with closing(sqlite3.connect(tmp_path / "q.db")) as db:
+        db.executescript(f"CREATE TABLE raw AS SELECT 'Q?' AS question; CREATE VIEW asked AS {view}")
+    if "RECURSIVE" in view:
+        with pytest.raises(StudyError, match=expected):
+            tables.read_table(tmp_path / "q.db", ["id", "question"])
+    else:
+        (row,) = tables.read_table(tmp_path / "q.db", ["id", "question"]).records
+        assert (row.get("id"), row.get("question")) == (expected, "Q?")
 
 
 @pytest.mark.parametrize(("start", "module"), [(b"PAR1", "pyarrow.parquet"), (b"PK\x03\x04", "openpyxl")])

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from helpers import hit, page, wait_until
-from hermes_backsearch.study.report import rows
+from hermes_backsearch.study.report import question_table
 from standin.browser import CHROMIUM, browser
 from standin.studies import exchange
 
@@ -217,8 +217,8 @@ def test_it_says_what_to_do_when_nothing_can_be_scored(written, given, words):
 def test_the_worst_misses_keep_their_evidence_and_the_rest_share_the_room(
     written, monkeypatch, share, searches
 ):
-    monkeypatch.setattr(rows, "WORST_MISSES_BYTES", 1)
-    monkeypatch.setattr(rows, "OTHER_ROWS_BYTES", 20 * share)
+    monkeypatch.setattr(question_table, "WORST_MISSES_BYTES", 1)
+    monkeypatch.setattr(question_table, "OTHER_ROWS_BYTES", 20 * share)
     hits = [hit(str(n), snippet="<é>" * 700) for n in range(20)]
     messages = [
         each for n in range(10) for each in exchange("backsearch", {"query": f"query {n}"}, {"hits": hits})

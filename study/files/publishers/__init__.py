@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..records import Record, objects_in, structured
+from ..cells import FileRow, objects_in, structured
 from .forecastbench import ForecastBench
 from .interface import Publisher
 from .kalshi import Kalshi
@@ -36,7 +36,7 @@ PUBLISHERS = (
 _LISTS = ("results", "events", "markets")
 
 
-def plain_rows(records: Sequence[Record]) -> tuple[Publisher, list[Record]]:
+def plain_rows(records: Sequence[FileRow]) -> tuple[Publisher, list[FileRow]]:
     """Whose file it is, and its rows. A nested field is also a column, such as `metadata.category`."""
     records = [each for record in records for each in _unwrapped(record)]
     publisher = publisher_of(records)
@@ -45,18 +45,18 @@ def plain_rows(records: Sequence[Record]) -> tuple[Publisher, list[Record]]:
     ]
 
 
-def publisher_of(records: Sequence[Record]) -> Publisher:
+def publisher_of(records: Sequence[FileRow]) -> Publisher:
     return next((each for each in PUBLISHERS if each.recognises(records)), Publisher())
 
 
-def _unwrapped(record: Record) -> Iterator[Record]:
+def _unwrapped(record: FileRow) -> Iterator[FileRow]:
     """A page of an API's reply holds its rows in a list, and so does an event."""
     if record.get("question") is None:
         for name in ("markets",) if record.get("title") else _LISTS:
             if (inner := objects_in(record.get(name))) is not None:
                 event = {f"event.{key}": record.get(key) for key in ("id", "title") if record.get(key)}
                 for number, cells in enumerate(inner, 1):
-                    yield from _unwrapped(Record(f"{record.place}, {name[:-1]} {number}", cells | event))
+                    yield from _unwrapped(FileRow(f"{record.place}, {name[:-1]} {number}", cells | event))
                 return
     yield record
 

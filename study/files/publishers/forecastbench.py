@@ -8,7 +8,7 @@ from ....base.dates import parse_day, today
 from ....base.text import split_list
 from ...answers.binary import probability_in
 from ...question import Draft, Question
-from ..records import Record
+from ..cells import FileRow
 from .interface import Publisher
 
 
@@ -24,7 +24,7 @@ class ForecastBench(Publisher):
         "freeze_datetime_value_explanation",
     )
 
-    def questions(self, row: Record, draft: Draft, skipped: Counter[str]) -> Iterator[Question]:
+    def questions(self, row: FileRow, draft: Draft, skipped: Counter[str]) -> Iterator[Question]:
         if not (row.column(["resolution_dates"]) and row.get("source")):
             yield draft.question()
             return

@@ -6,7 +6,7 @@ from datetime import date
 from typing import Any, ClassVar
 
 from ...question import Draft, Question
-from ..records import Record, headings_in, squashed
+from ..cells import FileRow, headings_in, squashed
 
 
 class Publisher:
@@ -20,29 +20,29 @@ class Publisher:
     also_shown: ClassVar[tuple[str, ...]] = ()
     """Columns without a role that `questions` shows to the model."""
 
-    def recognises(self, records: Sequence[Record]) -> bool:
+    def recognises(self, records: Sequence[FileRow]) -> bool:
         present = headings_in(records)
         return any(all(squashed(mark) in present for mark in each.split()) for each in self.marks)
 
-    def rows(self, record: Record) -> Iterable[Record]:
+    def rows(self, record: FileRow) -> Iterable[FileRow]:
         """The plain rows that a row of its own shape stands for."""
         return [record]
 
-    def objection(self, row: Record) -> str | None:
+    def objection(self, row: FileRow) -> str | None:
         """Why the row cannot be asked at all."""
         return None
 
-    def options_changed(self, row: Record) -> date | None:
+    def options_changed(self, row: FileRow) -> date | None:
         """The last day on which the row's options were changed."""
         return None
 
-    def moves_close(self, row: Record) -> bool:
+    def moves_close(self, row: FileRow) -> bool:
         """Whether the row's closing time may have been moved up because its event happened."""
         return False
 
-    def outcome(self, row: Record, value: Any) -> Any:
+    def outcome(self, row: FileRow, value: Any) -> Any:
         """The row's outcome as a user would write it."""
         return value
 
-    def questions(self, row: Record, draft: Draft, skipped: Counter[str]) -> Iterable[Question]:
+    def questions(self, row: FileRow, draft: Draft, skipped: Counter[str]) -> Iterable[Question]:
         return [draft.question()]

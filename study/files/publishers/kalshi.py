@@ -1,8 +1,8 @@
 """Kalshi's markets."""
 
 from ...answers.binary import yes_or_no
-from ...answers.shapes import COMBINATION
-from ..records import Record
+from ...answers.deciding import COMBINATION
+from ..cells import FileRow
 from .interface import Publisher
 
 
@@ -17,8 +17,8 @@ class Kalshi(Publisher):
     )
     headings = {"id": "id ticker", "outcome": "outcome result"}
 
-    def objection(self, row: Record) -> str | None:
+    def objection(self, row: FileRow) -> str | None:
         return COMBINATION if row.get("mve_collection_ticker") else None
 
-    def moves_close(self, row: Record) -> bool:
+    def moves_close(self, row: FileRow) -> bool:
         return yes_or_no(row.get("can_close_early")) != 0

@@ -7,7 +7,7 @@ from typing import Any
 
 from ....base.dates import readings, utc_moment
 from ...answers.binary import yes_or_no
-from ..records import Record, identifier, objects_in, structured
+from ..cells import FileRow, identifier, objects_in, structured
 from .interface import Publisher
 
 _UPDATE = re.compile(r"[-*_ \t]{0,9}\bUpdate[*_:]{0,3} (\d{4})-(\d\d?)-(\d\d?)", re.IGNORECASE)
@@ -23,7 +23,7 @@ class Manifold(Publisher):
         "text_description",
     )
 
-    def rows(self, record: Record) -> Iterator[Record]:
+    def rows(self, record: FileRow) -> Iterator[FileRow]:
         cells: dict[str, Any] = {}
         if isinstance(tree := structured(record.get("description")), dict):
             cells["description"] = _text_of(tree)
@@ -38,20 +38,20 @@ class Manifold(Publisher):
                 cells["resolution"] = None
         yield record.with_cells(cells)
 
-    def objection(self, row: Record) -> str | None:
+    def objection(self, row: FileRow) -> str | None:
         is_bucketed = str(row.get("outcome_type")).upper() == "NUMBER"
         return "its type, Manifold's NUMBER, cannot be asked" if is_bucketed else None
 
-    def options_changed(self, row: Record) -> date | None:
+    def options_changed(self, row: FileRow) -> date | None:
         made = utc_moment(identifier(row.get("created_time")))
         times = filter(None, (utc_moment(identifier(each.get("createdTime"))) for each in _answers(row)))
         added = (time.date() for time in times if not made or time - made > _WRITTEN_WITH_THE_MARKET)
         return max(added, default=None)
 
-    def moves_close(self, row: Record) -> bool:
+    def moves_close(self, row: FileRow) -> bool:
         return True
 
-    def outcome(self, row: Record, value: Any) -> Any:
+    def outcome(self, row: FileRow, value: Any) -> Any:
         answers = _answers(row)
         if named := [each.get("text") for each in answers if identifier(each.get("id")) == identifier(value)]:
             return named
@@ -74,12 +74,12 @@ def without_later_updates(text: str, cutoff: date) -> str:
     return text
 
 
-def _answers(row: Record) -> list[dict[str, Any]]:
+def _answers(row: FileRow) -> list[dict[str, Any]]:
     is_a_choice = str(row.get("outcome_type")).upper() == "MULTIPLE_CHOICE"
     return (objects_in(row.get("answers")) or []) if is_a_choice else []
 
 
-def _is_single(row: Record) -> bool:
+def _is_single(row: FileRow) -> bool:
     return bool(yes_or_no(row.get("should_answers_sum_to_one")))
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from ....base.dates import utc_day
 from ...answers.binary import yes_or_no
-from ..records import Record, is_missing, objects_in, structured
+from ..cells import FileRow, is_missing, objects_in, structured
 from .interface import Publisher
 
 _PARTS = ("question", "group_of_questions", "conditional", "notebook")
@@ -18,10 +18,10 @@ class Metaculus(Publisher):
     marks = ("scaling", "open_lower_bound", "options_history", "mc_options_current")
     headings = {"unit": "* unit"}
 
-    def recognises(self, records: Sequence[Record]) -> bool:
+    def recognises(self, records: Sequence[FileRow]) -> bool:
         return super().recognises(records) or any(_part(each, name) for each in records for name in _PARTS)
 
-    def rows(self, record: Record) -> Iterator[Record]:
+    def rows(self, record: FileRow) -> Iterator[FileRow]:
         """A post holds one question, a group of them, or none."""
         post = {"post_id": record.get("id")}
         if question := _part(record, "question"):
@@ -34,11 +34,11 @@ class Metaculus(Publisher):
         else:
             yield _plain(record.place, record.cells)
 
-    def objection(self, row: Record) -> str | None:
+    def objection(self, row: FileRow) -> str | None:
         other = next((name for name in _PARTS if _part(row, name) is not None), None)
         return other and f"its type, {other}, cannot be asked"
 
-    def options_changed(self, row: Record) -> date | None:
+    def options_changed(self, row: FileRow) -> date | None:
         if (history := structured(row.get("options_history", "mc_options_history"))) is None:
             return None
         try:
@@ -50,22 +50,22 @@ class Metaculus(Publisher):
 class ForecastingTools(Metaculus):
     headings = Metaculus.headings | {"id": "id id_of_question"}  # its question_id is not unique
 
-    def recognises(self, records: Sequence[Record]) -> bool:
+    def recognises(self, records: Sequence[FileRow]) -> bool:
         return any(each.column(["id_of_question"]) for each in records)
 
 
-def _part(post: Record, name: str) -> dict[str, Any] | None:
+def _part(post: FileRow, name: str) -> dict[str, Any] | None:
     part = structured(post.get(name))
     return part if isinstance(part, dict) else None
 
 
-def _plain(place: str, *layers: dict[str, Any]) -> Record:
+def _plain(place: str, *layers: dict[str, Any]) -> FileRow:
     """A later layer's values win."""
     cells = dict(layers[0])
     for layer in layers[1:]:
         cells |= {name: value for name, value in layer.items() if not is_missing(value)}
     dropped = _NOT_A_QUESTIONS_OWN if layers[1:] else ()
-    row = Record(place, {name: value for name, value in cells.items() if name not in dropped})
+    row = FileRow(place, {name: value for name, value in cells.items() if name not in dropped})
     for end in ("lower", "upper"):
         if (is_hard := yes_or_no(row.get(f"{end}_bound_is_hard_limit"))) is not None:
             row = row.with_cells({f"open_{end}_bound": not is_hard})

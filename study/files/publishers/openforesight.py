@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from ..records import Record, squashed
+from ..cells import FileRow, squashed
 from .interface import Publisher
 
 
@@ -11,7 +11,7 @@ class OpenForesight(Publisher):
     marks = ("answer_type question_title", "answer_type qid")
     headings = {"unit": "answer_type"}
 
-    def rows(self, record: Record) -> Iterator[Record]:
+    def rows(self, record: FileRow) -> Iterator[FileRow]:
         form = squashed(str(record.get("answer_type")))
         is_yes_no = any(word in form for word in ("binary", "boolean", "yesno"))
         kind = "binary" if is_yes_no else "choice" if record.get("options") else "text"

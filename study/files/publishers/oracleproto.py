@@ -3,7 +3,7 @@
 from typing import Any
 
 from ...answers.options import letter
-from ..records import Record, options_in
+from ..cells import FileRow, options_in
 from .interface import Publisher
 
 
@@ -11,7 +11,7 @@ class OracleProto(Publisher):
     name = "OracleProto"
     marks = ("event choice_type answer",)
 
-    def outcome(self, row: Record, value: Any) -> Any:
+    def outcome(self, row: FileRow, value: Any) -> Any:
         options = {letter(number): text for number, text in enumerate(options_in(row.get("options")))}
         letters = str(value).replace(",", " ").split()
         return [options[each] for each in letters] if letters and options.keys() >= {*letters} else value

@@ -4,7 +4,7 @@ from typing import Any
 
 from ...answers.binary import yes_or_no
 from ...answers.number import number_in
-from ..records import Record, options_in, structured
+from ..cells import FileRow, options_in, structured
 from .interface import Publisher
 
 
@@ -13,11 +13,11 @@ class Polymarket(Publisher):
     marks = ("outcome_prices closed",)
     headings = {"outcome": "* outcome_prices"}
 
-    def objection(self, row: Record) -> str | None:
+    def objection(self, row: FileRow) -> str | None:
         is_event = row.get("title") and not row.get("question", "outcomes", "outcome_prices")
         return "it is an event without its markets" if is_event else None
 
-    def outcome(self, row: Record, value: Any) -> Any:
+    def outcome(self, row: FileRow, value: Any) -> Any:
         if value != row.get("outcome_prices"):
             return value
         prices, options = structured(value), options_in(row.get("options", "outcomes"))

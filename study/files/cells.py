@@ -13,7 +13,7 @@ from ...base.text import is_blank
 _HEADER_WITHIN_ROWS = 30
 
 
-class Record(NamedTuple):
+class FileRow(NamedTuple):
     place: str
     """Such as "row 7", counted as the user's editor or spreadsheet counts."""
     cells: dict[str, Any]
@@ -28,7 +28,7 @@ class Record(NamedTuple):
         values = (self.cells[heading] for name in names if (heading := self.column([name])) is not None)
         return next((value for value in values if not is_missing(value)), None)
 
-    def with_cells(self, cells: dict[str, Any]) -> "Record":
+    def with_cells(self, cells: dict[str, Any]) -> "FileRow":
         """Each takes the place of any cell with that heading, however it is spelt."""
         present = headings_in([self])
         return self._replace(cells=self.cells | {present.get(squashed(n), n): v for n, v in cells.items()})
@@ -38,7 +38,7 @@ class Sheet(NamedTuple):
     """One way to read a file, or one table in it."""
 
     headings_known: int
-    records: list[Record]
+    records: list[FileRow]
     faults: list[str]
 
 
@@ -53,7 +53,7 @@ def _by_spelling(headings: tuple[str, ...]) -> dict[str, str]:
     return {squashed(heading): heading for heading in reversed(headings)}
 
 
-def headings_in(records: Sequence[Record]) -> dict[str, str]:
+def headings_in(records: Sequence[FileRow]) -> dict[str, str]:
     """By their squashed spelling."""
     found: dict[str, str] = {}
     for name in dict.fromkeys(name for each in records for name in each.cells):
@@ -119,5 +119,5 @@ def from_grid(rows: list[list[Any]], known: set[str]) -> Sheet:
             )
         elif not all(map(is_blank, cells)) and cells != header:
             pairs = zip(header, cells + [""] * len(header), strict=False)
-            records.append(Record(f"row {number}", {name: cell for name, cell in pairs if name}))
+            records.append(FileRow(f"row {number}", {name: cell for name, cell in pairs if name}))
     return Sheet(max(scores), records, faults)

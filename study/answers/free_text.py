@@ -22,7 +22,7 @@ _LATIN = re.compile(r"LATIN SMALL LETTER (?:DOTLESS )?(\w)\b")
 _NEAR = 0.8
 
 
-class Text(AnswerType):
+class FreeText(AnswerType):
     spellings = "text freetext shortanswer"
     task = "The answer to the question is a name or a few words. Estimate the probability of the likeliest."
     title = "free-text"

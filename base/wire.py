@@ -27,27 +27,27 @@ def _stamp(value: object) -> str | None:
 
 
 Stamp = Annotated[str | None, BeforeValidator(_stamp)]
-Text = Annotated[str, BeforeValidator(_text)]
+WireText = Annotated[str, BeforeValidator(_text)]
 Label = Annotated[str | None, BeforeValidator(_label)]
 
 
 class Record(BaseModel):
-    url: Text
-    title: Text = ""
+    url: WireText
+    title: WireText = ""
     host: Label = None
     crawl_date: Stamp = None
     publish_date: Stamp = None
 
 
 class Hit(Record):
-    snippet: Text = ""
+    snippet: WireText = ""
     corpus: Label = None
 
 
 class Page(Record):
-    text: Text = ""
-    summary: Text = ""
-    redirect_to: Text = ""
+    text: WireText = ""
+    summary: WireText = ""
+    redirect_to: WireText = ""
 
     @property
     def target(self) -> str:
