@@ -4,7 +4,6 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from datetime import date
-from functools import cached_property
 from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError, ValidationInfo, model_validator
@@ -212,7 +211,7 @@ class SearchArguments(Arguments, frozen=True):
             raise ValueError("query needs words to search for, beside site:")
         return self
 
-    @cached_property
+    @property
     def without_operators(self) -> tuple[str, tuple[str, ...], tuple[str, ...]]:
         """The query and the two lists, with each `site:` and `-site:` moved from the one to the others."""
         if not (found := list(_SITE.finditer(self.query))):

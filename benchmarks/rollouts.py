@@ -20,7 +20,7 @@ async def group(count):
 
 
 async def together():
-    await group(1)  # loads Hermes
+    await group(1)  # loads the plugin
     start = time.monotonic()
     await group(128)
     print(time.monotonic() - start)

@@ -17,6 +17,7 @@ from ..base import process
 from ..base.text import split_list
 
 _reading_config = process.lock_that_forks_wait_for()
+_asking_for_interrupt = process.lock_that_forks_wait_for()
 
 _OUR_LINE = re.compile(r"^[ \t]*(?:export[ \t]+)?((?:BACKSEARCH|OPENREWARD)_\w+)[ \t]*=?(.*)", re.MULTILINE)
 _MENTION = re.compile(
@@ -115,7 +116,9 @@ def website_blocklist(loaded: Mapping[str, Any], profile: Path) -> list[str]:
 
 
 def is_interrupted() -> bool:
-    return bool(getattr(optional("tools.interrupt"), "is_interrupted", bool)())
+    ask = getattr(optional("tools.interrupt"), "is_interrupted", bool)
+    with _asking_for_interrupt:  # it takes a lock of Hermes's too
+        return bool(ask())
 
 
 def disarmed(text: str) -> str:

@@ -23,6 +23,7 @@ from helpers import (
     search,
     turn,
 )
+from hermes_backsearch import schemas
 from hermes_backsearch.base import lock
 from hermes_backsearch.ledger import database, sessions
 from hermes_backsearch.lookup import format1
@@ -276,6 +277,28 @@ def test_a_child_that_is_forked_amid_calls_makes_its_own_connections_and_keeps_i
         thread.join()
     assert statuses == [(0, True)] * 30
     assert sql(path, "PRAGMA integrity_check") == [("ok",)]
+
+
+@pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
+def test_a_child_that_is_forked_while_a_thread_reads_its_arguments_does_not_hang(archive, monkeypatch):
+    inside, forked, parse = threading.Event(), threading.Event(), schemas.parse_domains
+
+    def slowly(hosts):
+        if hosts == ["slow.example"]:
+            inside.set()
+            forked.wait()
+        return parse(hosts)
+
+    monkeypatch.setattr(schemas, "parse_domains", slowly)
+    thread = threading.Thread(target=search, kwargs={"query": "rate site:slow.example"})
+    thread.start()
+    inside.wait()
+    if not (pid := os.fork()):
+        signal.alarm(30)
+        os._exit(0 if search()["success"] else 1)
+    forked.set()
+    thread.join()
+    assert os.waitpid(pid, 0)[1] == 0
 
 
 def test_a_finished_conversation_keeps_only_its_pin_and_its_count(archive, env):
