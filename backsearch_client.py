@@ -6,7 +6,8 @@ import re
 import ssl
 import threading
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
@@ -45,7 +46,7 @@ _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, http
 transport: httpx.BaseTransport | None = None
 """Stands in for the network, in tests."""
 
-_pools: dict[tuple[str, ...], httpx.Client] = {}
+_pools: dict[tuple[str, ...], "_Pool"] = {}
 _pool_lock = threading.Lock()
 
 
@@ -146,7 +147,10 @@ class _Exchange:
             left = self.client.deadline.remaining()
             timeout = httpx.Timeout(min(left, READ_SECONDS), connect=min(left, CONNECT_SECONDS))
             may_be_billed = True
-            with pool.stream("POST", url, json=body, headers=headers, timeout=timeout) as response:
+            with (
+                pool.lend(left) as line,
+                line.stream("POST", url, json=body, headers=headers, timeout=timeout) as response,
+            ):
                 may_be_billed = response.status_code == 200
                 self.billed += may_be_billed
                 try:
@@ -181,23 +185,42 @@ class _Exchange:
         return body.decode("utf-8-sig", "replace")
 
 
-def _shared_pool(ca_bundles: tuple[str, ...]) -> httpx.Client:
+class _Pool:
+    """Clients of one connection each. httpx's own pool takes time with the square of its connections."""
+
+    def __init__(self, ca_bundles: tuple[str, ...]) -> None:
+        self._trust = True if transport else trusting(ca_bundles)
+        self._free = threading.Semaphore(MAX_CONNECTIONS)
+        self.idle = [self._new_client()]
+
+    @contextmanager
+    def lend(self, patience: float) -> Iterator[httpx.Client]:
+        if not self._free.acquire(timeout=patience):
+            raise httpx.PoolTimeout("Every connection is busy.")
+        with ExitStack() as afterwards:
+            afterwards.callback(self._free.release)
+            try:
+                client = self.idle.pop()
+            except IndexError:
+                client = self._new_client()
+            afterwards.callback(self.idle.append, client)
+            yield client
+
+    def _new_client(self) -> httpx.Client:
+        # It serves every profile, so it must remember nothing about any of them.
+        no_cookies = CookieJar(DefaultCookiePolicy(allowed_domains=[]))
+        limits = httpx.Limits(keepalive_expiry=KEEP_ALIVE_SECONDS)
+        return httpx.Client(limits=limits, cookies=no_cookies, transport=transport, verify=self._trust)
+
+
+def _shared_pool(ca_bundles: tuple[str, ...]) -> _Pool:
     with _pool_lock:
         if ca_bundles not in _pools:
-            limits = httpx.Limits(
-                max_connections=MAX_CONNECTIONS,
-                max_keepalive_connections=MAX_CONNECTIONS,
-                keepalive_expiry=KEEP_ALIVE_SECONDS,
-            )
-            # The pool serves every profile, so it must remember nothing about any of them.
-            no_cookies = CookieJar(DefaultCookiePolicy(allowed_domains=[]))
             try:
-                trust = True if transport else trusting(ca_bundles)
-                pool = httpx.Client(limits=limits, cookies=no_cookies, transport=transport, verify=trust)
+                _pools[ca_bundles] = _Pool(ca_bundles)
             except (ValueError, OSError, ImportError, httpx.InvalidURL) as error:
                 cause = f"HTTPS_PROXY, NO_PROXY or SSL_CERT_FILE cannot be used ({type(error).__name__})."
                 raise ToolError("unavailable", cause) from None
-            _pools[ca_bundles] = pool
         return _pools[ca_bundles]
 
 
@@ -217,8 +240,8 @@ def trusting(ca_bundles: tuple[str, ...]) -> ssl.SSLContext:
 def _forget_pools(forked: bool) -> None:
     # Two processes reading one socket would get each other's answers, for other dates.
     global _pool_lock
-    for pool in () if forked else _pools.values():
-        pool.close()
+    for line in () if forked else (each for pool in _pools.values() for each in pool.idle):
+        line.close()
     _pools.clear()
     _pool_lock = threading.Lock()
 

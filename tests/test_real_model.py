@@ -39,11 +39,13 @@ QUESTIONS = [
         "range_min": 0,
         "range_max": 6,
     },
+    {"question": "Which country will cut its interest rate in January 2026?", "type": "text"},
 ]
 
 
 @pytest.mark.parametrize("flags", [[], ["--closed-book"]], ids=["with tools", "closed book"])
-def test_every_episode_keeps_to_the_pin_and_answers_or_says_that_it_did_not(home, archive, flags):
+@pytest.mark.parametrize("driver", ["configured", "base_url"])
+def test_every_episode_keeps_to_the_pin_and_answers_or_says_that_it_did_not(home, archive, flags, driver):
     model = {"provider": "custom", "base_url": URL, "context_length": 200_000}
     model |= {
         "default": os.environ.get("TEST_MODEL_NAME", "model"),
@@ -55,7 +57,9 @@ def test_every_episode_keeps_to_the_pin_and_answers_or_says_that_it_did_not(home
         home.variables |= NETWORK | {"NO_PROXY": f"127.0.0.1,{NETWORK['NO_PROXY'] or ''}"}
     (home.workdir / "q.json").write_text(json.dumps(QUESTIONS))
     command = [HERMES, "backsearch", "run", "q.json", "--out", "study", "--as-of", CUTOFF, "--workers", "1"]
-    print(home.run([*command, *flags], timeout=None).stdout)
+    if driver == "base_url":
+        command += ["--base-url", URL, "--model", model["default"], "--api-key-var", "MODEL_KEY"]
+    print(home.run([*command, *flags], timeout=None, MODEL_KEY=model["api_key"]).stdout)
 
     results = lines(home)
     for each in results:
@@ -63,6 +67,7 @@ def test_every_episode_keeps_to_the_pin_and_answers_or_says_that_it_did_not(home
             each["type"],
             each["stop"],
             f"asked again {each['asked_again']}",
+            f"calls {each['calls']}",
             each["forecast"],
             each["reasons"],
         )
