@@ -29,6 +29,8 @@ def test_each_command_prints_what_the_guide_shows(command, home, model, archive,
         words = shlex.split(line)
         if words[:2] == ["hermes", "backsearch"]:
             code, output = command(*words[2:])
+        elif words[0] == "cp":
+            code, output = 0, shutil.copy(*words[1:])
         else:
             variables = dict([words.pop(0).split("=")] if "=" in words[0] else [])
             done = home.run([{"hermes": HERMES, "python": sys.executable}[words[0]], *words[1:]], **variables)
@@ -39,8 +41,11 @@ def test_each_command_prints_what_the_guide_shows(command, home, model, archive,
         assert (code, bool(re.search(pattern, " ".join(output.split())))) == (0, True), f"$ {line}\n{output}"
 
 
-def test_the_python_of_the_training_guide_gives_what_it_shows(plugin):
+def test_the_python_of_the_training_guide_gives_what_it_shows(plugin, home, model):
+    shutil.copytree(ROOT / "examples", home.workdir / "examples")
     blocks = re.findall(r"```pycon\n(.*?)```", (ROOT / "docs/training.md").read_text("utf-8"), re.DOTALL)
-    examples = doctest.DocTestParser().get_doctest("\n".join(blocks), {}, "training.md", None, 0)
+    examples = doctest.DocTestParser().get_doctest(
+        "\n".join(blocks), {"POLICY_URL": f"{model.url}/v1"}, "training.md", None, 0
+    )
     failed, attempted = doctest.DocTestRunner().run(examples)
     assert (failed, attempted > 3) == (0, True)

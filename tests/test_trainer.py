@@ -61,6 +61,9 @@ def test_vf_eval_gets_our_rewards_under_the_pin(vf_eval, home, model, archive, t
         "--env.agent.runtime.type subprocess --client.api-key-var POLICY_KEY -o out"
     )
     places = ["--client.base-url", f"{model.url}/v1"]
+    if not archive_is_up:  # the other case has the example's own file
+        (home.workdir / "q.csv").write_text("question,outcome\nInvented: a cut?,yes\nInvented: a rise?,no")
+        places += ["--env.taskset.questions", "q.csv", "--env.taskset.flags", json.dumps({"as_of": CUTOFF})]
     variables = {"PYTHONPATH": ROOT / "examples/verifiers", "POLICY_KEY": "none", "HOME": tmp_path}
     done = home.run([vf_eval, *flags.split(), *places], **variables)
     files = list((home.workdir / "out").rglob("traces.jsonl"))
