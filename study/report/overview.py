@@ -49,7 +49,7 @@ def headline(study: Study, found: Score) -> Headline:
         )
     for name, each in rivals.items():
         if sentence := each.what_would_tell():
-            remarks.append(f"Is it really different from {name.partition(' (')[0]}? {sentence}")
+            remarks.append(f"Does it really differ from {name.partition(' (')[0]}? {sentence}")
     return Headline(findings, remarks)
 
 
@@ -91,17 +91,20 @@ def bars(found: Score, pool: str) -> list[list[Bar]]:
                 apart.append([Bar(label, ours.mean, ours.interval, True), control])
     whole += [Bar("The base rate", each.base_rate.scores[each.loss], None, False)] if each.base_rate else []
     whole += [Bar("Guessing", each.uninformed[each.loss], None, False)] if each.uninformed else []
-    return [whole, *apart, *(_of_yes_or_no(found) if pool == "binary" else ())]
+    if pool == "binary" and (crowd := found.crowd):
+        bar, label = (
+            Bar("The crowd", crowd.brier, crowd.interval, False),
+            f"on the {crowd.questions:,} that have a crowd",
+        )
+        if crowd.questions == each.questions:
+            whole.insert(-2, bar)
+        else:
+            apart.append([Bar(f"This study, {label}", crowd.model_brier, None, True), bar])
+    return [*filter(None, [whole, *apart, _parts(found) if pool == "binary" else []])]
 
 
-def _of_yes_or_no(found: Score) -> list[list[Bar]]:
+def _parts(found: Score) -> list[Bar]:
     parts = {"Its rollouts' average forecast": found.average_forecast}
     if found.markets and found.datasets:
         parts |= {"Its markets": found.markets, "Its datasets": found.datasets}
-    groups = [[Bar(name, part.brier, part.interval, True) for name, part in parts.items() if part]]
-    if crowd := found.crowd:
-        model = Bar(
-            f"This study, on the {crowd.questions:,} that have a crowd", crowd.model_brier, None, True
-        )
-        groups.append([model, Bar("The crowd", crowd.brier, crowd.interval, False)])
-    return [*filter(None, groups)]
+    return [Bar(name, part.brier, part.interval, True) for name, part in parts.items() if part]
