@@ -1,5 +1,6 @@
 """`hermes backsearch`: parsing and printing."""
 
+import warnings
 from argparse import ArgumentParser, Namespace
 
 HELP = "Search the web archive, check the setup, or run, audit and score a backtest"
@@ -15,5 +16,6 @@ def setup(parser: ArgumentParser) -> None:
 
 
 def run(options: Namespace) -> None:
+    warnings.filterwarnings("ignore", module="openpyxl")  # of styles and the like, which are not read
     # Hermes ignores what a command returns.
     raise SystemExit(0 if options.backsearch_run(options) else 1)

@@ -5,7 +5,6 @@ import math
 import shlex
 import sqlite3
 import sys
-import warnings
 import zipfile
 from collections.abc import Iterator
 from contextlib import closing, suppress
@@ -113,10 +112,9 @@ def _characters(array: Any) -> int:
 def _from_workbook(path: Path, raw: bytes, known: set[str], allowance: _Allowance) -> dict[str, Sheet]:
     openpyxl = _package("openpyxl", path)
     allowance.check(sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(raw)).infolist()))
-    with warnings.catch_warnings(action="ignore"):  # of styles and the like, which are not read
-        book = openpyxl.load_workbook(io.BytesIO(raw), read_only=True, data_only=True)
-        sheets = (sheet for sheet in book.worksheets if sheet.sheet_state == "visible")
-        return {each.title: from_grid(_grid(each, allowance), known) for each in sheets}
+    book = openpyxl.load_workbook(io.BytesIO(raw), read_only=True, data_only=True)
+    sheets = (sheet for sheet in book.worksheets if sheet.sheet_state == "visible")
+    return {each.title: from_grid(_grid(each, allowance), known) for each in sheets}
 
 
 def _grid(sheet: Any, allowance: _Allowance) -> list[list[Any]]:

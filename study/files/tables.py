@@ -1,10 +1,10 @@
 """Reads a file of records. JSON, JSON lines and CSV are read here, and the rest in `packed.py`."""
 
-import csv
 import io
 import json
 import re
 from collections.abc import Collection
+from importlib.util import find_spec, module_from_spec
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -135,15 +135,21 @@ def _check_depth(value: object, allowed: int) -> None:
 
 
 def _from_csv(text: str, known: set[str]) -> Sheet:
-    usual = csv.field_size_limit(MAX_FILE_BYTES)  # csv has no limit but the whole process's
-    try:
-        sheets = [_read_with(separator, text, known) for separator in ",;\t|"]
-    finally:
-        csv.field_size_limit(usual)
+    csv = _own_csv()
+    sheets = [_read_with(csv, separator, text, known) for separator in ",;\t|"]
     return max(sheets, key=lambda sheet: (sheet.headings_known, -len(sheet.faults)))
 
 
-def _read_with(separator: str, text: str, known: set[str]) -> Sheet:
+def _own_csv() -> Any:
+    """A copy of csv's parser. Its limit on a cell belongs to the module, which the whole process shares."""
+    spec: Any = find_spec("_csv")
+    csv = module_from_spec(spec)
+    spec.loader.exec_module(csv)
+    csv.field_size_limit(MAX_FILE_BYTES)
+    return csv
+
+
+def _read_with(csv: Any, separator: str, text: str, known: set[str]) -> Sheet:
     rows: list[list[str]] = []
     faults = []
     try:

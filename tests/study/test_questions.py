@@ -1,5 +1,6 @@
 """All the questions here are invented."""
 
+import csv
 import json
 import sqlite3
 import sys
@@ -341,3 +342,14 @@ def test_metaculuss_numbers_keep_their_unit_range_and_scale_and_a_group_its_labe
         "\n\nUnit: crowns"
     )
     assert [each.question[-7:] for each in questions[-2:]] == ["(By 25)", "(By 50)"]
+
+
+def test_a_long_cell_is_read_without_touching_the_limit_that_the_process_shares(read, monkeypatch):
+    usual, seen, from_grid = csv.field_size_limit(), set(), tables.from_grid
+    monkeypatch.setattr(
+        tables, "from_grid", lambda *given: seen.add(csv.field_size_limit()) or from_grid(*given)
+    )
+    words = "Will it rain? " * (usual // 10) + "Or not?"
+    [question] = read(f"id,question,as_of\n1,{words},2026-01-15\n").questions
+    assert question.question == words
+    assert seen == {usual}
