@@ -66,10 +66,10 @@ def _from_sqlite(path: Path, raw: bytes, known: set[str], allowance: _Allowance)
     with closing(sqlite3.connect(f"{uri(str(path.absolute()))}?{mode}", uri=True)) as db:
         db.row_factory = sqlite3.Row
         db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, allowance.limit)
-        checks = iter(range(1, allowance.limit // _STEPS_BETWEEN_CHECKS))  # a view may never end
-        db.set_progress_handler(lambda: not next(checks, 0), _STEPS_BETWEEN_CHECKS)
 
         def rows_of(name: str) -> Iterator[dict[str, Any]]:
+            checks = iter(range(1, allowance.limit // _STEPS_BETWEEN_CHECKS))  # a view may never end
+            db.set_progress_handler(lambda: not next(checks, 0), _STEPS_BETWEEN_CHECKS)
             for row in db.execute('SELECT * FROM "{}"'.format(name.replace('"', '""'))):
                 allowance.spend(len(row), sum(len(each) for each in row if isinstance(each, str | bytes)))
                 yield dict(row)
@@ -82,7 +82,12 @@ def _from_sqlite(path: Path, raw: bytes, known: set[str], allowance: _Allowance)
             with suppress(*[sqlite3.OperationalError] * (kind == "view")):
                 ranks[name] = _sheet([*islice(rows_of(name), 1)], known).headings_known, kind == "table"
         best = [name for name, rank in ranks.items() if rank == max(ranks.values())]
-        return {name: _sheet([*rows_of(name)], known) for name in best}
+        try:
+            return {name: _sheet([*rows_of(name)], known) for name in best}
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_INTERRUPT:
+                raise
+            raise StudyError(f"{path} has a view that takes too long. Save its rows as a table.") from None
 
 
 def _from_parquet(path: Path, raw: bytes, known: set[str], allowance: _Allowance) -> dict[str, Sheet]:

@@ -225,8 +225,8 @@ ENDLESS = (
         ("SELECT 'v' AS id, question FROM raw", "v"),
         ("SELECT 'Other?' AS question", None),
         ("SELECT 'v' AS id, unknown(question) AS question FROM raw", None),
-        (ENDLESS, "unpacks to over 1 MB"),
-        (f"{ENDLESS} WHERE n < 3", "cannot be read"),
+        (ENDLESS.replace("Q?", "Q" * 1000), "unpacks to over 1 MB"),
+        (f"{ENDLESS} WHERE n < 3", "has a view that takes too long"),
     ],
 )
 def test_a_view_is_read_as_a_table(monkeypatch, tmp_path, view, expected):
@@ -239,6 +239,15 @@ def test_a_view_is_read_as_a_table(monkeypatch, tmp_path, view, expected):
     else:
         (row,) = tables.read_table(tmp_path / "q.db", ["id", "question"]).records
         assert (row.get("id"), row.get("question")) == (expected, "Q?")
+
+
+def test_a_view_that_gives_no_row_in_time_does_not_spoil_a_table(monkeypatch, tmp_path):
+    monkeypatch.setattr(tables, "MAX_FILE_BYTES", 10**6)
+    with closing(sqlite3.connect(tmp_path / "q.db")) as db:
+        db.executescript(
+            f"CREATE VIEW slow AS {ENDLESS} WHERE n < 0; CREATE TABLE raw AS {ENDLESS} LIMIT 9000"
+        )
+    assert len(tables.read_table(tmp_path / "q.db", ["id", "question"]).records) == 9000
 
 
 @pytest.mark.parametrize(("start", "module"), [(b"PAR1", "pyarrow.parquet"), (b"PK\x03\x04", "openpyxl")])
