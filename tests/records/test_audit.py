@@ -50,6 +50,7 @@ def test_a_calls_row_has_everything(service):
             "pages_read": 0,
             "billed_fetches": 0,
             "replay_of": None,
+            "refused_key": None,
         },
         **{"billed": 1, "lookups": 1, "from_store": False},
         "delivered": [{"url": URL, "crawl_date": "2026-01-10T08:00:00Z", "text_sha256": digest}],
