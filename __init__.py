@@ -1,22 +1,25 @@
 """BackSearch for Hermes Agent: search and read the web as it was on a date."""
 
+import warnings
+from argparse import ArgumentParser, Namespace
 from datetime import date
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from . import cli
-from .agents.plugin import loaded_plugin, require_plugin
-from .host import settings
-from .ledger import sessions
-from .records.audit import Audit, audit_session
+from .archive.host import settings
+from .archive.ledger import sessions
+from .pinning import hooks
+from .pinning.plugin import loaded_plugin, require_plugin
+from .pinning.records.audit import Audit, audit_session
 from .schemas import TOOL_SCHEMAS
-from .seal import hooks
 from .tools import HANDLERS
 
 if TYPE_CHECKING:
-    from .study.running.episode import Episode
+    from .backtest.running.episode import Episode
 
 __all__ = ["Episode", "audit", "load_questions", "pin", "register", "run_episode", "run_episode_async"]
+
+_HELP = "Search the web archive, check the setup, or run, audit and score a backtest"
 
 
 def register(ctx: Any) -> None:
@@ -31,7 +34,7 @@ def register(ctx: Any) -> None:
             check_fn=settings.tools_are_offered,
             requires_env=[settings.KEY_VARIABLE],
         )
-    ctx.register_cli_command(name="backsearch", help=cli.HELP, setup_fn=cli.setup, handler_fn=cli.run)
+    ctx.register_cli_command(name="backsearch", help=_HELP, setup_fn=add_commands, handler_fn=run_command)
 
 
 def pin(session_id: str, as_of: str | date) -> None:
@@ -69,14 +72,14 @@ def run_episode(question: str, as_of: str | date, **options: Any) -> dict[str, A
     A failure on the way makes it not `clean`. Raises ValueError for a bad argument, and RuntimeError for
     a bad setup.
     """
-    from .study.running import episode  # which a chat has no need to load
+    from .backtest.running import episode  # which a chat has no need to load
 
     return episode.run(question, as_of, options)
 
 
 async def run_episode_async(question: str, as_of: str | date, **options: Any) -> dict[str, Any]:
     """`run_episode` for asyncio. Cancelling it ends the episode, so that nothing more is paid for."""
-    from .study.running import episode
+    from .backtest.running import episode
 
     return await episode.run_async(question, as_of, options)
 
@@ -87,14 +90,35 @@ def load_questions(*files: str | PathLike[str], **flags: Any) -> list[dict[str, 
     The keywords are that command's flags: as_of, days_after_open, days_before, column, encoding, where,
     resolutions, resolved, sample, seed and limit. Raises ValueError if a file cannot be used.
     """
-    from .study.running import loading
+    from .backtest.running import loading
 
     return loading.load_questions(files, **flags)
+
+
+def add_commands(parser: ArgumentParser) -> None:
+    # Imported only now, so that a chat does not wait for the code of studies to load.
+    from .archive import commands as lookups
+    from .backtest import auditing
+    from .backtest import commands as scoring
+    from .backtest.running import command as running
+    from .pinning import status
+    from .pinning.records import commands as records
+
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for module in (status, lookups, records, running, scoring):
+        module.add_to(commands)
+    auditing.extend(commands.choices["audit"], commands.choices["show"])
+
+
+def run_command(options: Namespace) -> None:
+    warnings.filterwarnings("ignore", module="openpyxl")  # of styles and the like, which are not read
+    # Hermes ignores what a command returns.
+    raise SystemExit(0 if options.backsearch_run(options) else 1)
 
 
 def __getattr__(name: str) -> Any:
     if name != "Episode":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from .study.running.episode import Episode
+    from .backtest.running.episode import Episode
 
     return Episode

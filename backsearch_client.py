@@ -17,13 +17,13 @@ from typing import Any, NamedTuple, TypeVar
 
 import httpx
 
-from .base import process
-from .base.deadline import Deadline
-from .base.errors import ToolError
-from .base.source import Meter, Outcome, Reply, Request
-from .base.text import clip, encodable, redact, without_punctuation
-from .base.urls import respellings
-from .base.wire import Capture, SearchReply, page_from_wire
+from .archive.base import process
+from .archive.base.deadline import Deadline
+from .archive.base.errors import ToolError
+from .archive.base.source import Meter, Outcome, Reply, Request
+from .archive.base.text import clip, encodable, redact, without_punctuation
+from .archive.base.urls import respellings
+from .archive.base.wire import Capture, SearchReply, page_from_wire
 
 T = TypeVar("T")
 

@@ -8,11 +8,11 @@ from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError, ValidationInfo, model_validator
 
-from .base.dates import parse_day
-from .base.domains import is_within, parse_domains
-from .base.errors import ToolError
-from .base.text import clip, encodable, is_blank, is_nothing
-from .base.urls import parse_url
+from .archive.base.dates import parse_day
+from .archive.base.domains import is_within, parse_domains
+from .archive.base.errors import ToolError
+from .archive.base.text import clip, encodable, is_blank, is_nothing
+from .archive.base.urls import parse_url
 
 MAX_QUERY_CHARS = 2_000
 MAX_DOMAINS = 100

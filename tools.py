@@ -9,24 +9,24 @@ from datetime import date
 from functools import partial
 from typing import Any, TypeVar
 
+from .archive.base.dates import NEWS_ARCHIVE_START, today
+from .archive.base.deadline import Deadline
+from .archive.base.errors import ToolError, or_raise
+from .archive.base.source import Outcome, Source
+from .archive.base.text import redact
+from .archive.base.wire import Page, SearchReply
+from .archive.ledger.budget import Budgeted
+from .archive.ledger.recorder import Recorder
+from .archive.lookup import format1, results
+from .archive.lookup.cache import Cache, Joining, Keys
+from .archive.lookup.call import Call, Lookup
+from .archive.lookup.fetch import read_pages
+from .archive.lookup.replay import Replay
+from .archive.lookup.results import ToolResult, add_note
+from .archive.lookup.row import Handled, call_row
+from .archive.lookup.screen import Screen
+from .archive.lookup.search import search
 from .backsearch_client import Client
-from .base.dates import NEWS_ARCHIVE_START, today
-from .base.deadline import Deadline
-from .base.errors import ToolError, or_raise
-from .base.source import Outcome, Source
-from .base.text import redact
-from .base.wire import Page, SearchReply
-from .ledger.budget import Budgeted
-from .ledger.recorder import Recorder
-from .lookup import format1, results
-from .lookup.cache import Cache, Joining, Keys
-from .lookup.call import Call, Lookup
-from .lookup.fetch import read_pages
-from .lookup.replay import Replay
-from .lookup.results import ToolResult, add_note
-from .lookup.row import Handled, call_row
-from .lookup.screen import Screen
-from .lookup.search import search
 from .schemas import FetchArguments, SearchArguments
 
 log = logging.getLogger(__name__)

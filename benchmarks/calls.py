@@ -80,9 +80,9 @@ def shares(rig):
     """Where the time of an uncached search goes."""
     handler, spent = rig.plugin("tools").backsearch, Counter()
     parts = {
-        "the store": (rig.plugin("ledger.recorder").Recorder, "_in_store"),
+        "the store": (rig.plugin("archive.ledger.recorder").Recorder, "_in_store"),
         "the request": (rig.plugin("backsearch_client").Client, "get"),
-        "the settings": (rig.plugin("host.settings"), "load"),
+        "the settings": (rig.plugin("archive.host.settings"), "load"),
     }
 
     def timed(label, work):
@@ -140,7 +140,7 @@ def connections(rig):
         time.sleep(10)
         rig.search()
 
-    rig.plugin("base.process").reset()
+    rig.plugin("archive.base.process").reset()
     count = rig.counted("connections", calls)
     yield "Connections for 50 calls, a 10 s pause and one more", str(count)
 
@@ -195,7 +195,7 @@ def interrupt(rig):
 
 def passages(rig):
     choose = partial(
-        rig.plugin("lookup.passages").best_passages, question="lighthouse levy 粮食出口", limit=15_000
+        rig.plugin("archive.lookup.passages").best_passages, question="lighthouse levy 粮食出口", limit=15_000
     )
     for language, unit in (("English", ARTICLES[-2]["text"]), ("Chinese", ARTICLES[-4]["text"])):
         small, large = (unit * (size // len(unit.encode()) + 1) for size in (10**6, 10**7))
@@ -209,7 +209,7 @@ def passages(rig):
 
 
 def answers_kept(rig, path):
-    choose = rig.plugin("lookup.passages").best_passages
+    choose = rig.plugin("archive.lookup.passages").best_passages
     documents = [json.loads(line) for line in path.read_text("utf-8-sig").split("\n") if line.strip()]
     cases = [(each["text"], qa["question"], qa["answer"].strip()) for each in documents for qa in each["qas"]]
     for limit in (15_000, 3_000):
@@ -244,8 +244,8 @@ def large_store(rig):
 
     read_from("small.sqlite")
     read_from("large.sqlite")
-    store = rig.plugin("ledger.store")
-    with rig.plugin("ledger.database").writing(os.environ["BACKSEARCH_STORE"]) as db:
+    store = rig.plugin("archive.ledger.store")
+    with rig.plugin("archive.ledger.database").writing(os.environ["BACKSEARCH_STORE"]) as db:
         reply = store.Stored(*db.execute(store.REPLIES).fetchone())
         for n in range(100_000 - len(queries)):
             store.add_reply(db, reply._replace(key=store.key_of(str(n))))
@@ -255,7 +255,7 @@ def large_store(rig):
 
 
 def sealing(rig):
-    hooks = rig.plugin("seal.hooks")
+    hooks = rig.plugin("pinning.hooks")
     rig.plugin().pin("sealed", CUTOFF)
 
     def seal(text):

@@ -5,7 +5,7 @@ from contextlib import closing
 
 from commands import cost, run_command, study_home
 
-from hermes_backsearch.ledger import database, store
+from hermes_backsearch.archive.ledger import database, store
 from standin.archive import Archive
 from standin.model import Model
 

@@ -62,7 +62,7 @@ def env(request, monkeypatch, tmp_path, one_certificate):
     """Gives each test a profile and a process state of its own. Call it to set or unset variables."""
     from helpers import restart
     from hermes_backsearch import backsearch_client
-    from hermes_backsearch.lookup import search
+    from hermes_backsearch.archive.lookup import search
 
     def set_variables(**variables):
         for name, value in variables.items():
@@ -101,10 +101,10 @@ def service(monkeypatch):
 @pytest.fixture
 def run(capsys):
     """`hermes backsearch`, in this process. Returns the exit status and all that it printed."""
+    import hermes_backsearch
     from helpers import command_line
-    from hermes_backsearch import cli
 
-    return lambda *args: command_line(cli, capsys, *args)
+    return lambda *args: command_line(hermes_backsearch, capsys, *args)
 
 
 @pytest.fixture
@@ -162,14 +162,16 @@ def loaded_hermes(hermes_home, home, monkeypatch):
 @pytest.fixture
 def plugin(loaded_hermes, model, env, monkeypatch):
     """The copy of the plugin that Hermes loaded, with a model that forecasts and is old enough."""
-    from hermes_backsearch.agents.plugin import loaded_plugin
+    from hermes_backsearch.pinning.plugin import loaded_plugin
 
     model.policy = forecaster
     env(BACKSEARCH_MODEL_CUTOFF="2025-03")
-    importlib.import_module(".cli.running", loaded_plugin().__name__)  # so that a test can patch any part
+    importlib.import_module(
+        ".backtest.running.command", loaded_plugin().__name__
+    )  # so that a test can patch any part
     for copy in (loaded_plugin().__name__, "hermes_backsearch"):
         monkeypatch.setattr(
-            importlib.import_module(".study.running.play", copy), "FIRST_PAUSE_SECONDS", 0.001
+            importlib.import_module(".backtest.running.play", copy), "FIRST_PAUSE_SECONDS", 0.001
         )
     return loaded_plugin()
 
@@ -179,7 +181,7 @@ def command(plugin, capsys):
     """`hermes backsearch`, in this process, with the copy of the plugin that Hermes loaded."""
     from helpers import command_line
 
-    return lambda *args: command_line(plugin.cli, capsys, *args)
+    return lambda *args: command_line(plugin, capsys, *args)
 
 
 @pytest.fixture

@@ -8,10 +8,10 @@ from contextlib import contextmanager
 import pytest
 
 from hermes_backsearch import tools
-from hermes_backsearch.base import process
-from hermes_backsearch.host import settings
-from hermes_backsearch.records.audit import audit_session
-from hermes_backsearch.seal import gate, hooks
+from hermes_backsearch.archive.base import process
+from hermes_backsearch.archive.host import settings
+from hermes_backsearch.pinning import gate, hooks
+from hermes_backsearch.pinning.records.audit import audit_session
 
 CUTOFF = "2026-01-15"
 URL = "https://example.com/a"
@@ -93,11 +93,11 @@ def is_blocked(tool, args=None, **ids):
     )
 
 
-def command_line(cli, capsys, *args):
+def command_line(plugin, capsys, *args):
     parser = argparse.ArgumentParser()
-    cli.setup(parser)
+    plugin.add_commands(parser)
     with pytest.raises(SystemExit) as stop:
-        cli.run(parser.parse_args([str(arg) for arg in args]))
+        plugin.run_command(parser.parse_args([str(arg) for arg in args]))
     return stop.value.code, "".join(capsys.readouterr())
 
 

@@ -11,8 +11,8 @@ import trustme
 
 from helpers import CUTOFF, fetch, hit, ledger, raw, search
 from hermes_backsearch import backsearch_client
-from hermes_backsearch.base import deadline
-from hermes_backsearch.host import hermes
+from hermes_backsearch.archive.base import deadline
+from hermes_backsearch.archive.host import hermes
 from standin.archive import KEY, Archive
 
 

@@ -1,16 +1,16 @@
 import re
 from typing import get_args
 
-from hermes_backsearch.base.errors import Code
-from hermes_backsearch.host.settings import Settings
-from hermes_backsearch.records.audit import Audit
+from hermes_backsearch.archive.base.errors import Code
+from hermes_backsearch.archive.host.settings import Settings
+from hermes_backsearch.backtest.definition import Definition
+from hermes_backsearch.backtest.files.headings import ROLES
+from hermes_backsearch.backtest.result import Result
+from hermes_backsearch.backtest.running.arguments import RunOptions as Options
+from hermes_backsearch.backtest.scoring.compare import Standing
+from hermes_backsearch.backtest.scoring.score import Score
+from hermes_backsearch.pinning.records.audit import Audit
 from hermes_backsearch.schemas import FetchArguments, SearchArguments
-from hermes_backsearch.study.definition import Definition
-from hermes_backsearch.study.files.headings import ROLES
-from hermes_backsearch.study.result import Result
-from hermes_backsearch.study.running.arguments import RunOptions as Options
-from hermes_backsearch.study.scoring.compare import Standing
-from hermes_backsearch.study.scoring.score import Score
 from standin import ROOT
 
 

@@ -162,7 +162,7 @@ def test_the_package_imports_without_hermes_or_studies_and_pin_says_that_nothing
     code = (
         "import sys, standin; plugin = standin.import_plugin()\n"
         "print([name for name in ('hermes_cli', 'run_agent') if name in sys.modules])\n"
-        "print([name for name in sys.modules if name.startswith('hermes_backsearch.study')])\n"
+        "print([name for name in sys.modules if name.startswith('hermes_backsearch.backtest')])\n"
         f"plugin.pin('s', '{CUTOFF}')"
     )
     process = Home(tmp_path).python("-c", code, PYTHONPATH=ROOT / "tests")
@@ -256,7 +256,7 @@ def test_a_pin_that_hermes_config_set_put_elsewhere_still_seals(home, model):
 def test_a_pip_install_has_every_file_of_the_package(site):
     tracked = [path for marker in ROOT.glob("*/__init__.py") for path in marker.parent.rglob("*")]
     wanted = {path.relative_to(ROOT) for path in tracked if path.suffix in (".py", ".html", ".css", ".js")}
-    assert Path("study/report/templates/report.css") in wanted
+    assert Path("backtest/report/templates/report.css") in wanted
     assert [path for path in wanted if not (site / "hermes_backsearch" / path).exists()] == []
 
 

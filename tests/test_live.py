@@ -7,10 +7,10 @@ import httpx
 import pytest
 
 from helpers import audit, fetch, search, turn
-from hermes_backsearch.base.dates import utc_day
-from hermes_backsearch.base.domains import is_within
-from hermes_backsearch.host import settings
-from hermes_backsearch.ledger import sessions
+from hermes_backsearch.archive.base.dates import utc_day
+from hermes_backsearch.archive.base.domains import is_within
+from hermes_backsearch.archive.host import settings
+from hermes_backsearch.archive.ledger import sessions
 
 pytestmark = pytest.mark.live
 

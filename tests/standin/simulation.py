@@ -4,11 +4,11 @@ import math
 import random
 from datetime import timedelta
 
-from hermes_backsearch.base.dates import NEWS_ARCHIVE_START
-from hermes_backsearch.study.answers import answer_type
-from hermes_backsearch.study.question import Question
-from hermes_backsearch.study.scoring.figures import type_score
-from hermes_backsearch.study.scoring.items import Item
+from hermes_backsearch.archive.base.dates import NEWS_ARCHIVE_START
+from hermes_backsearch.backtest.answers import answer_type
+from hermes_backsearch.backtest.question import Question
+from hermes_backsearch.backtest.scoring.figures import type_score
+from hermes_backsearch.backtest.scoring.items import Item
 
 
 def coverage(studies, questions, horizons=4, grouped=True):

@@ -2,10 +2,10 @@
 
 import json
 
-from hermes_backsearch.study.definition import Definition
-from hermes_backsearch.study.files.questions import Reading, read_questions
-from hermes_backsearch.study.folder import Folder, Shard
-from hermes_backsearch.study.result import Result
+from hermes_backsearch.backtest.definition import Definition
+from hermes_backsearch.backtest.files.questions import Reading, read_questions
+from hermes_backsearch.backtest.folder import Folder, Shard
+from hermes_backsearch.backtest.result import Result
 
 from .articles import CUTOFF
 

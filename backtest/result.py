@@ -1,0 +1,66 @@
+"""What came of an episode. These names are part of a study's format."""
+
+from datetime import date
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+Stop = Literal["answered", "no_answer", "failed", "cancelled"]
+
+OUTGREW = "the conversation outgrew the model's context: set max_lookups lower"
+
+
+class Cost(BaseModel):
+    input_tokens: int = 0
+    cached_input_tokens: int = 0
+    """Those of the input tokens that the provider had cached."""
+    output_tokens: int = 0
+    billed_searches: int = 0
+    billed_fetches: int = 0
+
+    def add(self, other: "Cost") -> None:
+        for name in Cost.model_fields:
+            setattr(self, name, getattr(self, name) + getattr(other, name))
+
+    def tokens_in_words(self) -> str:
+        cached = f"cached input {self.cached_input_tokens:,}"
+        return f"in {self.input_tokens:,}, out {self.output_tokens:,} ({cached})"
+
+    def bill_in_words(self) -> str:
+        return f"searches {self.billed_searches:,}, fetches {self.billed_fetches:,}"
+
+
+class Played(Cost):
+    as_of: date
+    question: str
+    type: str
+    answer: str | None
+    forecast: Any
+    probability: float | None
+    stop: Stop
+    asked_again: int
+    calls: int = 0
+    clean: bool
+    reasons: list[str]
+    warnings: list[str]
+    model: str
+    session_id: str
+    reasoning: str
+    messages: list[dict[str, Any]]
+
+    @property
+    def counts(self) -> bool:
+        """Whether it is final, and is scored or rewarded. Only what was not the model's doing is left out."""
+        return self.clean or self.stop == "no_answer"
+
+
+class Result(Played):
+    """A line of results.jsonl."""
+
+    id: str
+    rollout: int
+    columns: dict[str, Any]
+    finished: str
+    seconds: float | None = None
+    revision: int = 0
+    """That of its question."""

@@ -1,0 +1,38 @@
+"""Keeps a study's own store filled with what its episodes saw."""
+
+from ...archive.ledger import store
+from ...archive.ledger.database import reading, writing
+from ...pinning.records.export import export
+from .plan import Plan
+
+
+def prepare(plan: Plan) -> None:
+    """Raises StoreError."""
+    path = plan.setup.profile.store_path
+    with writing(path, create=plan.original is not None or plan.setup.profile.settings.cache != "replay"):
+        pass
+    if plan.original:
+        followed = [task.replay_of for task in plan.remaining if task.replay_of]
+        for source in plan.original.stores():
+            _copy(source, path, followed)
+    else:  # a run that was killed may have written a result and not yet its evidence
+        name = f"results{plan.shard.suffix}.jsonl"
+        ours = [each.result.session_id for each in plan.folder.attempts() if each.path.name == name]
+        there = _recorded(plan.folder.store(plan.shard), ours)
+        keep(plan, [session for session in ours if session not in there])
+
+
+def keep(plan: Plan, sessions: list[str]) -> None:
+    source, target = plan.setup.profile.store_path, plan.folder.store(plan.shard)
+    if sessions and source != target:
+        _copy(source, target, sessions)
+
+
+def _copy(source: str, target: str, sessions: list[str]) -> None:
+    if recorded := _recorded(source, sessions):
+        export(source, target, list(recorded))
+
+
+def _recorded(path: str, sessions: list[str]) -> dict[str, None]:
+    with reading(path) as db:
+        return dict.fromkeys(session for session in sessions if db and store.has_conversation(db, session))

@@ -1,0 +1,145 @@
+"""Carries an episode's messages to its model and back, with retries and a time limit."""
+
+import asyncio
+import itertools
+import json
+import random
+from collections.abc import Callable
+from contextlib import suppress
+
+from ...archive.base.text import clip, encodable
+from ...pinning import replies
+from ..drivers.interface import Completion, Connection, Driver, Message, ProviderError
+from ..drivers.provider import SettingError, UnreachableError
+from ..result import Cost, Played
+from ..threads import in_thread, started
+from . import endings
+from .attempt import Attempt, time_limit
+from .endings import End
+
+ATTEMPTS_WHILE_LIMITED = 8
+"""With their pauses, these outlast a limit by the minute."""
+FIRST_PAUSE_SECONDS = 1.0
+LONGEST_PAUSE_SECONDS = 120.0
+
+_PASSING = frozenset({None, 408, 409, 425, 429, *range(500, 600)})
+
+
+class Play:
+    """Any thread may cancel it."""
+
+    def __init__(self, attempt: Attempt, driver: Driver, notify: Callable[[str], None] | None = None) -> None:
+        self.attempt, self._driver, self._notify = attempt, driver, notify
+        self._halted = self._failure = ""
+        self._is_asking = True
+        self._wake: Callable[[], object] = lambda: None
+
+    @property
+    def halted(self) -> str:
+        """Why no other episode can succeed either, if that is so."""
+        return self._halted or self.attempt.halted
+
+    @property
+    def waiting_for(self) -> str:
+        if self._failure:
+            return f"the model's provider, which last failed with {clip(self._failure, 100)}"
+        if tool := self.attempt.own_calls.running:
+            return f"your tool {tool}"
+        return "the model" if self._is_asking else "the archive"
+
+    def cancel(self, why: str) -> None:
+        self.attempt.stop(End("cancelled", why))
+        with suppress(RuntimeError):  # its loop has closed
+            self._wake()
+
+    def run(self) -> Played:
+        """On another thread, since this one may have a running loop."""
+        try:
+            return started(lambda: asyncio.run(self.run_async(None))).result()
+        except KeyboardInterrupt:
+            self.cancel("it was interrupted")
+            raise
+
+    async def run_async(self, tools_loop: asyncio.AbstractEventLoop | None) -> Played:
+        """Raises SettingError or UnreachableError if the model cannot be asked at all."""
+        loop, seconds = asyncio.get_running_loop(), self.attempt.setup.timeout
+        conversation = asyncio.create_task(self._converse(tools_loop))
+        self._wake = lambda: loop.call_soon_threadsafe(conversation.cancel)
+        timer = loop.call_later(seconds, self.cancel, time_limit(seconds))
+        try:
+            await asyncio.wait([conversation])
+        except asyncio.CancelledError:
+            self.cancel("the caller cancelled it")
+            await asyncio.wait([conversation])  # until its request is closed
+            started(self.attempt.played)
+            raise
+        finally:
+            timer.cancel()
+        if not conversation.cancelled():
+            conversation.result()
+        return self.attempt.judged or await in_thread(self.attempt.played)
+
+    async def _converse(self, tools_loop: asyncio.AbstractEventLoop | None) -> None:
+        attempt, connection = self.attempt, None
+        try:
+            connection = await self._driver.connect(attempt.session_id, attempt.tools)
+            while not attempt.end:
+                if completion := await self._ask(connection):
+                    self._is_asking = False
+                    await in_thread(
+                        attempt.step, _as_sendable(completion.message), completion.finish_reason, tools_loop
+                    )
+        except (SettingError, UnreachableError):
+            raise
+        except Exception as error:  # one failure must not lose the other answers
+            attempt.stop(
+                End("failed", f"the model could not be asked: {type(error).__name__}: {self._words(error)}")
+            )
+        finally:
+            if connection:
+                await connection.close()
+
+    async def _ask(self, connection: Connection) -> Completion | None:
+        """None if the episode has ended."""
+        attempt, self._is_asking, hard_failures = self.attempt, True, 0
+        for number in itertools.count(1):
+            try:
+                completion = await connection.ask(attempt.messages)
+                attempt.tokens.add(Cost(**replies.tokens(completion.usage)))
+                if not endings.is_models_own(completion):
+                    raise endings.broken_off(completion.finish_reason)
+            except ProviderError as error:
+                hard_failures += error.status != 429
+                is_last = hard_failures >= self._driver.attempts or number >= max(
+                    ATTEMPTS_WHILE_LIMITED, self._driver.attempts
+                )
+                if end := self._end_after(error, is_last):
+                    attempt.stop(end)
+                    break
+                usual = FIRST_PAUSE_SECONDS * 2 ** (number - 1) * random.uniform(0.75, 1.25)
+                await asyncio.sleep(min(error.pause if error.pause > 0 else usual, LONGEST_PAUSE_SECONDS))
+            else:
+                self._failure = ""
+                return completion
+        return None
+
+    def _end_after(self, error: ProviderError, is_last: bool) -> End | None:
+        if end := endings.of_refusal(error, self.attempt.messages):
+            return end
+        self._failure = self._words(error)
+        if self._notify:
+            self._notify(f"The model's provider failed with {self._failure}")
+        if error.status in (401, 402):
+            self._halted = f"The model's provider refused the key or has no balance: {self._failure}"
+        if is_last or error.status not in _PASSING:
+            return End("failed", f"the model's provider failed: {self._failure}")
+        return None
+
+    def _words(self, error: Exception) -> str:
+        return clip(encodable(self.attempt.setup.secrets.hide(str(error))), 400)
+
+
+def _as_sendable(message: Message) -> Message:
+    """JSON allows a lone surrogate, which could not be sent back."""
+    sendable: Message = json.loads(encodable(json.dumps(message, ensure_ascii=False)))
+    return {"role": "assistant"} | sendable

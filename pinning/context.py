@@ -1,0 +1,71 @@
+"""What Hermes has around a conversation: its tools, its clock, its memory and its sessions."""
+
+import logging
+import os
+import sys
+from datetime import UTC, date, datetime
+from importlib import import_module
+
+from ..archive.host.hermes import config, home, optional
+
+log = logging.getLogger(__name__)
+
+
+def is_isolated() -> bool:
+    """Whether Hermes runs this plugin in a child process, for plugins.isolation: host."""
+    return os.environ.get("HERMES_PLUGIN_HOST_PROCESS") == "1"
+
+
+def tool_names() -> list[str]:
+    tools = sys.modules.get("tools.registry")
+    return list(tools.registry.get_all_tool_names()) if tools else []
+
+
+def is_side_task() -> bool:
+    """Whether this is a background review or a /btw, which borrow a session's id but add nothing to it."""
+    origin = getattr(optional("tools.skill_provenance"), "get_current_write_origin", str)()
+    return origin in ("background_review", "side_question")
+
+
+def todays() -> set[date]:
+    """Today in UTC, on this machine, and in the time zone that Hermes was given."""
+    now = datetime.now(UTC)
+    clock = optional("hermes_time")
+    return {now.date(), now.astimezone().date(), (clock.now() if clock else now).date()}
+
+
+def memory_entries() -> list[str]:
+    paths = [home() / "memories" / name for name in ("MEMORY.md", "USER.md")]
+    texts = [path.read_text("utf-8-sig", "replace") for path in paths if path.is_file()]
+    return [entry.strip() for text in texts for entry in text.split("\n§\n")]
+
+
+def memory_blocks() -> list[str]:
+    """The stored memory as this Hermes would word it in a prompt; none if we cannot tell."""
+    try:
+        if (config().get("memory") or {}).get("provider"):  # it has words of its own
+            return []
+        store = import_module("tools.memory_tool").MemoryStore()
+        store.load_from_disk()
+        return [block for kind in ("memory", "user") if (block := store.format_for_system_prompt(kind))]
+    except Exception:
+        log.debug("Could not ask Hermes how it words memory", exc_info=True)
+        return []
+
+
+def parent_session(session_id: str) -> str | None:
+    """The session that this one continues, as Hermes noted when it compressed or branched it."""
+    path = home() / "state.db"
+    state = optional("hermes_state") if path.exists() else None
+    if not state:
+        return None
+    try:
+        sessions = state.SessionDB(path, read_only=True)
+        try:
+            parent: str | None = (sessions.get_session(session_id) or {}).get("parent_session_id")
+        finally:
+            sessions.close()
+    except Exception:
+        log.warning("Could not read the parent of session %s", session_id, exc_info=True)
+        return None
+    return parent

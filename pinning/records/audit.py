@@ -1,0 +1,109 @@
+"""Reads a conversation's ledger and says whether its result can be trusted."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from ...archive.ledger import sessions, store
+from ...archive.ledger.database import StoreError, reading
+from ...archive.ledger.recorder import LOST_WRITE
+from ...archive.ledger.rows import CallRow, Row
+from . import verdict
+
+
+@dataclass(frozen=True)
+class Audit:
+    session: str | None
+    clean: bool
+    reasons: list[str]
+    cutoffs: list[str] = field(default_factory=list)
+    newest_crawl_date: str | None = None
+    calls: int = 0
+    billed_requests: int = 0
+    withheld: dict[str, int] = field(default_factory=dict)
+    clamped_dates: int = 0
+    blocked_tools: dict[str, int] = field(default_factory=dict)
+    admitted_tools: dict[str, int] = field(default_factory=dict)
+    failures: dict[str, int] = field(default_factory=dict)
+    rows: list[dict[str, Any]] = field(default_factory=list, repr=False)
+    warnings: list[str] = field(default_factory=list)
+    models: list[dict[str, Any]] = field(default_factory=list)
+    billed_searches: int = 0
+    billed_fetches: int = 0
+
+
+def audit_session(path: str, session_id: str | None) -> Audit:
+    """Audit the conversation that a session is part of; with None, the latest."""
+    try:
+        return audit_rows(recorded_rows(path, session_id))
+    except StoreError as error:
+        return Audit(session_id, False, [str(error)])
+
+
+def audit_all(path: str) -> Iterator[Audit]:
+    """One at a time, since a store's rows may not fit in memory."""
+    is_empty = True
+    try:
+        for rows in store.conversations(path):
+            is_empty = False
+            yield audit_rows(rows)
+    except StoreError as error:
+        yield Audit(None, False, [str(error)])
+    else:
+        if is_empty:
+            yield audit_session(path, None)
+
+
+def recorded_rows(path: str, session_id: str | None) -> list[Row]:
+    """Raises StoreError if there are none."""
+    live = sessions.find(session_id) if session_id else None
+    name = live.conversation.id if live else session_id
+    with reading(path) as db:
+        if db and name is None:
+            name = store.latest_conversation(db, preferably_not=sessions.DIRECT_PREFIX)
+        rows = store.rows_of(db, name) if db and name else []
+    if not rows:
+        raise StoreError(f"nothing is recorded for {session_id or 'any session'} in {path}")
+    return rows
+
+
+def audit_rows(rows: list[Row]) -> Audit:
+    calls = [row for row in rows if row.kind == "call"]
+    tools = [row for row in rows if row.kind == "tool"]
+    reasons, warnings = verdict.judge(rows)
+    live = sessions.find(rows[0].conversation)
+    if live and live.conversation.lost_a_write and LOST_WRITE not in reasons:
+        reasons.append(LOST_WRITE)
+    ends = [row for row in rows if row.kind == "turn_end"]
+    used = [use.model_dump(exclude={"released"}) for end in ends for use in end.models]
+    return Audit(
+        session=rows[0].conversation,
+        clean=not reasons,
+        reasons=reasons,
+        cutoffs=list(dict.fromkeys(row.pin for row in rows if row.pin)),
+        newest_crawl_date=max(map(verdict.newest_crawl_day, calls), default="") or None,
+        calls=len(calls),
+        billed_requests=sum(call.billed for call in calls),
+        withheld=dict(Counter(record.why for call in calls for record in call.withheld)),
+        clamped_dates=sum(call.requested_as_of != call.as_of for call in calls),
+        blocked_tools=dict(Counter(row.tool for row in tools if not row.allowed)),
+        admitted_tools=dict(Counter(row.tool for row in tools if row.allowed)),
+        failures=dict(Counter(failure.code for call in calls for failure in call.failures)),
+        warnings=warnings,
+        billed_searches=sum(call.billed - _billed_fetches(call) for call in calls),
+        billed_fetches=sum(map(_billed_fetches, calls)),
+        models=[use for n, use in enumerate(used) if use not in used[:n]],
+        rows=[row.model_dump(exclude_unset=True) for row in rows],
+    )
+
+
+def _billed_fetches(call: CallRow) -> int:
+    if call.billed_fetches is not None:
+        return call.billed_fetches
+    if call.tool == "backfetch":
+        return call.billed
+    # Format 1 has only the total, so a search that read pages is taken to have been billed once itself.
+    return (
+        max(0, call.billed - 1) if isinstance(call.arguments, dict) and call.arguments.get("read_top") else 0
+    )

@@ -1,0 +1,145 @@
+"""`audit`, `show` and `export`: what the store has recorded."""
+
+import json
+import os
+import textwrap
+from argparse import Namespace
+from collections.abc import Iterable
+
+from ...archive.base.text import counting
+from ...archive.commands import readable
+from ...archive.host import settings
+from ...archive.ledger.database import StoreError
+from ...archive.terminal import Commands, counted, refuse, show, table
+from .audit import Audit, audit_all, audit_session, recorded_rows
+from .export import export
+from .transcript import results_of
+
+
+def add_to(commands: Commands) -> None:
+    auditor = commands.add_parser("audit", help="say whether a conversation can be trusted")
+    which = auditor.add_mutually_exclusive_group()
+    which.add_argument("session", nargs="?", metavar="SESSION", help="a session id (default: the latest)")
+    which.add_argument("--all", action="store_true", help="one line for each conversation")
+    auditor.add_argument("--json", action="store_true", help="everything, ledger rows included")
+    auditor.set_defaults(backsearch_run=_audit)
+
+    shower = commands.add_parser("show", help="print what a conversation asked and was shown")
+    shower.add_argument("session", nargs="?", metavar="SESSION", help="a session id (default: the latest)")
+    shower.set_defaults(backsearch_run=_show)
+
+    exporter = commands.add_parser("export", help="back up or hand over the store, or part of it")
+    exporter.add_argument("file", metavar="FILE", help="a new store, or one to add to")
+    exporter.add_argument("sessions", nargs="*", metavar="SESSION", help="only these (default: everything)")
+    exporter.set_defaults(backsearch_run=_export)
+
+
+def _audit(options: Namespace) -> bool:
+    return print_audit(settings.load().store_path, options)
+
+
+def _show(options: Namespace) -> bool:
+    return print_conversation(settings.load().store_path, options.session)
+
+
+def print_audit(path: str, options: Namespace) -> bool:
+    if options.all:
+        return list_audits(audit_all(path), as_json=options.json)
+    result = audit_session(path, options.session)
+    show(json.dumps(vars(result), indent=2) if options.json else _report(result))
+    return result.clean
+
+
+def list_audits(audits: Iterable[Audit], *, as_json: bool) -> bool:
+    all_clean, separator = True, "["
+    for each in audits:
+        all_clean &= each.clean
+        if as_json:
+            show(f"{separator}\n{textwrap.indent(json.dumps(vars(each), indent=2), '  ')}", end="")
+            separator = ","
+        else:
+            cutoff = ", ".join(each.cutoffs) or "none"
+            facts = f"cutoff {cutoff}, calls {each.calls}, billed {each.billed_requests}"
+            notes = [facts, *each.reasons, *(f"warning: {warning}" for warning in each.warnings)]
+            show(f"{_verdict(each):7}  {each.session or '-'}  {'; '.join(notes)}")
+    if as_json:
+        show("\n]")
+    return all_clean
+
+
+def print_conversation(path: str, session: str | None) -> bool:
+    try:
+        rows = recorded_rows(path, session)
+        results = iter(results_of(path, rows))
+    except StoreError as error:
+        return refuse(error)
+    show(f"Conversation {rows[0].conversation}")
+    for row in rows:
+        who = f" (subagent {row.session})" if row.parent_session else ""
+        if row.kind == "turn_start":
+            show(f"\n== A turn{who}, pinned at {row.pin}")
+        elif row.kind == "call":
+            show(f"\n> {row.tool} {json.dumps(row.arguments, ensure_ascii=False)}{who}")
+            show(textwrap.indent(readable(next(results)), "  "))
+        elif row.kind == "tool" and row.is_own:
+            show(f"\n> {row.tool} {json.dumps(row.arguments, ensure_ascii=False)} (your own tool)")
+            show(textwrap.indent(row.result or "", "  "))
+        elif row.kind == "tool":
+            show(f"\n> {row.tool}{who}: {'allowed' if row.allowed else 'blocked'}")
+        elif row.kind == "spoiled":
+            show(f"\nSPOILED: {row.reason}")
+    return True
+
+
+def _export(options: Namespace) -> bool:
+    target = os.path.abspath(os.path.expanduser(options.file))
+    if target.lower().endswith((".csv", ".tsv", ".xlsx")):
+        return refuse(
+            "export writes a store, which is an SQLite file. For a table of a study's episodes, run "
+            "`hermes backsearch score STUDY --csv FILE`."
+        )
+    try:
+        added = export(settings.load().store_path, target, options.sessions)
+    except StoreError as error:
+        return refuse(error)
+    show(
+        f"Added to {target}: conversations {added.conversations}, rows {added.rows}, replies {added.replies}."
+    )
+    return True
+
+
+def _report(result: Audit) -> str:
+    lines = [f"{_verdict(result)}  {result.session or ''}".strip(), *(f"- {why}" for why in result.reasons)]
+    lines += [f"warning: {warning}" for warning in result.warnings]
+    if _is_a_chat(result):
+        bill = counting(result.billed_requests, "request")
+        lines.append(
+            f"That is right for an ordinary chat, and only a backtest needs a pin. It was billed {bill}."
+        )
+    models = (
+        f"{use['model']} ({use['provider']}; training cutoff {use['cutoff'] or 'unknown'})"
+        for use in result.models
+    )
+    facts = {
+        "cutoff": ", ".join(result.cutoffs) or "none",
+        "models": ", ".join(models) or "none",
+        "newest crawl date": result.newest_crawl_date or "none",
+        "calls": str(result.calls),
+        "billed requests": str(result.billed_requests),
+        "  searches": str(result.billed_searches),
+        "  fetches": str(result.billed_fetches),
+        "withheld records": counted(result.withheld),
+        "clamped dates": str(result.clamped_dates),
+        "blocked tools": counted(result.blocked_tools),
+        "admitted tools": counted(result.admitted_tools),
+        "failures": counted(result.failures),
+    }
+    return "\n".join([*lines, "", table(facts)] if result.rows else lines)
+
+
+def _verdict(result: Audit) -> str:
+    return "CLEAN" if result.clean else "NOT PINNED" if _is_a_chat(result) else "SPOILED"
+
+
+def _is_a_chat(result: Audit) -> bool:
+    return bool(result.rows and not result.cutoffs)

@@ -1,0 +1,118 @@
+"""Copies conversations from one store to another, while runs may be writing to either."""
+
+import json
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from sqlite3 import Connection
+from typing import NamedTuple
+
+from ...archive.ledger import store
+from ...archive.ledger.database import StoreError, reading, writing
+from ...archive.ledger.rows import Row
+from ...archive.ledger.store import Stored
+
+_REPLIES_AT_A_TIME = _ROWS_AT_A_TIME = 200
+
+
+class Added(NamedTuple):
+    conversations: int
+    rows: int
+    replies: int
+
+
+def export(source: str, target: str, sessions: Sequence[str] = ()) -> Added:
+    """Add to the target what it lacks: of everything, or of these conversations and what they saw."""
+    if os.path.exists(target) and os.path.exists(source) and os.path.samefile(source, target):
+        raise StoreError(f"{target} is the store itself. Name another file.")
+    with reading(source) as db:
+        if not db:
+            raise StoreError(f"Nothing is recorded in {source}.")
+        chosen = [store.rows_of(db, session) for session in sessions]
+    if unknown := [session for session, rows in zip(sessions, chosen, strict=True) if not rows]:
+        raise StoreError(f"Nothing is recorded for {', '.join(unknown)} in {source}.")
+
+    # Replies go first, and no conversation spans two transactions, so the target is always consistent.
+    batches = (
+        old_replies_seen(source, [row for rows in chosen for row in rows]) if sessions else _replies(source)
+    )
+    replies = 0
+    for batch in batches:
+        with writing(target) as db:
+            replies += sum(_add_reply(db, reply) for reply in batch)
+    added = [_copy(source, target, batch) for batch in _batched(chosen or store.conversations(source))]
+    return Added(*(sum(column) for column in zip(Added(0, 0, replies), *added, strict=True)))
+
+
+def old_replies_seen(path: str, rows: list[Row]) -> Iterator[list[Stored]]:
+    """Calls of format 1 do not name their replies, so these are told by the records that they hold."""
+    calls = [row for row in rows if row.kind == "call" and not row.settings]
+    names = {call.conversation for call in calls}
+    seen = {(each.url, each.crawl_date) for call in calls for each in call.delivered}
+    seen |= {(each.url, each.crawl_date) for call in calls for each in call.withheld}
+
+    def was_seen(reply: Stored) -> bool:
+        body = json.loads(reply.reply)
+        records = body.get("hits") or body.get("pages", [])[-1:]
+        held = {(record["url"], record.get("crawl_date")) for record in records}
+        return reply.conversation in names or bool(held and held <= seen)
+
+    for batch in _replies(path) if calls else ():
+        yield [reply for reply in batch if reply.is_format_1 and was_seen(reply)]
+
+
+def _replies(path: str) -> Iterator[list[Stored]]:
+    first = 0
+    while True:
+        with reading(path) as db:
+            if not db or not db.execute("SELECT 1 FROM replies WHERE id >= ?", [first]).fetchone():
+                return
+            query = f"{store.REPLIES} WHERE id >= ? AND id < ? ORDER BY id"
+            batch = db.execute(query, [first, first + _REPLIES_AT_A_TIME]).fetchall()
+        yield [*map(Stored._make, batch)]
+        first += _REPLIES_AT_A_TIME
+
+
+def _batched(conversations: Iterable[list[Row]]) -> Iterator[list[list[Row]]]:
+    batch: list[list[Row]] = []
+    for rows in conversations:
+        batch.append(rows)
+        if sum(map(len, batch)) >= _ROWS_AT_A_TIME:
+            yield batch
+            batch = []
+    if batch:
+        yield batch
+
+
+def _copy(source: str, target: str, conversations: list[list[Row]]) -> Added:
+    calls = [row for rows in conversations for row in rows if row.kind == "call"]
+    with reading(source) as db:
+        if not db:
+            raise StoreError(f"{source} was removed during the export.")
+        names = dict.fromkeys(asked.reply for call in calls for asked in call.asked if asked.reply)
+        replies = [reply for name in names if (reply := store.reply_named(db, name))]
+        results = {call.result_sha256: store.result_text(db, call.result_sha256) for call in calls}
+    with writing(target) as db:
+        new_replies = sum(_add_reply(db, reply) for reply in replies)
+        new_rows = [_add_rows(db, rows, results) for rows in conversations]
+    return Added(sum(map(bool, new_rows)), sum(new_rows), new_replies)
+
+
+def _add_rows(db: Connection, rows: list[Row], results: dict[str | None, str | None]) -> int:
+    # Counted, since two rows of one millisecond can be alike.
+    there = Counter(repr(row) for row in store.rows_of(db, rows[0].conversation))
+    added = 0
+    for row in rows:
+        there[repr(row)] -= 1
+        if there[repr(row)] < 0:
+            store.add_row(db, row, results[row.result_sha256] if row.kind == "call" else None)
+            added += 1
+    return added
+
+
+def _add_reply(db: Connection, reply: Stored) -> bool:
+    query = "SELECT 1 FROM replies WHERE (key, time, conversation, reuse, reply) = (?, ?, ?, ?, ?)"
+    is_new = not db.execute(query, reply).fetchone()
+    if is_new:
+        store.add_reply(db, reply)
+    return is_new

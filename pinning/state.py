@@ -1,0 +1,39 @@
+"""What the seal keeps for a turn that is under way."""
+
+import uuid
+from dataclasses import dataclass, field
+from typing import Any
+
+from ..archive.ledger.rows import ModelUse
+from ..archive.ledger.sessions import Session
+from .receipts import Receipts
+
+
+@dataclass
+class Turn:
+    id: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
+    hermes_id: str = ""
+    receipts: Receipts = field(default_factory=Receipts)
+    said: list[str] = field(default_factory=list)
+    """What the user sent to start it."""
+    opening: str = ""
+    """In a first turn, the user's message with whatever Hermes has put before it."""
+    user_texts: list[str] | None = None
+    """The user's side of the last request, before it was sealed; None until there has been one."""
+    sealed: dict[str, Any] | None = None
+    """The texts and tools of the last request, as they were sent."""
+    replies: list[str] = field(default_factory=list)
+    models: list[ModelUse] = field(default_factory=list)
+    calls: list[str] = field(default_factory=list)
+    """The tool of each call that reached a handler."""
+    lost_calls: set[str] = field(default_factory=set)
+    had_additions: bool = False
+    answered: bool = False
+
+    def note_call(self, tool: str, result: str) -> None:
+        self.calls.append(tool)
+        self.receipts.add("tool", result)
+
+
+def turn_of(session: Session) -> Turn | None:
+    return session.turn if isinstance(session.turn, Turn) else None

@@ -1,0 +1,186 @@
+"""The record of a conversation's turns, from which the audit tells whether each one was sealed.
+
+A write that fails here is not raised: the conversation notes it, and its turns get no end row.
+"""
+
+import logging
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from typing import Any
+
+from ..archive.base.dates import utc_day
+from ..archive.base.errors import ToolError
+from ..archive.base.text import encodable
+from ..archive.ledger import sessions
+from ..archive.ledger.budget import Budget
+from ..archive.ledger.recorder import Recorder
+from ..archive.ledger.rows import ModelUse, Row, TurnEnd, TurnStart
+from . import context, models, shapes
+from .history import is_accounted_for
+from .receipts import Receipts
+from .records.verdict import PARTLY_UNPINNED
+from .state import Turn, turn_of
+
+log = logging.getLogger(__name__)
+
+_BYPASSED = "the seal is broken: a request to the model bypassed it"
+_SPEAKERS = {"user": "user", "tool": "tool", "assistant": "model"}
+
+
+def current(ids: Mapping[str, object]) -> Turn | None:
+    """The pinned turn that a callback is part of. Side tasks share its session, but not its id."""
+    known, turn = sessions.read_ids(ids), turn_of(sessions.resolve(ids))
+    is_another = turn and turn.hermes_id and known.turn and turn.hermes_id != known.turn
+    return None if is_another or context.is_side_task() else turn
+
+
+def start(recorder: Recorder, turn_id: str, said: object, history: list[Any], *, has_history: bool) -> None:
+    """`history` ends with the user's message as Hermes will send it, and `said` is that message as typed."""
+    session = recorder.session
+    unfinished, session.turn = turn_of(session), None
+    rows: list[Row] = []
+    with suppress(ToolError):
+        if recorder.pin or not session.conversation.recalled:
+            rows = recorder.earlier_rows()
+    # A rerun under an id that was used before counts afresh. Within a process, only a free one does.
+    is_fresh = not (has_history or session.parent) and (
+        recorder.is_replay or not session.conversation.recalled
+    )
+    if is_fresh:
+        session.conversation.budget, session.conversation.recording = Budget(), None
+    _recall(recorder, rows, has_history)
+    note_pin(recorder)
+    if not recorder.pin:
+        return
+
+    ends = [row for row in rows if row.kind == "turn_end"]
+    turn = session.turn = Turn(hermes_id=turn_id, receipts=_receipts_in(rows))
+    turn.had_additions = has_history and any(end.had_additions for end in ends)
+    turn.said = [text.value for text in _texts([{"role": "user", "content": said}]) if text.value.strip()]
+    turn.opening = "" if has_history else "".join(text.value for text in _texts(history)).strip()
+    for text in turn.said:
+        turn.receipts.add("user", text)
+    with suppress(ToolError):
+        recorder.add(TurnStart(turn=turn.id, fresh=is_fresh))
+    if has_history:
+        _account_for(_texts(history[:-1]), rows, recorder, turn.receipts)
+    if unfinished and unfinished.user_texts is None:
+        recorder.spoil(_BYPASSED)
+    if fault := recorder.profile.fault():
+        # Without a key the tools are not offered, so no failed call would show the lack of evidence.
+        recorder.spoil(f"the tools could not be used: {fault}")
+
+
+def note_request(recorder: Recorder, turn: Turn | None, ids: Mapping[str, Any]) -> None:
+    if not turn:
+        # An isolated plugin cannot tell a side task from a turn, but it still sees the turn's end.
+        if not context.is_side_task() and not context.is_isolated():
+            recorder.spoil("a request to the model was made outside any recorded turn")
+        return
+    model, provider = (encodable(str(ids.get(name) or "")) for name in ("model", "provider"))
+    if not any((use.model, use.provider) == (model, provider) for use in turn.models):
+        cutoff, released = models.training(recorder.profile, model, provider, recorder.pin)
+        turn.models.append(ModelUse(model=model, provider=provider, cutoff=cutoff, released=released))
+    # Such a provider is a program that makes requests of its own, from the unsealed conversation.
+    scheme, is_url, _ = str(ids.get("base_url") or "").partition("://")
+    if provider == "moa" or (is_url and scheme.lower() not in ("http", "https")):
+        recorder.spoil(f"the seal is broken: provider {provider} asks its models past it")
+
+
+def note_answer(recorder: Recorder, turn: Turn, answer: str, added_prompt: str) -> None:
+    """At its iteration limit, Hermes adds a user message of its own and sends it past the middleware."""
+    seen = turn.user_texts
+    if seen is None or (added_prompt and not any(added_prompt in text for text in seen)):
+        recorder.spoil(_BYPASSED)
+    elif not turn.replies:  # where the plugin is isolated, it sees no replies
+        turn.receipts.add("model", answer)
+        turn.answered = True
+    else:
+        # Otherwise the answer is Hermes's own, such as its excuse for a model that stayed silent.
+        turn.answered = bool(turn.replies[-1]) or any(reply and reply in answer for reply in turn.replies)
+
+
+def end(recorder: Recorder, turn: Turn, *, ran_its_course: bool) -> None:
+    row = TurnEnd(
+        turn=turn.id,
+        answered=turn.answered and ran_its_course,
+        calls=len(turn.calls) + len(turn.lost_calls),
+        models=turn.models,
+        receipts=turn.receipts.new,
+        had_additions=turn.had_additions,
+    )
+    recorder.end_turn(row)
+    if recorder.session.turn is turn:
+        recorder.session.turn = None
+
+
+def note_pin(recorder: Recorder) -> None:
+    """Turns without a pin leave no rows, so a conversation that has both kinds must be marked."""
+    conversation = recorder.session.conversation
+    if recorder.pin:
+        conversation.ever_pinned = True
+    else:
+        conversation.ever_unpinned = True
+    if conversation.ever_pinned and conversation.ever_unpinned:
+        recorder.spoil(PARTLY_UNPINNED)
+
+
+def receipts(recorder: Recorder) -> Receipts:
+    """All that are known, for a request that is no turn's."""
+    running = turn_of(recorder.session)
+    return running.receipts if running else _receipts_in(recorder.earlier_rows())
+
+
+def vouch_for(texts: Iterable[shapes.MessageText], receipts: Receipts) -> None:
+    for text in texts:
+        if text.role in _SPEAKERS:
+            receipts.add(_SPEAKERS[text.role], text.value)
+
+
+def report_fault(error: Exception, ids: Mapping[str, object]) -> None:
+    log.warning("The seal hit a fault, and blocked what it could not check", exc_info=error)
+    with suppress(Exception):
+        Recorder(ids).spoil(f"the seal hit a fault ({type(error).__name__})")
+
+
+def _recall(recorder: Recorder, rows: list[Row], has_history: bool) -> None:
+    """Take up a conversation where an earlier process left it."""
+    conversation = recorder.session.conversation
+    if conversation.recalled:
+        return
+    conversation.recalled = True
+    if rows:
+        conversation.id = rows[0].conversation
+        conversation.began = utc_day(rows[0].time) or conversation.began
+    conversation.ever_pinned |= any(row.pin for row in rows)
+    if has_history and not any(row.kind == "turn_start" for row in rows):
+        conversation.ever_unpinned = True
+
+
+def _account_for(
+    history: list[shapes.MessageText], rows: list[Row], recorder: Recorder, known: Receipts
+) -> None:
+    """Where earlier turns left no receipts, their history is taken as it is, and judged on its rows."""
+    starts = {row.turn for row in rows if row.kind == "turn_start"}
+    with_receipts = {row.turn for row in rows if row.kind == "turn_end" and row.receipts is not None}
+    unknown = [text for text in history if text.value.strip() and not is_accounted_for(text, known)]
+    if starts and starts <= with_receipts:
+        # A lone note is Hermes's, and is dropped. With a reply after it, it is a turn that we never saw.
+        unknown_ids, is_open = set(map(id, unknown)), False
+        for text in history:
+            if text.role == "user":
+                is_open = id(text) in unknown_ids
+            elif is_open and text.role == "assistant" and id(text) in unknown_ids:
+                recorder.spoil(PARTLY_UNPINNED)
+                break
+        else:
+            return
+    vouch_for(unknown, known)
+
+
+def _receipts_in(rows: list[Row]) -> Receipts:
+    return Receipts(receipt for row in rows if row.kind == "turn_end" for receipt in row.receipts or ())
+
+
+def _texts(messages: list[Any]) -> list[shapes.MessageText]:
+    return [text for message in messages for text in shapes.message_texts(message)]

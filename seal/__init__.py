@@ -1,1 +1,0 @@
-"""Hermes's callbacks, which keep the present out of a pinned conversation."""

@@ -1,0 +1,301 @@
+"""The report, in a real browser. All the questions and pages here are invented."""
+
+import base64
+import re
+
+import pytest
+
+from helpers import hit, page, wait_until
+from hermes_backsearch.backtest.report import question_table
+from standin.browser import CHROMIUM, browser
+from standin.studies import exchange
+
+HOSTILE = (
+    '"><script>document.title="RAN"</script><img src="http://127.0.0.1:9/x">{{ 7 * 7 }}\u202e' + "W" * 200
+)
+MARKDOWN = "**Bold** ![x](http://127.0.0.1:9/y) [z](javascript:alert(1)) &#x202e;\n\n- one"
+ROWS = [
+    {"id": n, "question": f"Q{n} {HOSTILE}", "outcome": outcome} for n, outcome in enumerate([1, 0, 1, None])
+]
+HITS = [
+    hit(title=HOSTILE, snippet=HOSTILE),
+    hit(url="javascript://a.com/%0Aalert(1)", crawl_date="2026-01-15"),
+]
+MESSAGES = [
+    *exchange("backsearch", {"query": HOSTILE}, {"hits": HITS}),
+    *exchange("backfetch", {"url": "u"}, page("The page's text.", crawl_date="2025-12-16")),
+]
+LISTED = "[...table.tBodies].filter(row => row.offsetHeight).map(row => row.innerText.trim().slice(0, 2))"
+
+
+def episode(question, rollout):
+    return {
+        "forecast": 0.9,
+        "answer": f"{HOSTILE}\n\n{MARKDOWN}",
+        "reasoning": "Hmm.",
+        "messages": MESSAGES,
+        "reasons": [HOSTILE] if question.id == "2" else [],
+    }
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    if not CHROMIUM:
+        pytest.skip("Chromium is not installed")
+    with browser() as tab:
+        yield tab
+
+
+@pytest.fixture
+def written(study, run):
+    def write(asked, episode, *more, **defining):
+        path = study(asked, episode, **{"model": HOSTILE, "prompt": HOSTILE} | defining)
+        assert run("report", path, *more) == (0, f"Wrote {path / 'report.html'}\n")
+        return path / "report.html"
+
+    return write
+
+
+def choose(tab, control, value):
+    tab.evaluate(
+        f"{control}.value = '{value}'; {control}.dispatchEvent(new Event('input', {{bubbles: true}}))"
+    )
+    return tab.evaluate(LISTED)
+
+
+def text_of(tab, selector="body"):
+    return " ".join(tab.evaluate(f"document.querySelector('{selector}').innerText").split())
+
+
+@pytest.mark.parametrize(("width", "height"), [(1200, 700), (360, 640)])
+def test_the_first_screen_has_the_answer_and_its_limits(chromium, written, study, width, height):
+    def unsure(question, rollout):
+        return (
+            ...
+            if question.id == "9"
+            else {
+                "forecast": 0.9 if question.outcome else 0.1,
+                "warnings": ["the training cutoff of m is unknown"],
+            }
+        )
+
+    asked = [{"id": n, "question": f"Q{n}?", "outcome": int(n > 2) if n else None} for n in range(10)]
+    control = study(asked, lambda *_: 0.6, "folder-7", closed_book=True)
+    chromium.open(written(asked, unsure, control, model="scripted", prompt="P"), width, height)
+    top = text_of(chromium, "header")
+    for shown in (
+        "On 8 yes/no questions, the forecasts were clearly better than the base rate (always saying 75%)",
+        "clearly better than the closed-book control",
+        "may already know the outcomes",
+        "9 of 9 episodes passed the audit 8 scored 1 unresolved 1 not run",
+    ):
+        assert shown in top
+    assert chromium.evaluate("document.querySelector('.tiles').getBoundingClientRect().bottom") <= height
+    assert "2. Closed-book control" in text_of(chromium)
+    assert text_of(chromium, ".bars").startswith("This study 0.010 Closed-book control 0.210 The base rate")
+
+
+def test_the_worst_miss_comes_first_and_opens_with_its_evidence(chromium, written):
+    chromium.open(written(ROWS, episode))
+    for shown in (
+        "This study 0.410",
+        "Guessing 0.250",
+        "3 of 4",
+        "4 searches and 8 fetches",
+        "counts 2 yes/no",
+    ):
+        assert shown in text_of(chromium)
+    assert chromium.evaluate(LISTED) == ["Q1", "Q0", "Q2", "Q3"]
+    assert "Hmm." not in text_of(chromium)
+
+    chromium.evaluate("document.querySelector('#table tbody a').click()")
+    opened = text_of(chromium, ".open")
+    for shown in ("Passed the audit", "Hmm.", "Searched", "The page's text.", "cutoff 2026-01-15"):
+        assert shown in opened
+    assert ("show episode-1 --study study" in opened, chromium.evaluate("location.hash")) == (True, "#q=1")
+    marks = chromium.evaluate("[...document.querySelectorAll('.open circle')].map(c => c.getAttribute('cx'))")
+    assert marks == ["0.0%", "83.3%", "100.0%"]
+    assert (text_of(chromium, ".open .said strong"), text_of(chromium, ".open .said li")) == ("Bold", "one")
+
+
+def test_the_table_is_filtered_sorted_and_downloaded(chromium, written, run, tmp_path):
+    path = written(ROWS, lambda question, n: None if question.id == "0" else episode(question, n))
+    chromium.open(path)
+
+    states = [
+        choose(chromium, "state", state) for state in ("scored", "unresolved", "spoiled", "no-answer", "")
+    ]
+    assert states[:4] == [["Q1", "Q0"], ["Q3"], ["Q2"], ["Q0"]]
+    assert (choose(chromium, "words", "q3"), text_of(chromium, "#shown")) == (["Q3"], "1 of 4 questions")
+    choose(chromium, "words", "")
+    for column, order in (
+        (0, ["Q0", "Q1", "Q2", "Q3"]),
+        (0, ["Q3", "Q2", "Q1", "Q0"]),
+        (4, ["Q0", "Q1", "Q2", "Q3"]),
+    ):
+        chromium.evaluate(f"table.tHead.querySelectorAll('button')[{column}].click()")
+        assert chromium.evaluate(LISTED) == order
+
+    run("score", path.parent, "--csv", tmp_path / "t.csv")
+    link = chromium.evaluate("document.querySelector('a[download]').href")
+    assert base64.b64decode(link.partition(",")[2]) == (tmp_path / "t.csv").read_bytes()
+
+
+@pytest.mark.parametrize("scripts", [True, False])
+def test_a_rows_link_opens_it_and_the_calibration_opens_by_keyboard(chromium, written, scripts):
+    chromium.open(written(ROWS, episode), scripts=scripts, fragment="#q=2")
+    assert "It redoes what is spoiled" in text_of(chromium, '[id="q=2"]')
+    assert chromium.evaluate("document.getElementById('filters').hidden") != scripts
+    chromium.evaluate("document.querySelector('#calibration summary').focus()")
+    chromium.send("Input.dispatchKeyEvent", type="keyDown", key="Enter", windowsVirtualKeyCode=13, text="\r")
+    assert "90% to 100% 2 2 90% 50%" in text_of(chromium, "#calibration")
+
+
+def test_a_row_shows_its_rollouts_spread_and_those_that_fell_short(chromium, written):
+    given = [0.2, 0.996, None, {"reasons": ["R"]}]
+    chromium.open(written(ROWS[:1], lambda _, rollout: given[rollout], rollouts=4))
+    assert (
+        "60% rollouts: 20% to 99.6% 1 of 4: spoiled 1 of 4: no answer Yes 0.297 1.2 × a guess mean of 3"
+        in text_of(chromium, "#table tbody")
+    )
+
+
+def test_each_type_is_drawn_in_its_own_way(chromium, written):
+    asked = [
+        {"id": "c", "question": "C?", "options": ["x", "y"], "outcome": "y"},
+        {"id": "n", "question": "N?", "range_min": 0, "range_max": 10, "outcome": 8},
+    ]
+    given = {"c": {"x": 0.75, "y": 0.25}, "n": {"0.1": 1, "0.25": 2, "0.5": 3, "0.75": 4, "0.9": 5}}
+    chromium.open(written(asked, lambda question, _: {"forecast": given[question.id]}), fragment="#q=c")
+    assert text_of(chromium, ".options") == "x 75% y ✓ came true 25%"
+    assert chromium.evaluate("[...document.querySelectorAll('.track i')].map(bar => bar.style.width)") == [
+        "75%",
+        "25%",
+    ]
+    assert chromium.evaluate("document.querySelector('.interval .pin').getAttribute('x1')") == "80.0%"
+
+
+@pytest.mark.parametrize(("width", "scheme"), [(1200, "light"), (360, "dark")])
+def test_text_stays_text_and_nothing_is_loaded_or_overflows(chromium, written, width, scheme):
+    path = written(ROWS, episode, "--by", "question")
+    chromium.open(path, width, scheme=scheme)
+    chromium.evaluate("document.querySelectorAll('details').forEach(each => each.open = true)")
+    chromium.evaluate("document.querySelectorAll('#table tbody th a').forEach(each => each.click())")
+    assert chromium.evaluate("document.querySelectorAll('script, img, iframe, link').length") == 1
+    links = chromium.evaluate("[...document.links].map(link => link.getAttribute('href'))")
+    assert {each for each in links if not each.startswith(("#q", "data:text/csv"))} == {
+        "https://example.com/a",
+        "http://127.0.0.1:9/y",
+    }
+    assert chromium.evaluate("document.querySelector('.record a').textContent")[:60] == HOSTILE[:60]
+    assert "\u202e" not in chromium.evaluate("document.documentElement.textContent")
+    requests = [
+        each["params"]["request"]["url"] for each in chromium.events if each["method"].endswith("WillBeSent")
+    ]
+    assert requests == [path.as_uri()]
+    assert chromium.evaluate("document.documentElement.scrollWidth") <= width
+    shade = int(re.search(r"\d+", chromium.evaluate("getComputedStyle(document.body).backgroundColor"))[0])
+    assert (shade < 128) == (scheme == "dark")
+
+
+@pytest.mark.parametrize(
+    ("given", "words"),
+    [
+        (episode, "Give --resolutions"),
+        (lambda *_: ..., "No episode has been run"),
+        (lambda *_: {"reasons": ["R"]}, "Every episode is spoiled"),
+    ],
+    ids=["unresolved", "not run", "spoiled"],
+)
+def test_it_says_what_to_do_when_nothing_can_be_scored(written, given, words):
+    html = written([row | {"outcome": None} for row in ROWS], given).read_text()
+    assert (words in html, "--resolutions" in html) == (True, given is episode)
+    assert ("The forecasts" in html, "Hmm." in html) == (given is episode,) * 2
+
+
+@pytest.mark.parametrize(("share", "searches"), [(8_000, 20), (1_000, 1)])
+def test_the_worst_misses_keep_their_evidence_and_the_rest_share_the_room(
+    written, monkeypatch, share, searches
+):
+    monkeypatch.setattr(question_table, "WORST_MISSES_BYTES", 1)
+    monkeypatch.setattr(question_table, "OTHER_ROWS_BYTES", 20 * share)
+    hits = [hit(str(n), snippet="<é>" * 700) for n in range(20)]
+    messages = [
+        each for n in range(10) for each in exchange("backsearch", {"query": f"query {n}"}, {"hits": hits})
+    ]
+    long = {"messages": messages, "answer": "Start " + "&" * 50_000 + " Probability: 0.5"}
+    asked = [{"id": n, "question": f"Q{n}?", "outcome": 0} for n in range(20)]
+    html = written(asked, lambda question, _: long | {"forecast": int(question.id) / 20}).read_text()
+    _, worst, *others = html.split("<tbody id=")
+    assert ("Q19?" in worst, worst.count("Title 19")) == (True, 10)
+    assert max(len(row.encode()) for row in others[:-1]) <= max(share, 2_500)
+    assert [html.count(each) for each in ("query 9", "Probability: 0.5", "backsearch show")] == [
+        searches,
+        20,
+        20,
+    ]
+
+
+def test_a_link_is_made_from_the_id_and_can_be_copied(chromium, written):
+    names = ["questions", "q1", "a b&c+é#%20", "q0"]
+    path = written([{"id": name, "question": f"Q{n}?"} for n, name in enumerate(names)], lambda *_: 0.3)
+    chromium.open(path)
+    links = chromium.evaluate("[...document.querySelectorAll('.link a')].map(link => link.hash)")
+    for number, link in enumerate(links):
+        chromium.evaluate(f"location.hash = '{link}'")
+        wait_until(lambda n=number: chromium.evaluate("document.querySelectorAll('.open').length") == n + 1)
+    assert links[1] == "#q=q1"
+    chromium.evaluate("navigator.clipboard.writeText = async text => { window.copied = text }")
+    chromium.evaluate("document.querySelectorAll('.link button')[1].click()")
+    assert chromium.evaluate("copied") == f"{path.as_uri()}#q=q1"
+
+
+def test_the_filter_and_the_sort_are_kept_in_the_address(chromium, written, tmp_path):
+    chromium.open(written(ROWS, episode))
+    choose(chromium, "state", "scored")
+    chromium.evaluate("table.tHead.querySelector('button').click()")
+    assert chromium.evaluate("location.hash") == "#state=scored&sort=1"
+    (tmp_path / "away.html").write_text("Away")
+    chromium.open(tmp_path / "away.html")
+    chromium.evaluate("history.back()")
+    wait_until(lambda: chromium.evaluate("document.querySelector('.scripted #state')?.value") == "scored")
+    assert chromium.evaluate(LISTED) == ["Q0", "Q1"]
+
+
+def test_types_are_ranked_against_a_guess_and_the_whole_question_is_searched(chromium, written):
+    asked = [
+        {"id": "Łódź-7", "question": "Q0 " + "long " * 80 + "Malmö?", "outcome": 0},
+        {"id": "n", "question": "Q1?", "range_min": 0, "range_max": 10, "outcome": 8, "topic": ["Économie"]},
+    ]
+    given = {"Łódź-7": 0.8, "n": {"0.1": 1, "0.25": 2, "0.5": 3, "0.75": 4, "0.9": 5}}
+    chromium.open(written(asked, lambda question, _: {"forecast": given[question.id]}))
+    assert chromium.evaluate(LISTED) == ["Q1", "Q0"]  # a pinball loss of 0.21 before a Brier score of 0.64
+    found = [choose(chromium, "words", each) for each in ("malmo", "LODZ-7", "economie", "pinball", "")]
+    assert found == [["Q0"], ["Q0"], ["Q1"], [], ["Q1", "Q0"]]
+    assert choose(chromium, "type", "binary") == ["Q0"]
+    chromium.evaluate("table.tBodies[1].querySelector('a').click()")
+    assert "Malmö?" in text_of(chromium, ".open")
+
+
+def test_a_row_shows_the_other_studies_and_they_sort_by_how_far_they_differ(chromium, written, study):
+    def unaided(question, rollout):
+        return {"forecast": [0.8, 0.6, 0.9, 0.1][int(question.id)], "answer": "From memory."}
+
+    control = study(ROWS, unaided, "c", closed_book=True)
+    chromium.open(written(ROWS, lambda *_: 0.9, control, model="scripted", prompt="P"))
+    chromium.evaluate("document.querySelector('.rivals button').click()")
+    assert chromium.evaluate(LISTED) == ["Q3", "Q1", "Q0", "Q2"]
+    chromium.evaluate("document.querySelector('#table tbody a').click()")
+    assert (text_of(chromium, ".open .rivals"), text_of(chromium, ".open .rival .said")) == (
+        "10% Control",
+        "From memory.",
+    )
+
+
+def test_on_a_phone_a_models_table_and_sums_stay_whole(chromium, written):
+    table = "\n".join("|".join([cell] * 9) for cell in ("Year", "-", "1234567.89"))
+    answer = {"answer": f"2*3*4 is *not* 2**3**4, but **is** p*(1-p)*2.\n\n{table}"}
+    chromium.open(written(ROWS[:1], lambda *_: answer), 360, fragment="#q=0")
+    assert text_of(chromium, ".said p") == "2*3*4 is not 2**3**4, but is p*(1-p)*2."
+    assert chromium.evaluate("document.querySelector('.said td').offsetHeight") < 30
+    assert chromium.evaluate("document.documentElement.scrollWidth") <= 360
