@@ -20,11 +20,11 @@ from .archive.ledger.recorder import Recorder
 from .archive.lookup import format1, results
 from .archive.lookup.cache import Cache, Joining, Keys
 from .archive.lookup.call import Call, Lookup
+from .archive.lookup.evidence_filter import EvidenceFilter
 from .archive.lookup.fetch import read_pages
 from .archive.lookup.replay import Replay
 from .archive.lookup.results import ToolResult, add_note
 from .archive.lookup.row import Handled, call_row
-from .archive.lookup.screen import Screen
 from .archive.lookup.search import search
 from .backsearch_client import Client
 from .schemas import FetchArguments, SearchArguments
@@ -103,7 +103,7 @@ def _prepare(args: Arguments, given: Any, as_of: date, recorder: Recorder, key: 
     profile, settings, pinned = recorder.profile, recorder.profile.settings, bool(recorder.pin)
     domains = args.without_operators[1:] if isinstance(args, SearchArguments) else ((), ())
     blocked = settings.blocked_domains + profile.website_blocklist
-    screen = Screen(as_of, pinned, blocked, settings.corpus, *domains)
+    screen = EvidenceFilter(as_of, pinned, blocked, settings.corpus, *domains)
     deadline = Deadline(recorder.is_interrupted)
     may_summarise = isinstance(args, FetchArguments) and not (args.offset or pinned)
     old = partial(format1.old_request, given=given, settings=profile.as_written, may_summarise=may_summarise)

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from ..pinning.records.verdict import NO_EVIDENCE
-from .result import Played
+from .result import EpisodeResult
 
 REPLAY_STOPPED = (
     "The model did not repeat its recorded requests word for word, so it cannot be replayed. To check the "
@@ -50,12 +50,12 @@ _ADVICE: dict[str, list[tuple[str, str]]] = {
 }
 
 
-def advice_on(played: Played) -> str:
+def advice_on(played: EpisodeResult) -> str:
     reason = next(iter(played.reasons), "")
     return next(advice for words, advice in _ADVICE[played.stop] if words in reason)
 
 
-def evidence_in_words(results: Iterable[Played]) -> str | None:
+def evidence_in_words(results: Iterable[EpisodeResult]) -> str | None:
     """For a study that had the archive. None if nearly all the episodes that count got evidence."""
     got = [NO_EVIDENCE not in each.warnings for each in results if each.counts]
     if sum(got) >= _NEARLY_ALL * len(got):

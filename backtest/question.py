@@ -9,14 +9,14 @@ from typing import Any, Literal, NamedTuple
 
 from pydantic import Field
 
-from .answers.interface import Shape
+from .answers.interface import AnswerFormat
 from .errors import StudyError
 from .files.cells import FileRow, identifier, squashed
 
 _OF_EVERY_QUESTION = {squashed(name): name for name in ("type", "as_of", "question")}
 
 
-class Question(Shape):
+class Question(AnswerFormat):
     """These names are part of a study's format."""
 
     id: str

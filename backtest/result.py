@@ -30,7 +30,7 @@ class Cost(BaseModel):
         return f"searches {self.billed_searches:,}, fetches {self.billed_fetches:,}"
 
 
-class Played(Cost):
+class EpisodeResult(Cost):
     as_of: date
     question: str
     type: str
@@ -54,7 +54,7 @@ class Played(Cost):
         return self.clean or self.stop == "no_answer"
 
 
-class Result(Played):
+class Result(EpisodeResult):
     """A line of results.jsonl."""
 
     id: str

@@ -5,7 +5,7 @@ from contextlib import suppress
 from typing import Any
 
 from .answers import answer_type
-from .answers.interface import Shape, UnreadableError
+from .answers.interface import AnswerFormat, UnreadableError
 from .definition import FORMAT_VERSION, Definition
 from .files.earlier import read_outcomes_of_format_1
 from .result import OUTGREW
@@ -49,7 +49,7 @@ def _from_format_1(line: dict[str, Any]) -> dict[str, Any]:
     stop = "failed" if not is_models_doing else "no_answer" if probability is None else "answered"
     certain = None
     with suppress(UnreadableError):
-        certain = answer_type(Shape()).read(line["answer"] or "")
+        certain = answer_type(AnswerFormat()).read(line["answer"] or "")
     if probability is not None and certain != probability:
         warnings = [
             *warnings,

@@ -171,7 +171,7 @@ def plugin(loaded_hermes, model, env, monkeypatch):
     )  # so that a test can patch any part
     for copy in (loaded_plugin().__name__, "hermes_backsearch"):
         monkeypatch.setattr(
-            importlib.import_module(".backtest.running.play", copy), "FIRST_PAUSE_SECONDS", 0.001
+            importlib.import_module(".backtest.running.model_loop", copy), "FIRST_PAUSE_SECONDS", 0.001
         )
     return loaded_plugin()
 

@@ -7,7 +7,7 @@ from hermes_backsearch.backtest.definition import Definition
 from hermes_backsearch.backtest.files.headings import ROLES
 from hermes_backsearch.backtest.result import Result
 from hermes_backsearch.backtest.running.arguments import RunOptions as Options
-from hermes_backsearch.backtest.scoring.compare import Standing
+from hermes_backsearch.backtest.scoring.compare import ComparedStudy
 from hermes_backsearch.backtest.scoring.score import Score
 from hermes_backsearch.pinning.records.audit import Audit
 from hermes_backsearch.schemas import FetchArguments, SearchArguments
@@ -33,7 +33,7 @@ def test_the_reference_has_every_argument_code_and_setting():
 def test_the_docs_have_every_key_that_a_program_reads():
     docs = "".join(path.read_text("utf-8") for path in (ROOT / "docs").glob("*.md"))
     names = [*Audit.__dataclass_fields__, *Result.model_fields, *Score.model_fields]
-    names += [*Definition.model_fields, *Standing.model_fields, *Options.__dataclass_fields__, *ROLES]
+    names += [*Definition.model_fields, *ComparedStudy.model_fields, *Options.__dataclass_fields__, *ROLES]
     assert [name for name in names if f"`{name}`" not in docs] == []
 
 

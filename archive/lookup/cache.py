@@ -18,7 +18,7 @@ from ..ledger import store
 from ..ledger.database import StoreError
 from ..ledger.recorder import Recorder
 from ..ledger.store import Reuse, Stored, request_text
-from .screen import Screen
+from .evidence_filter import EvidenceFilter
 
 # A day is still being crawled for this long after it ends.
 SETTLING = timedelta(days=2)
@@ -54,7 +54,7 @@ class Cache(NamedTuple):
     inner: Source
     recorder: Recorder
     keys: Keys
-    screen: Screen
+    screen: EvidenceFilter
 
     def get(self, requests: Sequence[Request]) -> list[Outcome]:
         found = self.recorder.read(lambda db: [self._find(db, each) for each in requests], will_pay=True)

@@ -8,12 +8,12 @@ from ..base.source import Outcome, Source
 from ..base.wire import Page, SearchReply
 from ..host.settings import Settings
 from ..ledger.rows import Withheld
-from .screen import Screen
+from .evidence_filter import EvidenceFilter
 
 
 class Call(NamedTuple):
     source: Source
-    screen: Screen
+    screen: EvidenceFilter
     settings: Settings
     deadline: Deadline
 

@@ -8,7 +8,7 @@ from ..base.wire import Capture, Page
 from ..ledger.rows import Withheld
 from ..ledger.store import lookup_name
 from .call import Call, Lookup
-from .screen import Screen, blocked, withheld
+from .evidence_filter import EvidenceFilter, blocked, withheld
 
 MAX_REDIRECTS = 3
 
@@ -37,7 +37,7 @@ def read_pages(call: Call, urls: list[str], summary_prompt: str = "") -> list[Lo
     ]
 
 
-def _next_step(screen: Screen, trail: list[Outcome]) -> _Step:
+def _next_step(screen: EvidenceFilter, trail: list[Outcome]) -> _Step:
     request, reply = trail[-1].request, trail[-1].reply
     if isinstance(reply, ToolError):
         return _Step(reply)

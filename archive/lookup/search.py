@@ -10,7 +10,7 @@ from ..base.wire import SearchReply
 from ..ledger.rows import Withheld
 from ..ledger.store import lookup_name
 from .call import Call, Lookup
-from .screen import blocked, withheld
+from .evidence_filter import blocked, withheld
 
 log = logging.getLogger(__name__)
 

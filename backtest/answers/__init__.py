@@ -6,7 +6,7 @@ from .binary import Binary
 from .choice import Choice
 from .custom import Custom
 from .free_text import FreeText
-from .interface import AnswerType, Shape
+from .interface import AnswerFormat, AnswerType
 from .multi import Multi
 from .number import Number
 
@@ -21,6 +21,6 @@ TYPES: dict[str, type[AnswerType]] = {
 }
 
 
-def answer_type(shape: Shape, own: type[BaseModel] | None = None) -> AnswerType:
+def answer_type(shape: AnswerFormat, own: type[BaseModel] | None = None) -> AnswerType:
     """`own` is the user's model of an answer. It is needed only to ask for one."""
     return TYPES[shape.type](shape, own)

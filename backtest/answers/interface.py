@@ -19,7 +19,7 @@ Start from a base rate, and weigh the evidence on both sides, the time that is l
 resolution criteria. Give your reasoning briefly."""
 
 
-class Shape(BaseModel):
+class AnswerFormat(BaseModel):
     """What kind of answer a question takes. These names are part of a study's format."""
 
     type: str = "binary"
@@ -56,7 +56,7 @@ class AnswerType(ABC):
     figure: ClassVar[str] = ""
     """The report's template that draws a forecast, from `drawing`."""
 
-    def __init__(self, shape: Shape, own: type[BaseModel] | None) -> None:
+    def __init__(self, shape: AnswerFormat, own: type[BaseModel] | None) -> None:
         self.shape, self.own = shape, own
 
     # Asking

@@ -5,7 +5,7 @@ import hashlib
 from ..answers import answer_type
 from ..answers.binary import yes_or_no
 from ..answers.deciding import COMBINATION, UnaskableError, custom_shape, shape_of
-from ..answers.interface import Shape
+from ..answers.interface import AnswerFormat
 from ..question import Draft, labelled
 from .cells import FileRow, identifier, options_in, squashed
 from .headings import Layout
@@ -13,7 +13,7 @@ from .outcomes import outcome_fields
 from .timing import Cutoff
 
 
-def shape_in(record: FileRow, layout: Layout, *, has_own_answer: bool = False) -> Shape:
+def shape_in(record: FileRow, layout: Layout, *, has_own_answer: bool = False) -> AnswerFormat:
     """Raises UnaskableError, or ValueError for a fault in the row."""
     if isinstance(layout.value(record, "id"), list):
         raise UnaskableError(COMBINATION)
@@ -33,7 +33,7 @@ def shape_in(record: FileRow, layout: Layout, *, has_own_answer: bool = False) -
     )
 
 
-def draft_of(record: FileRow, layout: Layout, shape: Shape, cutoff: Cutoff) -> Draft:
+def draft_of(record: FileRow, layout: Layout, shape: AnswerFormat, cutoff: Cutoff) -> Draft:
     def text(role: str) -> str:
         values = layout.values(record, role)[: None if role == "criteria" else 1]
         if not all(isinstance(value, str) for value in values):

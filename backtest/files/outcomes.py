@@ -5,7 +5,7 @@ from typing import Any
 from ...archive.base.text import counting
 from ..answers import answer_type
 from ..answers.binary import yes_or_no
-from ..answers.interface import Shape, VoidError
+from ..answers.interface import AnswerFormat, VoidError
 from ..errors import by_kind, listing
 from ..question import Question
 from .cells import FileRow, structured
@@ -26,7 +26,7 @@ _VOID = {
 }
 
 
-def read_outcome(value: object, shape: Shape) -> Any:
+def read_outcome(value: object, shape: AnswerFormat) -> Any:
     """None while the question is open. Raises VoidError, or ValueError with the reason."""
     value = structured(value)
     word = str(value).strip().lower()
@@ -45,7 +45,7 @@ def read_outcome(value: object, shape: Shape) -> Any:
         raise ValueError(f"the outcome {str(value)[:40]!r} {error}") from None
 
 
-def outcome_fields(record: FileRow, layout: Layout, shape: Shape) -> dict[str, Any]:
+def outcome_fields(record: FileRow, layout: Layout, shape: AnswerFormat) -> dict[str, Any]:
     """As a Question has them."""
     fields: dict[str, Any] = {"outcome": None, "is_void": False, "outcome_fault": None}
     try:

@@ -24,7 +24,7 @@ from .timing import Timing
 _OPTIONS_CHANGED = "its options were changed after its cutoff"
 
 
-class Reading(NamedTuple):
+class ReadOptions(NamedTuple):
     """How the user wants a file read."""
 
     as_of: str | None = None
@@ -61,7 +61,9 @@ _Firsts = dict[tuple[str, date], tuple[str, Question]]
 """By id and cutoff, each question and its place."""
 
 
-def read_questions(paths: Path | Sequence[Path], reading: Reading, begun: Begun | None = None) -> Questions:
+def read_questions(
+    paths: Path | Sequence[Path], reading: ReadOptions, begun: Begun | None = None
+) -> Questions:
     """Raises StudyError with every faulty row."""
     paths = [paths] if isinstance(paths, Path) else paths
     whole, first = Questions([], [], Counter(), {}, []), _Firsts()
@@ -76,7 +78,7 @@ def read_questions(paths: Path | Sequence[Path], reading: Reading, begun: Begun 
 
 
 def _add_file(
-    whole: Questions, first: _Firsts, path: Path, reading: Reading, begun: Begun | None, of_file: str
+    whole: Questions, first: _Firsts, path: Path, reading: ReadOptions, begun: Begun | None, of_file: str
 ) -> None:
     chosen = [name for names in reading.columns.values() for name in names]
     records, notes = read_table(path, (*KNOWN, *chosen), reading.encoding)
@@ -119,7 +121,7 @@ def _add_file(
 
 
 class _Reader:
-    def __init__(self, rows: Sequence[FileRow], layout: Layout, reading: Reading) -> None:
+    def __init__(self, rows: Sequence[FileRow], layout: Layout, reading: ReadOptions) -> None:
         self.layout, self._rows, self._reading = layout, rows, reading
         self.skipped: Counter[str] = Counter()
         self.faults: list[str] = []

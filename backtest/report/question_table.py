@@ -15,7 +15,7 @@ from ..advice import advice_on
 from ..result import Result
 from ..scoring.items import Item, Study
 from ..scoring.score import Score
-from .trail import Room, ends, trail
+from .trail import TrailLimits, ends, trail
 
 # Mail often stops at 25 MB, and a page's size decides how fast it opens.
 WORST_MISSES_BYTES = 3_000_000
@@ -24,12 +24,12 @@ OTHER_ROWS_BYTES = 7_000_000
 """Shared out among the episodes of the rest."""
 
 _ROOMS = (
-    Room(answer=8_000, text=500, records=20, steps=60),
-    Room(answer=3_000, text=200, records=8, steps=30),
-    Room(answer=2_000, text=120, records=3, steps=20),
-    Room(answer=1_200, text=0, records=2, steps=12),
-    Room(answer=800, text=0, records=0, steps=12),
-    Room(answer=200, text=0, records=0, steps=0),
+    TrailLimits(answer=8_000, text=500, records=20, steps=60),
+    TrailLimits(answer=3_000, text=200, records=8, steps=30),
+    TrailLimits(answer=2_000, text=120, records=3, steps=20),
+    TrailLimits(answer=1_200, text=0, records=2, steps=12),
+    TrailLimits(answer=800, text=0, records=0, steps=12),
+    TrailLimits(answer=200, text=0, records=0, steps=0),
 )
 _SHORTEST_TIMELINE = timedelta(days=14)
 

@@ -12,7 +12,7 @@ from ...schemas import TOOL_SCHEMAS
 from ..result import Result
 
 
-class Room(NamedTuple):
+class TrailLimits(NamedTuple):
     """How much of an episode is kept: characters of its answer and of each record, and counts."""
 
     answer: int
@@ -52,7 +52,7 @@ class Trail(NamedTuple):
     """What the model was told after its question."""
 
 
-def trail(result: Result, room: Room) -> Trail:
+def trail(result: Result, room: TrailLimits) -> Trail:
     calls: dict[str, dict[str, Any]] = {}
     exchanges, said = [], [result.reasoning]
     for message in result.messages:
@@ -75,7 +75,7 @@ def trail(result: Result, room: Room) -> Trail:
     )
 
 
-def _step(call: dict[str, Any], content: str, room: Room, days: dict[date, bool]) -> Step:
+def _step(call: dict[str, Any], content: str, room: TrailLimits, days: dict[date, bool]) -> Step:
     """Adds its records' days to `days`."""
     name, given = clip(call.get("name", ""), 40), call.get("arguments", "")
     if name not in TOOL_SCHEMAS:
@@ -90,7 +90,7 @@ def _step(call: dict[str, Any], content: str, room: Room, days: dict[date, bool]
     return Step(name, subject, error, records[: room.records], max(0, len(records) - room.records))
 
 
-def _record(shown: dict[str, Any], room: Room) -> Cited:
+def _record(shown: dict[str, Any], room: TrailLimits) -> Cited:
     url = shown["url"]
     is_link = re.fullmatch(r"https?://[^\s]{1,500}", url, re.IGNORECASE)
     text = " ".join((shown.get("text") or shown.get("snippet") or "")[: 6 * room.text].split())

@@ -9,14 +9,14 @@ from typing import Any
 from ...archive.host.settings import Profile
 from ..answers import answer_type
 from ..answers.deciding import UnaskableError, custom_shape, shape_of
-from ..answers.interface import AnswerType, Shape, VoidError
+from ..answers.interface import AnswerFormat, AnswerType, VoidError
 from ..drivers.interface import Driver
 from ..files.cutoffs import read_cutoff
 from ..files.outcomes import read_outcome
 from ..question import labelled
 from ..secrets import Secrets
-from . import own
-from .attempt import DEFAULT_CORRECTIONS, DEFAULT_TIMEOUT_SECONDS, Attempt, Setup
+from . import user_code
+from .episode_state import DEFAULT_CORRECTIONS, DEFAULT_TIMEOUT_SECONDS, EpisodeState, Setup
 
 _UNNAMED_MODEL = "policy"
 
@@ -69,11 +69,11 @@ class EpisodeArguments:
         except ValueError as error:
             raise ValueError(f"as_of {as_of!r} cannot be used: {error}") from None
         self.question, self.given = question, given
-        self._own = own.checked(given.answer_model, given.tools or ())
+        self._own = user_code.checked(given.answer_model, given.tools or ())
         self.kind = answer_type(_shape(given), self._own.answer)
         self.outcome = _outcome(given.outcome, self.kind)
 
-    def attempt(self, profile: Profile, driver: Driver | None) -> Attempt:
+    def attempt(self, profile: Profile, driver: Driver | None) -> EpisodeState:
         """Raises RuntimeError if the tools cannot work."""
         given = self.given
         if fault := profile.fault(needs_key=not given.closed_book):
@@ -91,7 +91,7 @@ class EpisodeArguments:
         )
         message = given.message or "\n\n".join(filter(None, [self.question, labelled(self.kind.shown())]))
         instructions = self.kind.instructions(setup.own_prompt, has_archive=not given.closed_book)
-        return Attempt(
+        return EpisodeState(
             setup, message, min(self._day, profile.settings.as_of or self._day), self.kind, instructions
         )
 
@@ -106,7 +106,7 @@ def _check_numbers(given: Options) -> None:
             raise ValueError(f"{name} must be a {'whole ' * (kinds is int)}number, {lowest} or more")
 
 
-def _shape(given: Options) -> Shape:
+def _shape(given: Options) -> AnswerFormat:
     if not isinstance(given.options, list | tuple | None):
         raise ValueError("options must be a list")
     if given.range is not None and not (isinstance(given.range, list | tuple) and len(given.range) == 2):

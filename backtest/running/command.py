@@ -18,12 +18,12 @@ from ..answers.number import number_in
 from ..drivers.provider import ModelChoice
 from ..errors import StudyError
 from ..files.headings import ROLES
-from ..files.questions import Reading
+from ..files.questions import ReadOptions
 from ..files.selection import Selection
 from ..folder import Shard
 from . import printing as plans
-from .attempt import DEFAULT_TIMEOUT_SECONDS
-from .plan import Order, make_plan
+from .episode_state import DEFAULT_TIMEOUT_SECONDS
+from .plan import RunRequest, make_plan
 from .progress import displaying
 from .runner import Run
 
@@ -143,7 +143,7 @@ def _number(low: float) -> Callable[[str], float]:
     return read
 
 
-def _order(options: Namespace) -> Order:
+def _order(options: Namespace) -> RunRequest:
     model, *more = options.models or [getattr(options, "model", None)]
     if more:
         raise StudyError("A study has one model. Run each with an --out of its own, and score them together.")
@@ -156,10 +156,10 @@ def _order(options: Namespace) -> Order:
     }
     given |= {
         "choice": ModelChoice(model, provider, *how),
-        "reading": Reading(**{name: given[name] for name in Reading._fields}),
+        "reading": ReadOptions(**{name: given[name] for name in ReadOptions._fields}),
         "selection": Selection(**{name: given[name] for name in Selection._fields}),
     }
-    return Order(**{name: given[name] for name in Order._fields})
+    return RunRequest(**{name: given[name] for name in RunRequest._fields})
 
 
 def _key(options: Namespace) -> str | None:

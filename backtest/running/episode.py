@@ -11,12 +11,12 @@ from ..drivers.choosing import driver_for
 from ..drivers.chunks import plain
 from ..drivers.interface import Message
 from ..drivers.provider import ModelChoice
-from ..result import Played
+from ..result import EpisodeResult
 from ..threads import in_thread
 from .arguments import EpisodeArguments, Options, RunOptions
-from .attempt import Attempt
 from .endings import End
-from .play import Play
+from .episode_state import EpisodeState
+from .model_loop import ModelLoop
 
 
 class Episode:
@@ -91,13 +91,13 @@ async def run_async(question: str, as_of: str | date, options: dict[str, Any]) -
     return _result(arguments, play.attempt, await play.run_async(asyncio.get_running_loop()))
 
 
-def _prepared(question: str, as_of: str | date, given: RunOptions) -> tuple[EpisodeArguments, Play]:
+def _prepared(question: str, as_of: str | date, given: RunOptions) -> tuple[EpisodeArguments, ModelLoop]:
     arguments, profile = EpisodeArguments(question, as_of, given), settings.load()
     driver = driver_for(ModelChoice(**{name: getattr(given, name) for name in ModelChoice._fields}), profile)
-    return arguments, Play(arguments.attempt(profile, driver), driver)
+    return arguments, ModelLoop(arguments.attempt(profile, driver), driver)
 
 
-def _result(arguments: EpisodeArguments, attempt: Attempt, played: Played) -> dict[str, Any]:
+def _result(arguments: EpisodeArguments, attempt: EpisodeState, played: EpisodeResult) -> dict[str, Any]:
     kind, outcome, name = arguments.kind, arguments.outcome, arguments.given.id
     reward = None
     if outcome is not None and played.counts:

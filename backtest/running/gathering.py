@@ -7,7 +7,7 @@ from pathlib import Path
 from ..definition import Definition
 from ..errors import StudyError
 from ..files.earlier import read_outcomes_of_format_1
-from ..files.questions import Begun, Questions, Reading, read_questions
+from ..files.questions import Begun, Questions, ReadOptions, read_questions
 from ..files.selection import Selection, check_any, narrow
 from ..folder import Folder
 from . import chains
@@ -15,7 +15,7 @@ from . import chains
 
 def gather(
     sources: Sequence[Path],
-    reading: Reading,
+    reading: ReadOptions,
     selection: Selection,
     carry: str | None = None,
     earlier: Sequence[Definition] = (),
@@ -48,7 +48,7 @@ def gather(
     return file._replace(questions=chains.link(file.questions, carry, file.roles)) if carry else file
 
 
-def _of_a_study(sources: Sequence[Path], reading: Reading) -> Questions:
+def _of_a_study(sources: Sequence[Path], reading: ReadOptions) -> Questions:
     if len(sources) > 1:
         raise StudyError("A study's questions cannot be joined with others. Name their files.")
     if reading.as_of or reading.days_before or reading.days_after_open or reading.columns:

@@ -10,7 +10,7 @@ from ...archive.host import settings
 from .. import flags
 from ..answers import answer_type
 from ..errors import StudyError
-from ..files.questions import Reading
+from ..files.questions import ReadOptions
 from ..files.selection import Selection, draw
 from ..question import Question, count_unchecked, unchecked_in_words
 from .gathering import gather
@@ -37,7 +37,7 @@ def load_questions(
     limit: int | None = None,
 ) -> list[dict[str, Any]]:
     """Each keyword takes its flag's text, or the list or mapping that the text stands for."""
-    reading = Reading(
+    reading = ReadOptions(
         None if as_of is None else str(as_of),
         _read("days_before", days_before, lambda text: flags.days(text, 1)) or (),
         _read("days_after_open", days_after_open, lambda text: flags.days(text, 0)) or (),

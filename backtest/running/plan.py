@@ -15,32 +15,32 @@ from ...archive.host.settings import Profile, Settings
 from ...archive.ledger import database
 from ...pinning import models
 from ..answers import answer_type
-from ..answers.interface import Shape
+from ..answers.interface import AnswerFormat
 from ..definition import FORMAT_VERSION, Amendment, Definition
 from ..drivers.choosing import choose
 from ..drivers.interface import Driver
 from ..drivers.provider import ModelChoice
 from ..errors import StudyError
-from ..files.questions import Questions, Reading
+from ..files.questions import Questions, ReadOptions
 from ..files.selection import Selection, draw
 from ..files.tables import read_text
 from ..folder import Entry, Folder, Key, Shard, standing
 from ..question import Question, count_unchecked, unchecked_in_words
 from ..secrets import Secrets
-from . import own
-from .attempt import DEFAULT_TIMEOUT_SECONDS, Setup, tools_of
+from . import user_code
+from .episode_state import DEFAULT_TIMEOUT_SECONDS, Setup, tools_of
 from .gathering import gather
 
 _DEFINING = {"corpus", "blocked_domains", "max_lookups", "model_cutoff", "cache"}
-_YES_OR_NO = answer_type(Shape())
+_YES_OR_NO = answer_type(AnswerFormat())
 
 
-class Order(NamedTuple):
+class RunRequest(NamedTuple):
     """What the command line asks for."""
 
     questions: Sequence[Path]
     out: Path
-    reading: Reading = Reading()
+    reading: ReadOptions = ReadOptions()
     selection: Selection = Selection()
     choice: ModelChoice = ModelChoice()
     prompt: Path | None = None
@@ -105,7 +105,7 @@ class Plan:
         self.entries = standing(self.definition, self.folder.attempts())
 
 
-def make_plan(order: Order) -> Plan:
+def make_plan(order: RunRequest) -> Plan:
     """Reads, and writes nothing. Raises StudyError or RuntimeError if the run cannot be made."""
     folder, original = Folder(order.out), Folder(order.replay) if order.replay else None
     if original and original.path.resolve() == folder.path.resolve():
@@ -203,15 +203,19 @@ def can_be_drawn(
     return lambda question: is_hopeful(question.as_of)
 
 
-def _own(order: Order, recorded: Definition | None) -> own.Own:
+def _own(order: RunRequest, recorded: Definition | None) -> user_code.UserCode:
     if order.define:
-        return own.load(order.define)
+        return user_code.load(order.define)
     if recorded and recorded.answer_schema:
         raise StudyError("That study has an Answer of its own, which only its code can check. Give --define.")
-    return own.Own(None, [own.OwnTool(schema) for schema in recorded.tools] if recorded else [])
+    return user_code.UserCode(
+        None, [user_code.UserTool(schema) for schema in recorded.tools] if recorded else []
+    )
 
 
-def _prompt(order: Order, recorded: Definition | None, questions: list[Question], notes: list[str]) -> str:
+def _prompt(
+    order: RunRequest, recorded: Definition | None, questions: list[Question], notes: list[str]
+) -> str:
     if not order.prompt:
         return recorded.prompt if recorded else _YES_OR_NO.instructions(None)
     text, guesses = read_text(order.prompt)

@@ -16,12 +16,12 @@ from ..answers import answer_type
 from ..drivers.provider import SettingError, UnreachableError
 from ..errors import StudyError
 from ..folder import LONG_TEXTS, Key
-from ..result import Cost, Played, Result
+from ..result import Cost, EpisodeResult, Result
 from . import chains, evidence
-from .attempt import Attempt, time_limit
 from .bills import BillLimit
+from .episode_state import EpisodeState, time_limit
+from .model_loop import ModelLoop
 from .plan import Plan, Task
-from .play import Play
 
 MAX_FAILURES_IN_A_ROW = 5
 FIRST_EPISODES = 10
@@ -43,7 +43,7 @@ class Totals:
     """Of this run alone."""
 
     clean: int = 0
-    finished: list[Played] = field(default_factory=list)
+    finished: list[EpisodeResult] = field(default_factory=list)
     """Those that count, without their texts."""
     stops: Counter[str] = field(default_factory=Counter)
     cost: Cost = field(default_factory=Cost)
@@ -59,7 +59,7 @@ class Run:
         self._setup = plan.setup._replace(bill_limit=self._bill_limit)
         self._lock = threading.Lock()
         self._totals = Totals()
-        self._under_way: set[Play] = set()
+        self._under_way: set[ModelLoop] = set()
         self._failures_in_a_row = self._ended = self._answered = 0
         self._waiting: deque[list[Task]] = deque()
         self._remaining: set[Key] = set()
@@ -152,14 +152,14 @@ class Run:
         """None if the run has stopped."""
         question, profile = task.question, self._setup.profile
         profile = replace(profile, settings=profile.settings.model_copy(update={"replay_of": task.replay_of}))
-        attempt = Attempt(
+        attempt = EpisodeState(
             self._setup._replace(profile=profile),
             chains.message_after(earlier, question),
             question.as_of,
             answer_type(question, self._setup.own.answer),
             self._plan.definition.instructions[question.type],
         )
-        play, began = Play(attempt, self._plan.driver, self._events.put), time.monotonic()
+        play, began = ModelLoop(attempt, self._plan.driver, self._events.put), time.monotonic()
         with self._lock:
             if self._bill_limit and self._bill_limit.is_reached:
                 self._totals.stopped = self._totals.stopped or self._bill_limit.refusal

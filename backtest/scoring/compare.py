@@ -48,7 +48,7 @@ class Average(BaseModel):
     by_type: dict[str, Placing]
 
 
-class Standing(BaseModel):
+class ComparedStudy(BaseModel):
     """The figures outside `by_type` are those of its first type."""
 
     name: str
@@ -85,7 +85,7 @@ def count_dropped(studies: list[Study]) -> int:
     return len({_key(item) for study in studies for item in study.scored}) - len(shared_items(studies)[0])
 
 
-def standings(studies: list[Study], by: str | None) -> list[Standing]:
+def standings(studies: list[Study], by: str | None) -> list[ComparedStudy]:
     shared = shared_items(studies)
     pools = [*map(by_pool, shared)]
     scores = [{pool: type_score(items) for pool, items in each.items()} for each in pools]
@@ -98,7 +98,7 @@ def standings(studies: list[Study], by: str | None) -> list[Standing]:
             difference = gap(pools[number][pool], pools[0][pool]) if number else Gap()
             by_type[pool] = placing = Placing(rank=rank, score=score, **dict(difference))
             placing.sentence = _sentence(studies[0], study, placing, differs) if number else None
-        standing = Standing(
+        standing = ComparedStudy(
             name=study.name,
             model=study.definition.model,
             closed_book=study.definition.closed_book,
@@ -144,7 +144,7 @@ def average(studies: list[Study]) -> Average | None:
     return Average(of=[*members], by_type=by_type)
 
 
-def comparison(study: Study, other: Study, both: list[Standing]) -> Comparison:
+def comparison(study: Study, other: Study, both: list[ComparedStudy]) -> Comparison:
     ours, theirs = both
     if not ours.by_type:
         sentence = "The two studies have no scored question in common."

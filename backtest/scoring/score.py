@@ -14,7 +14,7 @@ from . import baselines, compare
 from .baselines import BaseRate, Crowd, Part
 from .bootstrap import Interval
 from .calibration import Band, calibration
-from .compare import Average, Comparison, Standing
+from .compare import Average, ComparedStudy, Comparison
 from .figures import Slice, TypeScore, slices, type_scores
 from .intervals import Resampled
 from .items import Item, Study, by_pool
@@ -68,7 +68,7 @@ class Score(BaseModel):
     """Questions whose cutoff a flag set, by the role that their rows lack."""
     near_misses: list[NearMiss]
     comparison: Comparison | None = None
-    studies: list[Standing]
+    studies: list[ComparedStudy]
     average: Average | None
     dropped: int
     """Questions that some of the studies have scored, but not all."""

@@ -6,16 +6,16 @@ from hypothesis import strategies as st
 from pydantic import BaseModel
 
 from hermes_backsearch.backtest.answers import answer_type
-from hermes_backsearch.backtest.answers.interface import Shape, UnreadableError, percent
+from hermes_backsearch.backtest.answers.interface import AnswerFormat, UnreadableError, percent
 from hermes_backsearch.backtest.answers.number import LEVELS
 from hermes_backsearch.backtest.answers.options import letter
 from hermes_backsearch.pinning.replies import spoken
 
 OPTIONS = ["x", "y", "z"]
 BINARY, CHOICE, MULTI = (
-    answer_type(Shape(type=name, options=OPTIONS)) for name in ("binary", "choice", "multi")
+    answer_type(AnswerFormat(type=name, options=OPTIONS)) for name in ("binary", "choice", "multi")
 )
-NUMBER, RANGED = (answer_type(Shape(type="number", range=each)) for each in (None, (0, 40)))
+NUMBER, RANGED = (answer_type(AnswerFormat(type="number", range=each)) for each in (None, (0, 40)))
 QUANTILES = 'Answer: {"0.1": 10, "0.25": 20, "0.5": 30, "0.75": 40, "0.9": 50}'
 
 
@@ -215,14 +215,14 @@ def test_a_correction_may_be_the_bare_value():
 
 
 def test_a_logarithmic_range_is_scored_on_its_own_scale():
-    kind = answer_type(Shape(type="number", range=(1, 10**6), zero_point=0))
+    kind = answer_type(AnswerFormat(type="number", range=(1, 10**6), zero_point=0))
     assert kind.scores(dict.fromkeys(LEVELS, 1_000), 10)["pinball"] == pytest.approx(1 / 6)
     assert kind.uninformed()["0.5"] == pytest.approx(1_000)
-    mirrored = answer_type(Shape(type="number", range=(-(10**6), -1), zero_point=0))
+    mirrored = answer_type(AnswerFormat(type="number", range=(-(10**6), -1), zero_point=0))
     assert mirrored.scores(dict.fromkeys(LEVELS, -1_000), -10)["pinball"] == pytest.approx(1 / 6)
 
 
-TEXT = answer_type(Shape(type="text"))
+TEXT = answer_type(AnswerFormat(type="text"))
 
 
 @pytest.mark.parametrize(
@@ -281,7 +281,7 @@ def test_a_correction_may_be_only_the_object_over_several_lines(form):
     [(1, "", False), (2, "", False), (1, "\n(in millions)", True), (10**3, "", True), (10**-3, "", True)],
 )
 def test_quantiles_that_may_be_in_another_unit_are_doubted(scale, after, is_doubted):
-    kind = answer_type(Shape(type="number", range=(5, 19)))
+    kind = answer_type(AnswerFormat(type="number", range=(5, 19)))
     forecast = {level: scale * value for level, value in kind.read(QUANTILES).items()}
     assert bool(kind.doubt(forecast, QUANTILES + after)) == is_doubted
 
@@ -295,7 +295,7 @@ class Outer(Inner):
 
 
 def test_the_users_answer_is_read_whole_and_must_be_finite():
-    kind = answer_type(Shape(type="custom"), Outer)
+    kind = answer_type(AnswerFormat(type="custom"), Outer)
     reply = 'Answer: {\n"size": 1,\n"answer": {"size": 2}\n}'
     assert kind.read(reply) == kind.read_correction(reply[8:]) == {"size": 1, "answer": {"size": 2}}
     for bad in (reply.replace("1,", "1,,"), reply.replace("2", '"NaN"'), reply.replace("1", "1e999")):

@@ -10,7 +10,8 @@ import pytest
 from helpers import CUTOFF, wait_until
 from hermes_backsearch import audit, run_episode, run_episode_async
 from hermes_backsearch.backtest.drivers.chunks import assembled
-from hermes_backsearch.backtest.running import attempt, play
+from hermes_backsearch.backtest.running import episode_state as attempt
+from hermes_backsearch.backtest.running import model_loop as play
 from standin.model import Broken, Ending, Refusal, history, replying, results_in
 
 SEARCH = ("backsearch", {"query": "Veldmark rate"})

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from hermes_backsearch.backtest.errors import StudyError
-from hermes_backsearch.backtest.files.questions import Reading, read_questions
+from hermes_backsearch.backtest.files.questions import ReadOptions, read_questions
 
 
 @pytest.fixture
@@ -13,7 +13,7 @@ def read(tmp_path):
     def from_rows(*rows, **how):
         numbered = [{"id": n, "question": "Q?"} | row for n, row in enumerate(rows)]
         (tmp_path / "q.json").write_text(json.dumps(numbered))
-        return read_questions(tmp_path / "q.json", Reading(**how))
+        return read_questions(tmp_path / "q.json", ReadOptions(**how))
 
     return from_rows
 

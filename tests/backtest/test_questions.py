@@ -13,7 +13,7 @@ import pytest
 
 from hermes_backsearch.backtest.errors import StudyError
 from hermes_backsearch.backtest.files import tables
-from hermes_backsearch.backtest.files.questions import Reading, read_questions
+from hermes_backsearch.backtest.files.questions import ReadOptions, read_questions
 from standin.publishers import ROWS as ROWS_OF
 from standin.questions import forecastbench_round
 
@@ -35,7 +35,7 @@ SPREADSHEET = (
 def read(tmp_path):
     def from_file(content, as_of=None, name="questions", **how):
         (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_questions(tmp_path / name, Reading(as_of, **how))
+        return read_questions(tmp_path / name, ReadOptions(as_of, **how))
 
     return from_file
 

@@ -3,7 +3,7 @@
 import json
 
 from hermes_backsearch.backtest.definition import Definition
-from hermes_backsearch.backtest.files.questions import Reading, read_questions
+from hermes_backsearch.backtest.files.questions import ReadOptions, read_questions
 from hermes_backsearch.backtest.folder import Folder, Shard
 from hermes_backsearch.backtest.result import Result
 
@@ -21,7 +21,7 @@ def exchange(tool, arguments, result):
 
 def write_study(path, questions_file, episode, shards=1, **defining):
     """`episode(question, rollout)` gives a probability, a result's fields, or ... if it has not run."""
-    questions = read_questions(questions_file, Reading(CUTOFF)).questions
+    questions = read_questions(questions_file, ReadOptions(CUTOFF)).questions
     usual = {"model": "scripted", "provider": "custom", "prompt": "P", "closed_book": False, "rollouts": 1}
     definition = Definition(
         **usual | defining, service="https://archive.example", settings={}, questions=questions

@@ -23,13 +23,13 @@ from ...schemas import PINNED_SCHEMAS
 from ...tools import HANDLERS
 from ..answers.interface import AnswerType, UnreadableError
 from ..drivers.interface import Message
-from ..result import Cost, Played
+from ..result import Cost, EpisodeResult
 from ..secrets import Secrets
 from . import endings
 from .bills import BillLimit
 from .endings import End
-from .own import Own
-from .own_calls import OwnCalls, error_result
+from .user_code import UserCode
+from .user_tool_calls import UserToolCalls, error_result
 
 MAX_MODEL_REQUESTS = 60
 DEFAULT_CORRECTIONS = 2
@@ -45,13 +45,13 @@ class Setup(NamedTuple):
     secrets: Secrets
     own_prompt: str | None
     closed_book: bool
-    own: Own
+    own: UserCode
     timeout: float
     corrections: int = DEFAULT_CORRECTIONS
     bill_limit: BillLimit | None = None
 
 
-def tools_of(own: Own, *, closed_book: bool) -> list[dict[str, Any]]:
+def tools_of(own: UserCode, *, closed_book: bool) -> list[dict[str, Any]]:
     schemas = [*(() if closed_book else PINNED_SCHEMAS.values()), *(tool.schema for tool in own.tools)]
     return [{"type": "function", "function": deepcopy(schema)} for schema in schemas]
 
@@ -66,7 +66,7 @@ class _CallCount:
         self.calls += 1
 
 
-class Attempt:
+class EpisodeState:
     """Any thread may stop it, or ask for its cost. Nothing refers to it, so one that is dropped is gone."""
 
     def __init__(self, setup: Setup, message: str, as_of: date, kind: AnswerType, instructions: str) -> None:
@@ -85,13 +85,13 @@ class Attempt:
         self._session.profile, self._session.meter = setup.profile, setup.bill_limit
         self._session.turn = self._turn
         self._recorder = Recorder({"session_id": self.session_id})
-        self.own_calls = OwnCalls(self._recorder, setup.secrets, setup.timeout)
+        self.own_calls = UserToolCalls(self._recorder, setup.secrets, setup.timeout)
         self._one_step = threading.Lock()
         self._has_started = self._has_doubted = False
         self._replies = self._calls = self._asked_again = 0
         self._said: list[str] = []
         self._forecast: Any = None
-        self.judged: Played | None = None
+        self.judged: EpisodeResult | None = None
 
     @property
     def halted(self) -> str:
@@ -127,7 +127,7 @@ class Attempt:
                 self.judged = self._judge()
             return self.messages[before:]
 
-    def played(self) -> Played:
+    def played(self) -> EpisodeResult:
         """An episode that has not ended is ended here, and is not clean."""
         self.stop(End("cancelled", "its result was taken before it had ended"))
         with self._one_step:
@@ -199,7 +199,7 @@ class Attempt:
         self._forecast = forecast
         return End("answered")
 
-    def _judge(self) -> Played:
+    def _judge(self) -> EpisodeResult:
         assert self.end
         end, setup, secrets = self.end, self.setup, self.setup.secrets
         self._start()
@@ -219,7 +219,7 @@ class Attempt:
             self._recorder.spoil(fault)  # so that a later audit agrees
         reasons = [*dict.fromkeys(filter(None, [fault, *secrets.hide(audit.reasons)]))]
         messages = secrets.hide_known(json.loads(encodable(json.dumps(self.messages, ensure_ascii=False))))
-        return Played(
+        return EpisodeResult(
             **dict(self._with_bill(audit)),
             as_of=self._as_of,
             question=messages[1]["content"],

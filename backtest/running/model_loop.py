@@ -11,11 +11,11 @@ from ...archive.base.text import clip, encodable
 from ...pinning import replies
 from ..drivers.interface import Completion, Connection, Driver, Message, ProviderError
 from ..drivers.provider import SettingError, UnreachableError
-from ..result import Cost, Played
+from ..result import Cost, EpisodeResult
 from ..threads import in_thread, started
 from . import endings
-from .attempt import Attempt, time_limit
 from .endings import End
+from .episode_state import EpisodeState, time_limit
 
 ATTEMPTS_WHILE_LIMITED = 8
 """With their pauses, these outlast a limit by the minute."""
@@ -25,10 +25,12 @@ LONGEST_PAUSE_SECONDS = 120.0
 _PASSING = frozenset({None, 408, 409, 425, 429, *range(500, 600)})
 
 
-class Play:
+class ModelLoop:
     """Any thread may cancel it."""
 
-    def __init__(self, attempt: Attempt, driver: Driver, notify: Callable[[str], None] | None = None) -> None:
+    def __init__(
+        self, attempt: EpisodeState, driver: Driver, notify: Callable[[str], None] | None = None
+    ) -> None:
         self.attempt, self._driver, self._notify = attempt, driver, notify
         self._halted = self._failure = ""
         self._is_asking = True
@@ -52,7 +54,7 @@ class Play:
         with suppress(RuntimeError):  # its loop has closed
             self._wake()
 
-    def run(self) -> Played:
+    def run(self) -> EpisodeResult:
         """On another thread, since this one may have a running loop."""
         try:
             return started(lambda: asyncio.run(self.run_async(None))).result()
@@ -60,7 +62,7 @@ class Play:
             self.cancel("it was interrupted")
             raise
 
-    async def run_async(self, tools_loop: asyncio.AbstractEventLoop | None) -> Played:
+    async def run_async(self, tools_loop: asyncio.AbstractEventLoop | None) -> EpisodeResult:
         """Raises SettingError or UnreachableError if the model cannot be asked at all."""
         loop, seconds = asyncio.get_running_loop(), self.attempt.setup.timeout
         conversation = asyncio.create_task(self._converse(tools_loop))

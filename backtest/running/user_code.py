@@ -21,16 +21,16 @@ _MAX_NESTING = 10
 _KEYWORDS = ("type", "description", "enum", "required")
 
 
-class OwnTool(NamedTuple):
+class UserTool(NamedTuple):
     schema: dict[str, Any]
     function: Callable[..., Any] | None = None
     arguments: type[BaseModel] | None = None
     """Neither is needed in a replay."""
 
 
-class Own(NamedTuple):
+class UserCode(NamedTuple):
     answer: type[BaseModel] | None = None
-    tools: Sequence[OwnTool] = ()
+    tools: Sequence[UserTool] = ()
     digest: str | None = None
     """Of the file that defines them, and of the modules beside it that it imports."""
 
@@ -41,7 +41,7 @@ class Own(NamedTuple):
         return [{name: field.default for name, field in each.model_fields.items()} for each in models]
 
 
-def load(path: Path) -> Own:
+def load(path: Path) -> UserCode:
     """Runs the file. Raises StudyError."""
     spec = importlib.util.spec_from_file_location("backsearch_definitions", path.absolute())
     if not (spec and spec.loader and path.is_file()):
@@ -95,7 +95,7 @@ def _imports(tree: ast.AST) -> Iterator[str]:
             yield node.module.partition(".")[0]
 
 
-def checked(answer: object, functions: object) -> Own:
+def checked(answer: object, functions: object) -> UserCode:
     """Raises ValueError."""
     if not isinstance(functions, list | tuple) or not all(map(callable, functions)):
         raise ValueError("The tools must be a list of functions.")
@@ -103,17 +103,17 @@ def checked(answer: object, functions: object) -> Own:
     if len({tool.schema["name"] for tool in tools}) < len(tools):
         raise ValueError("Two of the tools have the same name.")
     if answer is None:
-        return Own(None, tools)
+        return UserCode(None, tools)
     if not (isinstance(answer, type) and issubclass(answer, BaseModel)) or issubclass(answer, RootModel):
         raise ValueError("The answer must be a class derived from pydantic's BaseModel.")
     try:
         answer.model_json_schema()
     except PydanticUserError as error:
         raise ValueError(f"The answer has no JSON schema: {error.message}") from None
-    return Own(answer, tools)
+    return UserCode(answer, tools)
 
 
-def _tool(function: Callable[..., Any]) -> OwnTool:
+def _tool(function: Callable[..., Any]) -> UserTool:
     name = getattr(function, "__name__", "")
     if not re.fullmatch(r"[A-Za-z_]\w{0,63}", name, re.ASCII):
         raise ValueError(f"The tool {function!r} needs a plain name. Write it with def.")
@@ -138,7 +138,7 @@ def _tool(function: Callable[..., Any]) -> OwnTool:
     except (NameError, PydanticUserError) as error:
         raise ValueError(f"The parameters of the tool {name} cannot be put as JSON: {error}") from None
     about = {"name": name, "description": inspect.getdoc(function) or name}
-    return OwnTool(about | {"parameters": _plain(whole, whole.get("$defs", {}), 0)}, function, arguments)
+    return UserTool(about | {"parameters": _plain(whole, whole.get("$defs", {}), 0)}, function, arguments)
 
 
 def _plain(schema: dict[str, Any], definitions: dict[str, Any], depth: int) -> dict[str, Any]:

@@ -18,7 +18,7 @@ Objection = Literal["late", "undated", "blocked_domain", "other_domain", "other_
 
 
 @dataclass(frozen=True)
-class Screen:
+class EvidenceFilter:
     as_of: date
     pinned: bool
     blocked_domains: tuple[str, ...]

@@ -24,7 +24,7 @@ from ...archive.ledger.recorder import Recorder
 from ...archive.ledger.rows import ToolRow
 from ..secrets import Secrets
 from ..threads import shared_loop
-from .own import OwnTool
+from .user_code import UserTool
 
 MAX_RESULT_CHARS = 30_000
 _WAS_CUT = "\n[This result was too long, and was cut here. Ask for less.]"
@@ -34,7 +34,7 @@ class _UnshowableError(TypeError):
     pass
 
 
-class OwnCalls:
+class UserToolCalls:
     def __init__(self, recorder: Recorder, secrets: Secrets, seconds: float) -> None:
         self.running = ""
         self.failure: str | None = None
@@ -45,7 +45,7 @@ class OwnCalls:
         self._awaited: Future[Any] | None = None
 
     def call(
-        self, tool: OwnTool, given: dict[str, Any] | None, loop: asyncio.AbstractEventLoop | None
+        self, tool: UserTool, given: dict[str, Any] | None, loop: asyncio.AbstractEventLoop | None
     ) -> str:
         """What the model gets."""
         if given is None:
@@ -60,7 +60,7 @@ class OwnCalls:
         self.failure = self.failure or row.failure
         return row.result or ""
 
-    def _run(self, tool: OwnTool, row: ToolRow, loop: asyncio.AbstractEventLoop | None) -> ToolRow:
+    def _run(self, tool: UserTool, row: ToolRow, loop: asyncio.AbstractEventLoop | None) -> ToolRow:
         self.running = row.tool
         # On a thread of its own, so that a function which hangs cannot outlast the episode's time limit.
         job = partial(contextvars.copy_context().run, self._result, tool, row, loop)
@@ -76,7 +76,7 @@ class OwnCalls:
             if self._awaited:
                 self._awaited.cancel()
 
-    def _result(self, tool: OwnTool, row: ToolRow, loop: asyncio.AbstractEventLoop | None) -> ToolRow:
+    def _result(self, tool: UserTool, row: ToolRow, loop: asyncio.AbstractEventLoop | None) -> ToolRow:
         assert tool.function
         assert tool.arguments
         try:
