@@ -95,6 +95,13 @@ def load_questions(*files: str | PathLike[str], **flags: Any) -> list[dict[str, 
     return loading.load_questions(files, **flags)
 
 
+def main() -> None:
+    """Run `backsearch`, which is `hermes backsearch` for a machine without Hermes."""
+    parser = ArgumentParser(prog="backsearch", description=_HELP)
+    add_commands(parser)
+    run_command(parser.parse_args())
+
+
 def add_commands(parser: ArgumentParser) -> None:
     # Imported only now, so that a chat does not wait for the code of studies to load.
     from .archive import commands as lookups

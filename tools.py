@@ -9,7 +9,7 @@ from datetime import date
 from functools import partial
 from typing import Any, TypeVar
 
-from .archive.base.dates import NEWS_ARCHIVE_START, today
+from .archive.base.dates import is_before_the_archive, today
 from .archive.base.deadline import Deadline
 from .archive.base.errors import ToolError, or_raise
 from .archive.base.source import Outcome, Source
@@ -148,9 +148,9 @@ def _add_hits(
         add_note(result, "Part of the archive did not answer, so hits may be missing. Trying again may help.")
     if not reply.hits:
         add_note(result, "The archive answered, and has no hits for this query as of this date.")
-        if as_of < NEWS_ARCHIVE_START:
+        if is_before_the_archive(as_of):
             add_note(result, "The news archive starts in December 2025, so this does not mean no news.")
-        if recorder.pin and as_of < NEWS_ARCHIVE_START <= recorder.pin:
+        if recorder.pin and is_before_the_archive(as_of) and not is_before_the_archive(recorder.pin):
             add_note(result, "Search again without as_of, to see everything up to the cutoff.")
     result["hits"] = results.merged_hits(reply.hits)[: args.k]
 

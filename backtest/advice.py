@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from ..pinning.records.verdict import NO_EVIDENCE
+from ..pinning.findings import WARNINGS
 from .result import EpisodeResult
 
 REPLAY_STOPPED = (
@@ -57,7 +57,7 @@ def advice_on(played: EpisodeResult) -> str:
 
 def evidence_in_words(results: Iterable[EpisodeResult]) -> str | None:
     """For a study that had the archive. None if nearly all the episodes that count got evidence."""
-    got = [NO_EVIDENCE not in each.warnings for each in results if each.counts]
+    got = [WARNINGS["no_evidence"] not in each.warnings for each in results if each.counts]
     if sum(got) >= _NEARLY_ALL * len(got):
         return None
     return f"The model got evidence from the archive in only {sum(got):,} of {len(got):,} episodes."

@@ -18,10 +18,10 @@ from ..archive.ledger.recorder import Recorder
 from ..archive.ledger.rows import ToolRow
 from ..schemas import PINNED_SCHEMAS, TOOL_SCHEMAS
 from . import bridge, context, innermost, shapes, turns
+from .findings import finding
 from .shapes import ModelRequest
 
 _ALWAYS_ALLOWED = (*TOOL_SCHEMAS, "todo", bridge.TODO, "clarify", *bridge.TOOLS)
-_LACKS_TOOLS = "the model was offered other tools, but not backsearch"
 
 
 def tool_execution(tool_name: str, args: Any, next_call: Callable[[Any], Any], **ids: Any) -> Any:
@@ -66,7 +66,7 @@ def choose_tools(request: ModelRequest, recorder: Recorder) -> None:
         session.has_tools = has_tools
         # With no tools at all, a conversation is a deliberate closed-book run.
         if (had_tools or session.parent) and not has_tools:
-            recorder.spoil("a subagent was not offered backsearch" if session.parent else _LACKS_TOOLS)
+            recorder.spoil(finding("subagent_without_tools" if session.parent else "tools_not_offered"))
 
     keeps_bridge = not can_rename or bridge.is_needed(request, lambda name: _admits(settings, name))
     if can_rename:
@@ -111,7 +111,7 @@ def _answer(tool_name: str, args: Any, ids: dict[str, Any]) -> str | None:
             return None
         tool_name, why = refused[0], "this conversation is sealed at its cutoff date"
         if tool_name == "web_search" and context.is_isolated():
-            recorder.spoil("a call to backsearch may have gone to web_search, under plugins.isolation: host")
+            recorder.spoil(finding("call_misrouted"))
     except ToolError:
         why = "the backsearch store failed, so it could not be recorded"
     except Exception as error:  # Hermes would skip the gate, and run the tool

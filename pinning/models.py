@@ -12,6 +12,8 @@ from typing import NamedTuple
 from ..archive.base.dates import parse_month_or_day
 from ..archive.host import hermes
 from ..archive.host.settings import IGNORED, Profile
+from ..archive.ledger.rows import Finding
+from .findings import finding
 
 _Entry = tuple[str, date | None, date | None]
 """A provider, and the ends of the model's knowledge and of its making."""
@@ -27,16 +29,21 @@ class Training(NamedTuple):
     released: str | None = None
     """Given if that was after the pin, when a catalogue's earlier cutoff proves nothing."""
 
-    def doubt(self, model: str) -> str | None:
-        """Why the model may know an outcome, although it is not known to."""
+    def is_past(self, pin: date | None) -> bool:
+        """Tell whether the model is known to have been trained past a cutoff."""
+        if pin is None or self.cutoff is None or self.cutoff == IGNORED:
+            return False
+        return self.cutoff > pin.isoformat()
+
+    def doubt(self, model: str) -> Finding | None:
+        """Say why the model may know an outcome, although it is not known to."""
         if self.cutoff is None:
-            return f"the training cutoff of {model} is unknown: set model_cutoff"
+            return finding("training_unknown", model=model)
         if self.cutoff == IGNORED:
-            return f"the training cutoff of {model} was ignored, so it may know the outcome"
-        return self.released and (
-            f"{model} was released on {self.released}, after the cutoff, and its training may have gone on "
-            f"past the listed {self.cutoff}: set model_cutoff once you have checked"
-        )
+            return finding("training_ignored", model=model)
+        if self.released:
+            return finding("released_late", model=model, released=self.released, trained=self.cutoff)
+        return None
 
 
 def configured() -> tuple[str, str]:

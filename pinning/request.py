@@ -9,6 +9,7 @@ from ..archive.base.dates import days_in, replace_days
 from ..archive.host.settings import UNREADABLE_PIN
 from ..archive.ledger.recorder import Recorder
 from . import context, gate, prompt, shapes, turns
+from .findings import finding
 from .history import Accounts, is_accounted_for, user_parts
 from .shapes import ModelRequest
 from .state import Turn
@@ -48,7 +49,7 @@ def sealed(
         cut.append(memory)
     if not context.is_side_task():
         for leak in _leaks(result, accounts, "\n".join(cut), {day for day in todays if day > pin}):
-            recorder.spoil(f"the seal is broken: {leak} is still in the request")
+            recorder.spoil(finding("present_in_request", leak=leak))
     if turn:
         _settle(accounts, recorder, turn)
 
@@ -81,7 +82,7 @@ def _account_for_the_user(request: ModelRequest, recorder: Recorder, turn: Turn)
     parts = [part for text in texts if text.role == "user" for part in user_parts(text.value, receipts)]
     is_summarised = turn.sealed and any(source == "summary" for source, _ in parts)
     if not is_summarised and any(("user", said.strip()) not in parts for said in turn.said):
-        recorder.spoil("the seal is broken: the user's words cannot be told from what was added to them")
+        recorder.spoil(finding("user_words_unclear"))
         turns.vouch_for([text for text in texts if not is_accounted_for(text, receipts)], receipts)
     elif not turn.sealed:
         # A harness's prefill_messages come before the whole history. Hermes may join the last one to it.
@@ -96,10 +97,10 @@ def _settle(accounts: Accounts, recorder: Recorder, turn: Turn) -> None:
     turn.lost_calls |= accounts.lost_calls
     is_new_summary = [turn.receipts.add("summary", summary) for summary in accounts.summaries]
     if any(is_new_summary) and turn.had_additions:
-        recorder.spoil("the seal is broken: Hermes's summariser read text that the seal had dropped")
+        recorder.spoil(finding("summary_unclear"))
     turn.had_additions |= accounts.has_additions
     if accounts.has_doubtful_steer:
-        recorder.spoil("the seal is broken: a /steer cannot be told from a folder's context file before it")
+        recorder.spoil(finding("steer_unclear"))
 
 
 def _leaks(request: ModelRequest, accounts: Accounts, cut_memory: str, todays: set[date]) -> Iterator[str]:

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 
-from ..archive.base.dates import NEWS_ARCHIVE_START
+from ..archive.base.dates import NEWS_ARCHIVE_START, is_before_the_archive
 from ..archive.host import settings, sources
 from ..archive.host.settings import Profile
 from ..archive.ledger import database, store
@@ -71,7 +71,7 @@ def _pin_warnings(profile: Profile) -> Iterator[str]:
         yield "BACKSEARCH_AS_OF is set in .env, which overrides the value in your shell."
     if not pin or pin == settings.UNREADABLE_PIN:
         return
-    if pin < NEWS_ARCHIVE_START:
+    if is_before_the_archive(pin):
         yield (
             f"The pin is before the news archive starts, on {NEWS_ARCHIVE_START}, and a run that finds "
             f"nothing is spoiled. Move it: {_how_to_set(profile, 'as_of', 'DATE')}."
@@ -83,13 +83,13 @@ def _pin_warnings(profile: Profile) -> Iterator[str]:
     if cutoff is None:
         how = _how_to_set(profile, "model_cutoff", "YYYY-MM")
         yield f"The training cutoff of {model or 'the model'} is unknown. State it: {how}."
-    elif cutoff != settings.IGNORED and cutoff > pin.isoformat():
+    elif training.is_past(pin):
         yield (
             f"{model} was trained until {cutoff}, after the pin, so every run is spoiled. Choose another "
             f"with `hermes model`, or accept the risk: {_how_to_set(profile, 'model_cutoff', 'ignore')}."
         )
-    elif released:
-        yield f"{training.doubt(model)}."
+    elif released and (doubt := training.doubt(model)):
+        yield f"{doubt.sentence}."
 
 
 def _how_to_set(profile: Profile, name: str, value: str) -> str:

@@ -16,14 +16,13 @@ from ..archive.ledger.budget import Budget
 from ..archive.ledger.recorder import Recorder
 from ..archive.ledger.rows import ModelUse, Row, TurnEnd, TurnStart
 from . import context, models, shapes
+from .findings import finding
 from .history import is_accounted_for
 from .receipts import Receipts
-from .records.verdict import PARTLY_UNPINNED
 from .state import Turn, turn_of
 
 log = logging.getLogger(__name__)
 
-_BYPASSED = "the seal is broken: a request to the model bypassed it"
 _SPEAKERS = {"user": "user", "tool": "tool", "assistant": "model"}
 
 
@@ -65,17 +64,17 @@ def start(recorder: Recorder, turn_id: str, said: object, history: list[Any], *,
     if has_history:
         _account_for(_texts(history[:-1]), rows, recorder, turn.receipts)
     if unfinished and unfinished.user_texts is None:
-        recorder.spoil(_BYPASSED)
+        recorder.spoil(finding("request_bypassed"))
     if fault := recorder.profile.fault():
         # Without a key the tools are not offered, so no failed call would show the lack of evidence.
-        recorder.spoil(f"the tools could not be used: {fault}")
+        recorder.spoil(finding("tools_unusable", why=fault))
 
 
 def note_request(recorder: Recorder, turn: Turn | None, ids: Mapping[str, Any]) -> None:
     if not turn:
         # An isolated plugin cannot tell a side task from a turn, but it still sees the turn's end.
         if not context.is_side_task() and not context.is_isolated():
-            recorder.spoil("a request to the model was made outside any recorded turn")
+            recorder.spoil(finding("outside_turn"))
         return
     model, provider = (encodable(str(ids.get(name) or "")) for name in ("model", "provider"))
     if not any((use.model, use.provider) == (model, provider) for use in turn.models):
@@ -84,14 +83,14 @@ def note_request(recorder: Recorder, turn: Turn | None, ids: Mapping[str, Any]) 
     # Such a provider is a program that makes requests of its own, from the unsealed conversation.
     scheme, is_url, _ = str(ids.get("base_url") or "").partition("://")
     if provider == "moa" or (is_url and scheme.lower() not in ("http", "https")):
-        recorder.spoil(f"the seal is broken: provider {provider} asks its models past it")
+        recorder.spoil(finding("provider_bypassed", provider=provider))
 
 
 def note_answer(recorder: Recorder, turn: Turn, answer: str, added_prompt: str) -> None:
     """At its iteration limit, Hermes adds a user message of its own and sends it past the middleware."""
     seen = turn.user_texts
     if seen is None or (added_prompt and not any(added_prompt in text for text in seen)):
-        recorder.spoil(_BYPASSED)
+        recorder.spoil(finding("request_bypassed"))
     elif not turn.replies:  # where the plugin is isolated, it sees no replies
         turn.receipts.add("model", answer)
         turn.answered = True
@@ -122,7 +121,7 @@ def note_pin(recorder: Recorder) -> None:
     else:
         conversation.ever_unpinned = True
     if conversation.ever_pinned and conversation.ever_unpinned:
-        recorder.spoil(PARTLY_UNPINNED)
+        recorder.spoil(finding("partly_unpinned"))
 
 
 def receipts(recorder: Recorder) -> Receipts:
@@ -140,7 +139,7 @@ def vouch_for(texts: Iterable[shapes.MessageText], receipts: Receipts) -> None:
 def report_fault(error: Exception, ids: Mapping[str, object]) -> None:
     log.warning("The seal hit a fault, and blocked what it could not check", exc_info=error)
     with suppress(Exception):
-        Recorder(ids).spoil(f"the seal hit a fault ({type(error).__name__})")
+        Recorder(ids).spoil(finding("plugin_fault", error=type(error).__name__))
 
 
 def _recall(recorder: Recorder, rows: list[Row], has_history: bool) -> None:
@@ -171,7 +170,7 @@ def _account_for(
             if text.role == "user":
                 is_open = id(text) in unknown_ids
             elif is_open and text.role == "assistant" and id(text) in unknown_ids:
-                recorder.spoil(PARTLY_UNPINNED)
+                recorder.spoil(finding("partly_unpinned"))
                 break
         else:
             return

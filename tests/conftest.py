@@ -75,6 +75,7 @@ def env(request, monkeypatch, tmp_path, one_certificate):
         set_variables(**dict.fromkeys(filter(is_users_own, os.environ)))
         set_variables(HERMES_HOME=tmp_path, OPENREWARD_API_KEY=KEY, **NO_DOWNLOADS, **LOOPBACK_ONLY)
         set_variables(**one_certificate)
+        monkeypatch.setattr(sys, "argv", ["hermes"])  # messages name the command as it was typed
         monkeypatch.setattr(backsearch_client, "FIRST_BACKOFF_SECONDS", 0.001)
         monkeypatch.setattr(search, "DEGRADED_PAUSE_SECONDS", 0.001)
     yield set_variables

@@ -168,3 +168,8 @@ def _tidied(value: object) -> str:
     )
     text = re.sub(r" ?- ?(?=\w)", "-", " ".join(_DASH.sub("-", text).split()))
     return re.sub(r"(?<=\d)(?: UTC|Z)$", "", unquoted(text).rstrip(".,;")) if not _TIME.search(text) else text
+
+
+def is_before_the_archive(day: date | None) -> bool:
+    """Tell whether a cutoff is so early that the archive has no news for it."""
+    return day is not None and day < NEWS_ARCHIVE_START

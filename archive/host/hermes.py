@@ -131,6 +131,14 @@ def never_a_failure(result: str) -> str:
     return _LOOKS_FAILED.sub(lambda match: f'"\\u{ord(match[1]):04x}', result[:520]) + result[520:]
 
 
+def our_command() -> str:
+    """Return the name of our command as the user types it, for a message that tells them to run it."""
+    program = Path(sys.argv[0]).stem if sys.argv else ""
+    if program == "backsearch" or (program != "hermes" and not is_installed()):
+        return "backsearch"
+    return "hermes backsearch"
+
+
 @cache
 def is_installed() -> bool:
     return find_spec("hermes_cli") is not None

@@ -13,7 +13,7 @@ from . import database, sessions, store
 from .budget import Budget
 from .database import StoreError, Write, reading, writing
 from .recording import this_run
-from .rows import CallRow, Failure, Row, Spoiled, TurnEnd
+from .rows import CallRow, Failure, Finding, Row, Spoiled, TurnEnd
 
 log = logging.getLogger(__name__)
 
@@ -21,8 +21,10 @@ T = TypeVar("T")
 
 # How long a call that can do without the store waits for another program to finish writing to it.
 _UNPINNED_PATIENCE_SECONDS = 1.5
-LOST_WRITE = "the store failed, so the record is incomplete"
-_LOST_ROWS = "the store was deleted or replaced meanwhile, so the record is incomplete"
+LOST_WRITE = Finding("store_failed", "the store failed, so the record is incomplete")
+_LOST_ROWS = Finding(
+    "store_failed", "the store was deleted or replaced meanwhile, so the record is incomplete"
+)
 
 
 class Recorder:
@@ -80,7 +82,7 @@ class Recorder:
             # Rows are only ever added, so if our last one is there, all of them are.
             last = conversation.last_rows.get(self._path)
             if last and (self.pin or conversation.ever_pinned) and not store.has_row(db, *last):
-                store.add_row(db, self._fill(Spoiled(reason=_LOST_ROWS)))
+                store.add_row(db, self._fill(_spoiled(_LOST_ROWS)))
             return store.add_row(db, row, result)
 
         try:
@@ -104,19 +106,19 @@ class Recorder:
         if not (self.is_replay or self.conversation.lasting_fault):
             self.conversation.lasting_fault = next((each.cause for each in errors if each.lasting), "")
 
-    def spoil(self, reason: str) -> None:
+    def spoil(self, reason: Finding) -> None:
         """Tell the log and the audit, once, why this conversation cannot be trusted."""
         reported = self.conversation.reported
         if reason not in reported:
             reported.add(reason)
-            log.warning("Session %s: %s", self.session.id, reason)
+            log.warning("Session %s: %s", self.session.id, reason.sentence)
             with suppress(ToolError):  # a lost write spoils it too
-                self.add(Spoiled(reason=reason))
+                self.add(_spoiled(reason))
 
     def end_turn(self, row: TurnEnd) -> None:
         with suppress(ToolError):
             # In place of the end row, since the lost write may have been this turn's start.
-            self.add(Spoiled(reason=LOST_WRITE) if self.conversation.lost_a_write else row)
+            self.add(_spoiled(LOST_WRITE) if self.conversation.lost_a_write else row)
 
     def earlier_rows(self) -> list[Row]:
         return self.read(lambda db: store.rows_of(db, self.conversation.id)) or []
@@ -152,6 +154,10 @@ class Recorder:
             self._has_given_up = True
             database.cancel(path, self._deferred)
             return None
+
+
+def _spoiled(reason: Finding) -> Spoiled:
+    return Spoiled(code=reason.code, reason=reason.sentence)
 
 
 def _as_unshown(row: Row) -> Row:

@@ -1,12 +1,21 @@
 """The rows of the ledger. Their names are the store's format: add to them, and change none."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NamedTuple
 
 from pydantic import BaseModel, Field, TypeAdapter
 
 from ..base.errors import Code
 
 REFUSALS: tuple[Code, ...] = ("key_rejected", "balance_exhausted")
+UNREADABLE = "unreadable"
+"""Stands in a row for a pin whose date could not be used."""
+
+
+class Finding(NamedTuple):
+    """A reason why a conversation is spoiled, or a warning."""
+
+    code: str
+    sentence: str
 
 
 class Delivery(BaseModel):
@@ -132,6 +141,8 @@ class TurnEnd(Columns):
 class Spoiled(Columns):
     kind: Literal["spoiled"] = "spoiled"
     reason: str
+    code: str = "spoiled"
+    """Rows that were written before reasons had codes have this one."""
 
 
 Row = CallRow | ToolRow | TurnStart | TurnEnd | Spoiled

@@ -20,6 +20,7 @@ from ..base.text import encodable
 from ..host.settings import Profile, parse_pin
 from .budget import Budget
 from .recording import Recording
+from .rows import Finding
 
 DIRECT_PREFIX = "direct-"
 """Starts the id under which a process's calls without a session, such as the command line's, are kept."""
@@ -55,7 +56,7 @@ class Conversation:
     """Why its calls will go on failing until the user does something."""
     last_rows: dict[str, tuple[int, str]] = field(default_factory=dict)
     """The id and time of its latest row, by store."""
-    reported: set[str] = field(default_factory=set)
+    reported: set[Finding] = field(default_factory=set)
     unrecorded_urls: set[str] = field(default_factory=set)
     """Those that it was shown while the store could not be written."""
 

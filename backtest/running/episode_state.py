@@ -15,10 +15,10 @@ from ...archive.host.settings import Profile
 from ...archive.ledger import sessions
 from ...archive.ledger.database import StoreError
 from ...archive.ledger.recorder import Recorder
-from ...archive.ledger.rows import ModelUse, TurnEnd, TurnStart
+from ...archive.ledger.rows import Finding, ModelUse, TurnEnd, TurnStart
 from ...pinning import models, prompt, replies, shapes
 from ...pinning.records import verdict
-from ...pinning.records.audit import Audit, audit_rows, audit_session, recorded_rows
+from ...pinning.records.audit import Audit, audit_rows, audit_session, recorded_rows, unreadable_audit
 from ...schemas import PINNED_SCHEMAS
 from ...tools import HANDLERS
 from ..answers.interface import AnswerType, UnreadableError
@@ -212,11 +212,11 @@ class EpisodeState:
             rows = recorded_rows(setup.profile.store_path, self.session_id)
             audit, breakdown = audit_rows(rows), verdict.breakdown(rows, has_answered=end.stop == "answered")
         except StoreError as error:
-            audit, breakdown = Audit(self.session_id, False, [str(error)]), str(error)
+            audit, breakdown = unreadable_audit(self.session_id, error), str(error)
         if (breakdown := self.own_calls.failure or breakdown) and end.stop in ("answered", "no_answer"):
             end = End("failed", breakdown)
         if fault := secrets.hide(encodable(end.fault)):
-            self._recorder.spoil(fault)  # so that a later audit agrees
+            self._recorder.spoil(Finding(end.stop, fault))  # so that a later audit agrees
         reasons = [*dict.fromkeys(filter(None, [fault, *secrets.hide(audit.reasons)]))]
         messages = secrets.hide_known(json.loads(encodable(json.dumps(self.messages, ensure_ascii=False))))
         return EpisodeResult(

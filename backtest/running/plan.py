@@ -9,7 +9,7 @@ from itertools import dropwhile
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ...archive.base.dates import NEWS_ARCHIVE_START
+from ...archive.base.dates import NEWS_ARCHIVE_START, is_before_the_archive
 from ...archive.host import settings
 from ...archive.host.settings import Profile, Settings
 from ...archive.ledger import database
@@ -192,7 +192,7 @@ def can_be_drawn(
     questions: list[Question], profile: Profile, model: str, provider: str
 ) -> Callable[[Question], bool]:
     """A closed-book control is drawn as if it had the archive, so that it gets its study's questions."""
-    needs_archive = any(each.as_of >= NEWS_ARCHIVE_START for each in questions)
+    needs_archive = any(not is_before_the_archive(each.as_of) for each in questions)
 
     @cache
     def is_hopeful(day: date) -> bool:
@@ -309,7 +309,7 @@ def _hopeless(plan: Plan, as_of: date) -> str | None:
         _sure_to_be_spoiled(setup.profile, training, as_of, not setup.closed_book),
         training.doubt(setup.model),
     )
-    if doubt and not why and (note := f"Be warned that {doubt}.") not in plan.notes:
+    if doubt and not why and (note := f"Be warned that {doubt.sentence}.") not in plan.notes:
         plan.notes.append(note)
     return why
 
@@ -318,8 +318,8 @@ def _sure_to_be_spoiled(
     profile: Profile, training: models.Training, as_of: date, has_archive: bool
 ) -> str | None:
     cutoff = training.cutoff
-    if cutoff and cutoff != settings.IGNORED and cutoff > as_of.isoformat():
+    if training.is_past(as_of):
         return f"the model was trained until {cutoff}, after the cutoff (model_cutoff=ignore accepts that)"
-    if as_of < NEWS_ARCHIVE_START and has_archive and set(profile.settings.corpus) <= {"cc_news"}:
+    if is_before_the_archive(as_of) and has_archive and set(profile.settings.corpus) <= {"cc_news"}:
         return f"the cutoff is before the news archive starts, on {NEWS_ARCHIVE_START}"
     return None

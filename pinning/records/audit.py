@@ -9,6 +9,7 @@ from ...archive.ledger import sessions, store
 from ...archive.ledger.database import StoreError, reading
 from ...archive.ledger.recorder import LOST_WRITE
 from ...archive.ledger.rows import CallRow, Row
+from ..findings import finding
 from . import verdict
 
 
@@ -31,6 +32,14 @@ class Audit:
     models: list[dict[str, Any]] = field(default_factory=list)
     billed_searches: int = 0
     billed_fetches: int = 0
+    reason_codes: list[str] = field(default_factory=list)
+    """One for each of `reasons`, in the same order."""
+    warning_codes: list[str] = field(default_factory=list)
+
+
+def unreadable_audit(session_id: str | None, error: StoreError) -> Audit:
+    code, sentence = finding("no_record", why=error)
+    return Audit(session_id, False, [sentence], reason_codes=[code])
 
 
 def audit_session(path: str, session_id: str | None) -> Audit:
@@ -38,7 +47,7 @@ def audit_session(path: str, session_id: str | None) -> Audit:
     try:
         return audit_rows(recorded_rows(path, session_id))
     except StoreError as error:
-        return Audit(session_id, False, [str(error)])
+        return unreadable_audit(session_id, error)
 
 
 def audit_all(path: str) -> Iterator[Audit]:
@@ -49,7 +58,7 @@ def audit_all(path: str) -> Iterator[Audit]:
             is_empty = False
             yield audit_rows(rows)
     except StoreError as error:
-        yield Audit(None, False, [str(error)])
+        yield unreadable_audit(None, error)
     else:
         if is_empty:
             yield audit_session(path, None)
@@ -80,7 +89,8 @@ def audit_rows(rows: list[Row]) -> Audit:
     return Audit(
         session=rows[0].conversation,
         clean=not reasons,
-        reasons=reasons,
+        reasons=[each.sentence for each in reasons],
+        reason_codes=[each.code for each in reasons],
         cutoffs=list(dict.fromkeys(row.pin for row in rows if row.pin)),
         newest_crawl_date=max(map(verdict.newest_crawl_day, calls), default="") or None,
         calls=len(calls),
@@ -90,7 +100,8 @@ def audit_rows(rows: list[Row]) -> Audit:
         blocked_tools=dict(Counter(row.tool for row in tools if not row.allowed)),
         admitted_tools=dict(Counter(row.tool for row in tools if row.allowed)),
         failures=dict(Counter(failure.code for call in calls for failure in call.failures)),
-        warnings=warnings,
+        warnings=[each.sentence for each in warnings],
+        warning_codes=[each.code for each in warnings],
         billed_searches=sum(call.billed - _billed_fetches(call) for call in calls),
         billed_fetches=sum(map(_billed_fetches, calls)),
         models=[use for n, use in enumerate(used) if use not in used[:n]],

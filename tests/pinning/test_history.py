@@ -178,7 +178,7 @@ def test_a_summary_of_text_that_was_dropped_spoils(result, added, spoils):
 
 def test_a_reply_that_the_model_did_not_give_is_checked(result):
     send(user("Q"), reply(f"It is {TODAY}."))
-    assert finish() == ["the seal is broken: today's date is still in the request"]
+    assert finish() == ["the pin did not hold: today's date is still in the request"]
 
 
 @pytest.mark.parametrize(("extra", "spoils"), [([user("A note.")], False), ([user("Q2"), reply("A2")], True)])

@@ -286,7 +286,7 @@ def test_the_request_at_the_iteration_limit_breaks_the_seal(agent, model, sessio
     pin(session, CUTOFF)
     model.script("Question", LATE_FETCH, LATE_FETCH, LATE_FETCH)
     agent(session_id=session, max_iterations=2).run_conversation("Question")
-    assert "the seal is broken: a request to the model bypassed it" in audit(session).reasons
+    assert "the pin did not hold: a request to the model bypassed it" in audit(session).reasons
     assert "bypassed" in caplog.text
 
 
@@ -347,7 +347,7 @@ def test_memory_in_words_that_we_do_not_know_spoils(agent, model, planted, sessi
     )
     pin(session, CUTOFF)
     agent(session_id=session).run_conversation("Question")
-    assert audit(session).reasons == ["the seal is broken: a stored memory is still in the request"]
+    assert audit(session).reasons == ["the pin did not hold: a stored memory is still in the request"]
 
 
 def test_a_steer_reaches_the_model_on_every_later_turn(agent, model, session, api):
@@ -387,4 +387,4 @@ def test_the_mixture_of_agents_provider_spoils(agent, model, home, session):
     agent(session_id=session, provider="moa", model="default", base_url="moa://local").run_conversation(
         "Question"
     )
-    assert "the seal is broken: provider moa asks its models past it" in audit(session).reasons
+    assert "the pin did not hold: provider moa asks its models past it" in audit(session).reasons

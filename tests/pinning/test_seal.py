@@ -70,7 +70,7 @@ def test_a_fault_in_the_seal_blocks_and_spoils(monkeypatch):
         sent = hooks.llm_request(request=request, session_id="s")["request"]
     assert set(sent) == {"model", "messages"}
     assert "secret" not in str(sent)
-    assert "the seal hit a fault (ZeroDivisionError)" in audit("s").reasons
+    assert "the pin's checks hit a fault (ZeroDivisionError)" in audit("s").reasons
 
 
 def test_a_memory_that_imitates_the_date_line_does_not_end_the_block():

@@ -194,7 +194,7 @@ def test_a_turn_that_sent_nothing_through_the_seal_is_noticed_when_the_next_star
     hooks.pre_llm_call(session_id="s")
     with turn(first=False):
         pass
-    assert "the seal is broken: a request to the model bypassed it" in audit("s").reasons
+    assert "the pin did not hold: a request to the model bypassed it" in audit("s").reasons
 
 
 def test_a_subagents_later_pin_does_not_beat_its_parents(archive):

@@ -39,7 +39,7 @@ def test_no_evidence_and_admitted_tools_are_warnings(env):
     env(BACKSEARCH_ALLOW_TOOLS="calc")
     with turn():
         is_blocked("calc")
-    assert verdict() == ("", "tools that the seal cannot vouch for were used: calc no evidence was delivered")
+    assert verdict() == ("", "tools that the pin cannot vouch for were used: calc no evidence was delivered")
 
 
 @pytest.mark.parametrize("ending", [{"interrupted": True}, {"completed": False}, {"failed": True}])
