@@ -11,11 +11,11 @@ from ...archive.base.text import clip, encodable
 from ...pinning import replies
 from ..drivers.interface import Completion, Connection, Driver, Message, ProviderError
 from ..drivers.provider import SettingError, UnreachableError
+from ..endings import End, ending
 from ..result import Cost, EpisodeResult
 from ..threads import in_thread, started
-from . import endings
-from .endings import End
-from .episode_state import EpisodeState, time_limit
+from . import blame
+from .episode_state import EpisodeState
 
 ATTEMPTS_WHILE_LIMITED = 8
 """With their pauses, these outlast a limit by the minute."""
@@ -49,8 +49,8 @@ class ModelLoop:
             return f"your tool {tool}"
         return "the model" if self._is_asking else "the archive"
 
-    def cancel(self, why: str) -> None:
-        self.attempt.stop(End("cancelled", why))
+    def cancel(self, end: End | str) -> None:
+        self.attempt.stop(ending("run_stopped") if isinstance(end, str) else end)
         with suppress(RuntimeError):  # its loop has closed
             self._wake()
 
@@ -59,7 +59,7 @@ class ModelLoop:
         try:
             return started(lambda: asyncio.run(self.run_async(None))).result()
         except KeyboardInterrupt:
-            self.cancel("it was interrupted")
+            self.cancel(ending("interrupted", error="KeyboardInterrupt"))
             raise
 
     async def run_async(self, tools_loop: asyncio.AbstractEventLoop | None) -> EpisodeResult:
@@ -67,11 +67,11 @@ class ModelLoop:
         loop, seconds = asyncio.get_running_loop(), self.attempt.setup.timeout
         conversation = asyncio.create_task(self._converse(tools_loop))
         self._wake = lambda: loop.call_soon_threadsafe(conversation.cancel)
-        timer = loop.call_later(seconds, self.cancel, time_limit(seconds))
+        timer = loop.call_later(seconds, self.cancel, ending("time_limit", seconds=seconds))
         try:
             await asyncio.wait([conversation])
         except asyncio.CancelledError:
-            self.cancel("the caller cancelled it")
+            self.cancel(ending("caller_cancelled"))
             await asyncio.wait([conversation])  # until its request is closed
             started(self.attempt.played)
             raise
@@ -94,9 +94,7 @@ class ModelLoop:
         except (SettingError, UnreachableError):
             raise
         except Exception as error:  # one failure must not lose the other answers
-            attempt.stop(
-                End("failed", f"the model could not be asked: {type(error).__name__}: {self._words(error)}")
-            )
+            attempt.stop(ending("model_not_asked", error=type(error).__name__, cause=self._words(error)))
         finally:
             if connection:
                 await connection.close()
@@ -108,8 +106,8 @@ class ModelLoop:
             try:
                 completion = await connection.ask(attempt.messages)
                 attempt.tokens.add(Cost(**replies.tokens(completion.usage)))
-                if not endings.is_models_own(completion):
-                    raise endings.broken_off(completion.finish_reason)
+                if not blame.is_models_own(completion):
+                    raise blame.broken_off(completion.finish_reason)
             except ProviderError as error:
                 hard_failures += error.status != 429
                 is_last = hard_failures >= self._driver.attempts or number >= max(
@@ -126,7 +124,7 @@ class ModelLoop:
         return None
 
     def _end_after(self, error: ProviderError, is_last: bool) -> End | None:
-        if end := endings.of_refusal(error, self.attempt.messages):
+        if end := blame.of_refusal(error, self.attempt.messages):
             return end
         self._failure = self._words(error)
         if self._notify:
@@ -134,7 +132,9 @@ class ModelLoop:
         if error.status in (401, 402):
             self._halted = f"The model's provider refused the key or has no balance: {self._failure}"
         if is_last or error.status not in _PASSING:
-            return End("failed", f"the model's provider failed: {self._failure}")
+            return ending(
+                "provider_rate_limited" if error.status == 429 else "provider_failed", cause=self._failure
+            )
         return None
 
     def _words(self, error: Exception) -> str:
