@@ -5,6 +5,8 @@ from typing import Any, Literal
 
 from pydantic import BaseModel
 
+from .messages import ChatMessage, Message, read_conversation
+
 Stop = Literal["answered", "no_answer", "failed", "cancelled"]
 
 OUTGREW = "the conversation outgrew the model's context: set max_lookups lower"
@@ -43,10 +45,19 @@ class EpisodeResult(Cost):
     clean: bool
     reasons: list[str]
     warnings: list[str]
+    reason_codes: list[str] = []
+    """There is one for each of `reasons`, in the same order."""
+    warning_codes: list[str] = []
+    """There is one for each of `warnings`, in the same order."""
     model: str
     session_id: str
     reasoning: str
-    messages: list[dict[str, Any]]
+    messages: list[Message]
+    """They are as the model's server wrote them. To read them, use `conversation`."""
+
+    @property
+    def conversation(self) -> list[ChatMessage]:
+        return read_conversation(self.messages)
 
     @property
     def counts(self) -> bool:

@@ -1,16 +1,14 @@
 """One episode on its own, for a trainer or a harness."""
 
 import asyncio
-import json
 from copy import deepcopy
 from datetime import date
 from typing import Any
 
 from ...archive.host import settings
 from ..drivers.choosing import driver_for
-from ..drivers.chunks import plain
-from ..drivers.interface import Message
 from ..drivers.provider import ModelChoice
+from ..messages import Message
 from ..result import EpisodeResult
 from ..threads import in_thread
 from .arguments import EpisodeArguments, Options, RunOptions
@@ -60,25 +58,10 @@ class Episode:
         """What `run_episode` returns. An episode that is not done is ended by this, and is not clean."""
         return _result(self._arguments, self._attempt, self._attempt.played())
 
-    def _checked(self, reply: Any) -> Message:
+    def _checked(self, reply: Any) -> Any:
         if self.done:
             raise RuntimeError("The episode is done, and takes no more replies.")
-        try:
-            message = json.loads(json.dumps(plain(reply)))
-        except TypeError as error:
-            raise ValueError(f"reply must hold only JSON values: {error}") from None
-        match message:
-            case {"role": "assistant"} | {"content": _} | {"tool_calls": _} if _is_an_assistants(message):
-                return {"role": "assistant", **message}
-        raise ValueError('reply must be an assistant message, such as {"role": "assistant", "content": "…"}')
-
-
-def _is_an_assistants(message: Message) -> bool:
-    return (
-        message.get("role", "assistant") == "assistant"
-        and isinstance(message.get("content"), str | list | None)
-        and isinstance(message.get("tool_calls"), list | None)
-    )
+        return reply
 
 
 def run(question: str, as_of: str | date, options: dict[str, Any]) -> dict[str, Any]:

@@ -1,7 +1,6 @@
 """The rules of an episode: one question under its pin, from its first message to its audit."""
 
 import asyncio
-import json
 import threading
 import uuid
 from contextlib import suppress
@@ -16,13 +15,13 @@ from ...archive.ledger import sessions
 from ...archive.ledger.database import StoreError
 from ...archive.ledger.recorder import Recorder
 from ...archive.ledger.rows import Finding, ModelUse, TurnEnd, TurnStart
-from ...pinning import models, prompt, replies, shapes
+from ...pinning import models, prompt, replies
 from ...pinning.records import verdict
 from ...pinning.records.audit import Audit, audit_rows, audit_session, recorded_rows, unreadable_audit
 from ...schemas import PINNED_SCHEMAS
 from ...tools import HANDLERS
 from ..answers.interface import AnswerType, UnreadableError
-from ..drivers.interface import Message
+from ..messages import Call, Message, assistant_message, read_message
 from ..result import Cost, EpisodeResult
 from ..secrets import Secrets
 from . import endings
@@ -107,9 +106,10 @@ class EpisodeState:
         self._stopped.set()
 
     def step(
-        self, reply: Message, finish_reason: str | None, loop: asyncio.AbstractEventLoop | None = None
+        self, reply: Any, finish_reason: str | None, loop: asyncio.AbstractEventLoop | None = None
     ) -> list[Message]:
         """Returns the messages that it added. The user's async tools run on `loop`."""
+        reply = assistant_message(reply)
         with self._one_step:
             if self.end:
                 return []
@@ -143,7 +143,7 @@ class EpisodeState:
     def _respond(
         self, reply: Message, finish_reason: str | None, loop: asyncio.AbstractEventLoop | None
     ) -> End | None:
-        text, calls = replies.text_of(reply), [*shapes.calls(reply)]
+        _, text, calls, _ = read_message(reply, self._calls)
         said = "" if calls or replies.has_call_as_text(text) else encodable(replies.spoken(text))
         self._said += filter(None, [said])
         if end := endings.of_reply(reply, finish_reason) or (None if calls else self._read(said)):
@@ -151,9 +151,7 @@ class EpisodeState:
         for call in calls:
             self._calls += 1
             result = self._run(call, loop)
-            self.messages.append(
-                {"role": "tool", "tool_call_id": call.id or f"call_{self._calls}", "content": result}
-            )
+            self.messages.append({"role": "tool", "tool_call_id": call.id, "content": encodable(result)})
         if self.own_calls.has_timed_out:
             return End("cancelled", time_limit(self.setup.timeout))
         if self.halted:
@@ -163,12 +161,15 @@ class EpisodeState:
             return End("no_answer", f"the model gave no answer in {MAX_MODEL_REQUESTS} requests")
         return None
 
-    def _run(self, call: shapes.ToolCall, loop: asyncio.AbstractEventLoop | None) -> str:
+    def _run(self, call: Call, loop: asyncio.AbstractEventLoop | None) -> str:
         names = [tool["function"]["name"] for tool in self.tools]
         if call.name not in names:
             offer = f"Yours are {', '.join(names)}." if names else "You have none, so give your answer."
             return error_result(f"There is no tool named {clip(encodable(call.name), 60)}. {offer}")
-        arguments = self.setup.secrets.hide_known(call.arguments)
+        try:
+            arguments = call.parsed_arguments()
+        except ValueError as error:
+            return error_result(str(error))
         if call.name in HANDLERS:
             return HANDLERS[call.name](arguments, session_id=self.session_id)
         tool = next(each for each in self.setup.own.tools if each.schema["name"] == call.name)
@@ -217,8 +218,10 @@ class EpisodeState:
             end = End("failed", breakdown)
         if fault := secrets.hide(encodable(end.fault)):
             self._recorder.spoil(Finding(end.stop, fault))  # so that a later audit agrees
-        reasons = [*dict.fromkeys(filter(None, [fault, *secrets.hide(audit.reasons)]))]
-        messages = secrets.hide_known(json.loads(encodable(json.dumps(self.messages, ensure_ascii=False))))
+        reasons = list(map(Finding, audit.reason_codes, secrets.hide(audit.reasons)))
+        if fault:
+            reasons = [Finding(end.stop, fault), *(each for each in reasons if each.sentence != fault)]
+        messages = secrets.hide_known(self.messages)
         return EpisodeResult(
             **dict(self._with_bill(audit)),
             as_of=self._as_of,
@@ -231,8 +234,10 @@ class EpisodeState:
             asked_again=self._asked_again,
             calls=self._calls,
             clean=not reasons,
-            reasons=reasons,
+            reasons=[reason.sentence for reason in reasons],
             warnings=audit.warnings,
+            reason_codes=[reason.code for reason in reasons],
+            warning_codes=audit.warning_codes,
             model=setup.model,
             session_id=self.session_id,
             reasoning="\n\n".join(filter(None, map(replies.reasoning_in, messages))),
