@@ -1,35 +1,68 @@
-"""Bad input to a study."""
+"""Errors in what a user gives to a study."""
 
-import re
 from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 _MAX_FAULTS_SHOWN = 20
 _MANY = 5
-_PARTICULARS = re.compile(r"""'[^']*'|"[^"]*"|\[.*|\S*\d\S*""")
 
 
 class StudyError(Exception):
-    """In words for the user."""
+    """A study cannot go on. The message is written for the user."""
+
+
+class Fault(NamedTuple):
+    """A fault is something wrong at one place in a file, such as "row 7"."""
+
+    place: str
+    kind: str
+    """Faults of one kind have one cure, so many of them are shown as one."""
+    words: str
+
+
+class RowError(ValueError):
+    """A row, or one of its cells, cannot be read."""
+
+    def __init__(self, kind: str, words: str) -> None:
+        super().__init__(words)
+        self.kind = kind
+
+    def at(self, place: str) -> Fault:
+        return Fault(place, self.kind, str(self))
 
 
 def listing(head: str, lines: list[str], limit: int = _MAX_FAULTS_SHOWN) -> str:
-    more = [f"and {len(lines) - limit} more"] if len(lines) > limit else []
-    return "\n  ".join([head, *lines[:limit], *more])
+    """Return the head with the first lines indented under it, and a count of the rest."""
+    shown = [head, *lines[:limit]]
+    if len(lines) > limit:
+        shown.append(f"and {len(lines) - limit} more")
+    return "\n  ".join(shown)
 
 
-def by_kind(faults: list[str]) -> list[str]:
-    """Each is `place: fault`. Many that differ only in their places and values become one line."""
+def by_kind(faults: Iterable[Fault]) -> list[str]:
+    """Return a line for each fault, or one line for all of a kind if there are many."""
     kinds = defaultdict(list)
     for fault in faults:
-        kinds[_PARTICULARS.sub("", fault.partition(": ")[2] or fault)].append(fault)
-    return [
-        line
-        for same in kinds.values()
-        for line in (same if len(same) < _MANY else [f"{same[0]} ({len(same):,} rows have this fault)"])
-    ]
+        kinds[fault.kind].append(f"{fault.place}: {fault.words}")
+    lines = []
+    for same in kinds.values():
+        if len(same) < _MANY:
+            lines += same
+        else:
+            lines.append(f"{same[0]} ({len(same):,} rows have this fault)")
+    return lines
 
 
-def refuse(path: Path, faults: list[str]) -> None:
+def unusable(path: Path, why: str) -> StudyError:
+    """Return the error for a fault of a whole file."""
+    return StudyError(f"{path} cannot be used: {why}.")
+
+
+def refuse(path: Path, faults: Sequence[Fault | str]) -> None:
+    """Raise a StudyError that lists the faults of a file, if it has any."""
     if faults:
-        raise StudyError(listing(f"{path} cannot be used:", by_kind(faults)))
+        lines = by_kind(each for each in faults if isinstance(each, Fault))
+        lines += [each for each in faults if isinstance(each, str)]
+        raise StudyError(listing(f"{path} cannot be used:", lines))

@@ -28,6 +28,10 @@ class Question(AnswerFormat):
     """Shared by the horizons, or the cutoffs, of one question in the file."""
     kind: Literal["market", "dataset"] | None = None
     crowd: float | None = None
+    has_undated_price: bool = False
+    """This is true if the file gave a price that is no crowd, because a flag chose the cutoff."""
+    closes: date | Literal["unreadable"] | None = None
+    """This is the UTC day on which the question was scheduled to close, if the file says."""
     outcome: Any = None
     is_void: bool = False
     outcome_fault: str | None = None
@@ -45,6 +49,19 @@ class Question(AnswerFormat):
     def identity(self) -> tuple[str, date]:
         """Its id has the cutoff added if the file asks it at several, and this is the same either way."""
         return self.id.removesuffix(f"@{self.as_of}"), self.as_of
+
+    @property
+    def names(self) -> list[str]:
+        """Return the ids by which another file may refer to the question, the most exact first."""
+        names = [self.id, self.identity[0], self.group]
+        if (in_its_file := FileRow("", self.columns).get("id", "question_id", "qid")) is not None:
+            names.append(identifier(in_its_file))
+        return list(dict.fromkeys(names))
+
+    @property
+    def is_settled(self) -> bool:
+        """Tell whether the question has an outcome, or is known to be void."""
+        return self.outcome is not None or self.is_void
 
     def cell(self, column: str) -> Any:
         """However the heading is spelt. A row without an id has the one that was made for it."""

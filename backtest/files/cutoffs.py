@@ -3,72 +3,167 @@
 import re
 import unicodedata
 from collections.abc import Sequence
-from datetime import date, timedelta
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta
 from typing import NamedTuple
 
-from ...archive.base.dates import parse_day, readings, utc_moment
+from ...archive.base.dates import parse_day, readings, today, utc_moment
 from ...archive.host.settings import parse_pin
+from ..errors import RowError
 
-_CLOCK = re.compile(r"(?:,? +|T)\d\d?:\d\d(?::\d\d(?:\.\d+)?)? ?(?:[AP]M)? ?(?:UTC|Z)?$", re.IGNORECASE)
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_ISO = re.compile(r"\d{4}-\d\d-\d\d(?P<clock>[T ]\d\d:\d\d[\d:.]*(?:Z|[+-][\d:]+)?)?")
+_CLOCK = re.compile(
+    r"(?:,? +(?:at )?|T)(?P<hour>\d\d?):(?P<minute>\d\d)(?::(?P<second>\d\d(?:\.\d+)?))?"
+    r" ?(?P<half>[AP]M)? ?(?:UTC|GMT|Z)? ?(?P<offset>[+-]\d\d(?::?\d\d)?)?$",
+    re.IGNORECASE,
+)
 _SHORT_YEAR = re.compile(r"^(\d\d?[/.]\d\d?[/.]|\d\d?[- ][a-z]{3,9}[- ]|[a-z]{3,9} \d\d?, )(\d\d)$", re.I)
 _FIGURES = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.]\d{4}")
-_FRACTION = re.compile(r"(?<=^\d{8})\.0+$|(?<=^\d{10})\.\d+$|(?<=\d{13})\.\d+$")  # a count saved as a float
-_FAR_OFF = re.compile(r"[2-9]\d{9}|[2-9]\d{12}|\d{14,}")  # in seconds or milliseconds since 1970, after 2033
+_DAY_AS_FLOAT = re.compile(r"^(\d{8})\.0+$")
+_DAY_NUMBER = re.compile(r"\d{5}([.,]\d+)?")
+# Seconds since 1970, or their thousandths, millionths or billionths.
+_COUNT = re.compile(r"(?P<seconds>\d{10})(?P<parts>(?:\d{3}){0,3})(?:\.(?P<fraction>\d+))?")
+_FAR_OFF = re.compile(r"\d{14,}(\.\d+)?")
 
 
 class Moment(NamedTuple):
+    """A moment is a day in UTC, and the time if the cell gave one."""
+
     day: date
-    """In UTC."""
-    had_time: bool
+    time: datetime | None = None
 
     @property
     def last_whole_day(self) -> date:
-        """The archive cuts at whole days, so the rest of a moment's own day would leak."""
-        return self.day - timedelta(days=1) if self.had_time and self.day > date.min else self.day
+        """Return the last day that had ended. The rest of a time's own day would leak."""
+        if self.time and self.day > date.min:
+            return self.day - timedelta(days=1)
+        return self.day
+
+    @property
+    def is_placeholder(self) -> bool:
+        """Tell whether this is how programs write that there is no date, such as the year 1."""
+        return self.day.year == 1 or self.day in (_EPOCH.date(), date(1969, 12, 31), date(1899, 12, 30))
+
+    @property
+    def is_in_the_future(self) -> bool:
+        """Tell whether the day has not begun in any time zone."""
+        return self.day > today() + timedelta(days=1)
 
     def as_cutoff(self) -> date:
         try:
             return parse_pin(self.last_whole_day)
         except ValueError as error:
-            raise ValueError(f"the cutoff {self.day} {error}") from None
+            raise RowError("cutoff_out_of_range", f"the cutoff {self.day} {error}") from None
 
 
-def read_moments(values: Sequence[object], what: str) -> list[Moment | ValueError | None]:
-    """Whether the day or the month comes first is decided for the column, by the values that show it."""
-    texts = [_FRACTION.sub("", unicodedata.normalize("NFKC", str(value)).strip()) for value in values]
-    days = [_SHORT_YEAR.sub(r"\g<1>20\2", _CLOCK.sub("", text)) for text in texts]
-    figures = [(int(match[1]), int(match[2])) for day in days if (match := _FIGURES.fullmatch(day))]
-    orders = {first > 12 for first, second in figures if (first > 12) != (second > 12)}
-    moments: list[Moment | ValueError | None] = []
-    for value, text, day in zip(values, texts, days, strict=True):
+def read_moments(values: Sequence[object], what: str) -> list[Moment | RowError | None]:
+    """Read a column of cells. The values that show whether the day comes first decide it for all."""
+    texts = {str(value): _tidied(value) for value in values if value is not None}
+    orders = set()
+    for text in texts.values():
+        if figures := _FIGURES.fullmatch(_day_in(text)):
+            first, second = int(figures[1]), int(figures[2])
+            if first > 12 >= second:
+                orders.add("day first")
+            elif second > 12 >= first:
+                orders.add("month first")
+
+    moments: dict[str, Moment | RowError] = {}
+    for written, text in texts.items():
         try:
-            moments.append(None if value is None else _moment(text, day, orders))
-        except ValueError as error:
-            moments.append(ValueError(f"the {what} {text[:40]!r} {error}"))
-    return moments
+            moments[written] = _moment(text, orders)
+        except RowError as error:
+            moments[written] = RowError(f"{what}:{error.kind}", f"the {what} {text[:40]!r} {error}")
+    return [None if value is None else moments[str(value)] for value in values]
 
 
 def read_cutoff(value: object) -> date:
-    """One value on its own. Raises ValueError."""
+    """Read a cutoff that stands on its own, or raise ValueError."""
     (moment,) = read_moments(["" if value is None else value], "cutoff")
     if not isinstance(moment, Moment):
         raise ValueError(str(moment))
     return moment.as_cutoff()
 
 
-def _moment(text: str, day: str, day_first: set[bool]) -> Moment:
-    if not readings(text) and (moment := utc_moment(text)):
-        return Moment(moment.date(), had_time=True)
+def _tidied(value: object) -> str:
+    text = unicodedata.normalize("NFKC", str(value)[:200]).strip()
+    return _DAY_AS_FLOAT.sub(r"\1", text)
+
+
+def _day_in(text: str) -> str:
+    """Return the text without its time of day, and with the year in full."""
+    return _SHORT_YEAR.sub(r"\g<1>20\2", _CLOCK.sub("", text))
+
+
+def _moment(text: str, orders: set[str]) -> Moment:
+    if moment := _as_machines_write(text):
+        return moment
+    if _DAY_NUMBER.fullmatch(text):
+        raise RowError("day_number", "looks like a spreadsheet's day number; format the column as YYYY-MM-DD")
+    day = _day(_day_in(text), orders)
+    if clock := _CLOCK.search(text):
+        return _at(_time_on(day, clock))
+    return Moment(day)
+
+
+def _as_machines_write(text: str) -> Moment | None:
+    if iso := _ISO.fullmatch(text):
+        with suppress(ValueError):
+            time = datetime.fromisoformat(text)
+            return _at(time) if iso["clock"] else Moment(time.date())
+    if count := _COUNT.fullmatch(text):
+        fraction = float(f"0.{count['parts']}{count['fraction'] or 0}")
+        return _at(_EPOCH + timedelta(seconds=int(count["seconds"])) + timedelta(seconds=fraction))
+    if not readings(text) and (stamp := utc_moment(text)):
+        return _at(stamp)
     if _FAR_OFF.fullmatch(text):
-        return Moment(date.max, had_time=True)
-    if re.fullmatch(r"\d{5}(\.\d+)?", text):
-        raise ValueError("looks like a spreadsheet's day number; format the column as YYYY-MM-DD")
-    options = readings(day)
-    if _FIGURES.fullmatch(day) and len(day_first) > 1:
-        raise ValueError("is in a column that has the day first in some rows and the month in others")
-    if len(options) > 1 and not day_first:
-        raise ValueError("is ambiguous, since it could be read either way round; write it as YYYY-MM-DD")
-    if not options and re.search(r"\d:\d\d", day):
-        raise ValueError("has a time that cannot be read; write it as 2026-03-01T17:00:00Z")
-    found = options[True in day_first] if len(options) > 1 else parse_day(day)
-    return Moment(found, had_time=bool(_CLOCK.search(text)))
+        return _at(datetime.max.replace(tzinfo=UTC))
+    return None
+
+
+def _at(time: datetime) -> Moment:
+    """Return the moment in UTC. A time without a zone is taken to be in UTC."""
+    if time.tzinfo and date.min < time.date() < date.max:
+        time = time.astimezone(UTC)
+    return Moment(time.date(), time.replace(tzinfo=UTC))
+
+
+def _day(text: str, orders: set[str]) -> date:
+    if _FIGURES.fullmatch(text) and len(orders) > 1:
+        raise RowError(
+            "mixed_order", "is in a column that has the day first in some rows and the month in others"
+        )
+    days = readings(text)
+    if len(days) == 1:
+        return days[0]
+    if days and not orders:
+        raise RowError(
+            "ambiguous", "is ambiguous, since it could be read either way round; write it as YYYY-MM-DD"
+        )
+    if days:
+        month_first, day_first = days
+        return day_first if "day first" in orders else month_first
+    if re.search(r"\d:\d\d", text):
+        raise _unreadable_time()
+    try:
+        return parse_day(text)
+    except ValueError as error:
+        raise RowError("not_a_date", str(error)) from None
+
+
+def _time_on(day: date, clock: re.Match[str]) -> datetime:
+    hour = int(clock["hour"])
+    if clock["half"] and hour <= 12:
+        hour %= 12
+        if clock["half"].upper() == "PM":
+            hour += 12
+    written = f"{day}T{hour:02}:{clock['minute']}:{clock['second'] or '00'}{clock['offset'] or ''}"
+    try:
+        return datetime.fromisoformat(written)
+    except ValueError:
+        raise _unreadable_time() from None
+
+
+def _unreadable_time() -> RowError:
+    return RowError("not_a_time", "has a time that cannot be read; write it as 2026-03-01T17:00:00Z")

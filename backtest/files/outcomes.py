@@ -6,7 +6,7 @@ from ...archive.base.text import counting
 from ..answers import answer_type
 from ..answers.binary import yes_or_no
 from ..answers.interface import AnswerFormat, VoidError
-from ..errors import by_kind, listing
+from ..errors import Fault, by_kind, listing
 from ..question import Question
 from .cells import FileRow, structured
 from .headings import Layout
@@ -64,7 +64,7 @@ def notes_on(questions: list[Question]) -> list[str]:
     notes = []
     if void := sum(question.is_void for question in questions):
         notes.append(f"Questions that are void, such as annulled ones, and will not be scored: {void}.")
-    if faults := [f"{each.id}: {each.outcome_fault}" for each in questions if each.outcome_fault]:
+    if faults := [Fault(each.id, each.type, each.outcome_fault) for each in questions if each.outcome_fault]:
         head = f"The outcomes of {counting(len(faults), 'question')} cannot be read. "
         notes.append(listing(head + "Correct the file, or score with --resolutions:", by_kind(faults), 5))
     return notes

@@ -10,7 +10,7 @@ from ..answers import answer_type
 from ..answers.binary import probability_in
 from ..answers.deciding import UnaskableError
 from ..answers.number import number_in
-from ..errors import StudyError, refuse
+from ..errors import Fault, StudyError, refuse
 from ..question import Question
 from . import earlier, outcomes
 from .asking import draft_of, shape_in
@@ -81,7 +81,8 @@ def _add_file(
     whole: Questions, first: _Firsts, path: Path, reading: ReadOptions, begun: Begun | None, of_file: str
 ) -> None:
     chosen = [name for names in reading.columns.values() for name in names]
-    records, notes = read_table(path, (*KNOWN, *chosen), reading.encoding)
+    records = read_table(path, (*KNOWN, *chosen), reading.encoding)
+    notes: list[str] = []
     publisher, rows = plain_rows(records)
     refuse(path, [] if rows else ["it has no rows"])
     layout, headings = layout_of(rows, publisher, reading.columns), headings_in(rows)
@@ -103,7 +104,7 @@ def _add_file(
             skipped["it repeats an earlier row"] += 1
         elif same is not question:
             what = "question" if layout.value(row, "id") is None else "id"
-            faults.append(f"{row.place}: has the same {what} and cutoff as {place}")
+            faults.append(Fault(row.place, "repeated", f"has the same {what} and cutoff as {place}"))
     refuse(path, faults)
 
     notes += _read_crowd(path, found, layout)
@@ -124,7 +125,7 @@ class _Reader:
     def __init__(self, rows: Sequence[FileRow], layout: Layout, reading: ReadOptions) -> None:
         self.layout, self._rows, self._reading = layout, rows, reading
         self.skipped: Counter[str] = Counter()
-        self.faults: list[str] = []
+        self.faults: list[Fault] = []
         self.count = 0
         flags = reading.as_of, reading.days_before, reading.days_after_open
         self.timing = Timing(rows, layout, *flags, self.skipped)
@@ -137,7 +138,7 @@ class _Reader:
             except UnaskableError as why:
                 self.skipped[str(why)] += 1
             except ValueError as error:
-                self.faults.append(f"{row.place}: {error}")
+                self.faults.append(Fault(row.place, getattr(error, "kind", "other"), str(error)))
         self.count = len(found)
         return found
 

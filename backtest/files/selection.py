@@ -9,7 +9,7 @@ from ..errors import StudyError
 from ..question import Question, check_column
 from .cells import identifier
 from .questions import Questions
-from .resolutions import resolve
+from .resolutions import apply_resolutions
 
 
 class Selection(NamedTuple):
@@ -21,10 +21,10 @@ class Selection(NamedTuple):
     seed: int = 0
 
 
-def narrow(file: Questions, selection: Selection) -> None:
+def narrow(file: Questions, selection: Selection, encoding: str | None = None) -> None:
     """All but the draw, which has to know what can be run. Raises StudyError."""
     if selection.resolutions:
-        warnings = resolve(selection.resolutions, file.questions)
+        warnings = apply_resolutions(selection.resolutions, file.questions, encoding).warnings
         file.notes.extend(f"Warning ({count}): {warning}" for warning, count in warnings.items())
     every = list(file.questions)
     for column, values in selection.where:

@@ -6,37 +6,31 @@ import re
 from collections.abc import Collection
 from importlib.util import find_spec, module_from_spec
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
-import charset_normalizer
-
-from ...archive.base.text import encodable
+from ...archive.base.text import encodable, safe
 from ..errors import StudyError, refuse
 from . import packed
 from .cells import FileRow, Sheet, from_grid, squashed
 
 MAX_FILE_BYTES = 100_000_000
 _MAX_DEPTH = 100
-_UNICODE = ["ascii", "utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "utf_32_le", "utf_32_be"]
-# Western text has too few accents for one Latin code page to be told from another, so only one is listed.
-_CODE_PAGES = [f"cp{number}" for number in (1252, 1251, 1253, 1255, 1256, 874, 932, 949, 950)] + ["gb18030"]
 
 
-class Table(NamedTuple):
-    records: list[FileRow]
-    notes: list[str]
-
-
-def read_text(path: Path, encoding: str | None = None) -> tuple[str, list[str]]:
-    """The text, and a note if its encoding had to be guessed."""
+def load_text(path: Path, encoding: str | None = None) -> str:
+    """Return the text of a file that is in Unicode, or else in the given encoding."""
     return _decoded(path, _read_bytes(path), encoding)
 
 
-def read_table(path: Path, known: Collection[str], encoding: str | None = None) -> Table:
+def read_text(path: Path) -> tuple[str, list[str]]:
+    return load_text(path), []
+
+
+def read_table(path: Path, known: Collection[str], encoding: str | None = None) -> list[FileRow]:
     """`known` are the headings by which a header is told from a title, and one table from another."""
-    raw, notes, words = _read_bytes(path), list[str](), set(map(squashed, known))
+    raw, words = _read_bytes(path), set(map(squashed, known))
     if not (sheet := packed.read(path, raw, words, MAX_FILE_BYTES)):
-        text, notes = _decoded(path, raw, encoding)
+        text = _decoded(path, raw, encoding)
         by_name = {".csv": False, ".tsv": False, ".json": True, ".jsonl": True}
         is_json = text.strip() and by_name.get(path.suffix.lower(), text.lstrip()[0] in "{[")
         sheet = Sheet(1, *_from_json(text)) if is_json else _from_csv(text, words)
@@ -49,7 +43,7 @@ def read_table(path: Path, known: Collection[str], encoding: str | None = None) 
         if twice := [names[each] for each in headings if each in names and headings.count(each) > 1]:
             faults.append(f"{record.place}: has {twice[0]} twice")
     refuse(path, faults or ([] if records else ["it has no rows"]))
-    return Table(records, notes)
+    return records
 
 
 def _read_bytes(path: Path) -> bytes:
@@ -63,30 +57,31 @@ def _read_bytes(path: Path) -> bytes:
     return raw
 
 
-def _decoded(path: Path, raw: bytes, encoding: str | None) -> tuple[str, list[str]]:
+def _decoded(path: Path, raw: bytes, encoding: str | None) -> str:
+    """Decode a file. One flag serves all the files of a command, so it is for those that are not Unicode."""
     if raw.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")):
         raise StudyError(f"{path} is packed in a way that cannot be read. Save it as CSV or plain text.")
-    if encoding:
-        try:
-            return raw.decode(encoding).removeprefix("\ufeff"), []
-        except (LookupError, UnicodeError) as error:
-            raise StudyError(f"{path} cannot be read as {encoding}: {error}.") from None
-    pages = _UNICODE + _CODE_PAGES
-    readings = charset_normalizer.from_bytes(
-        raw, cp_isolation=pages, threshold=100, preemptive_behaviour=False
-    )
-    # Its ranking takes emoji for a mess, and would put Cyrillic before text that is valid UTF-8.
-    guess = min(
-        readings, key=lambda each: "utf_8" not in each.could_be_from_charset or b"\0" in raw[:2], default=None
-    )
-    if guess is None:
-        raise StudyError(f"The encoding of {path} cannot be told. Save it as UTF-8, or give --encoding.")
-    text = str(guess)
-    if guess.encoding in _UNICODE:
-        return text, []
-    sample = next(re.finditer(r".{0,20}[^\0-\x7f].{0,20}|$", text))[0]
-    cure = "If this sample is wrong, give --encoding or save it as UTF-8"
-    return text, [f"{path.name} is not UTF-8, and was read as {guess.encoding}. {cure}: {sample}"]
+    try:
+        return raw.decode(json.detect_encoding(raw))
+    except UnicodeDecodeError as error:
+        if not encoding:
+            cure = "Save it as UTF-8, or name its encoding, as in --encoding cp1252."
+            raise StudyError(f"{path} is not Unicode. {cure}\n  {_line_of(error)}") from None
+    try:
+        return raw.decode(encoding)
+    except UnicodeDecodeError as error:
+        cure = "Give another --encoding, or save it as UTF-8."
+        raise StudyError(f"{path} cannot be read as {encoding}. {cure}\n  {_line_of(error)}") from None
+    except (LookupError, ValueError):
+        raise StudyError(f"--encoding: {encoding!r} is not an encoding, such as cp1252.") from None
+
+
+def _line_of(error: UnicodeDecodeError) -> str:
+    """Return the number of the line that could not be decoded, and its text around the fault."""
+    before = (error.object[: error.start] + b".").splitlines()
+    rest = error.object[error.start : error.start + 40].splitlines()[0]
+    shown = (before[-1][-41:-1] + rest).replace(b"\0", b"").decode("utf-8", "replace")
+    return f"line {len(before)}: {safe(shown)}"
 
 
 def _from_json(text: str) -> tuple[list[FileRow], list[str]]:

@@ -8,7 +8,7 @@ from datetime import date, timedelta
 from typing import NamedTuple
 
 from ...archive.base.dates import today
-from ..errors import StudyError, listing
+from ..errors import RowError, StudyError, listing
 from .cells import FileRow, headings_in
 from .cutoffs import Moment, read_cutoff, read_moments
 from .headings import Layout
@@ -21,7 +21,7 @@ _NO_OPENING = "it has no opening time"
 _NO_DATE = date(1970, 1, 1)  # how programs write that there is none, as they do with the year 1
 _VALUES_SAMPLED = 50
 
-_Time = Moment | ValueError | None
+_Time = Moment | RowError | None
 
 
 class Cutoff(NamedTuple):
@@ -92,7 +92,7 @@ class Timing:
             cures = ["--as-of", *(flag for role, flag in flags.items() if self._layout.headings(role))]
             raise ValueError(f"has no cutoff; add as_of, or give {' or '.join(cures)}")
         moved = "Cutoffs with a time of day, moved back to the last whole UTC day that had ended by then"
-        self._counts[moved] += bool(own and own.had_time)
+        self._counts[moved] += bool(own and own.time)
         self._counts[f"Rows to which {self._flag} does not apply"] += bool(self._days)
         return [Cutoff(day, {}, [] if own else unchecked)]
 
@@ -152,7 +152,7 @@ class Timing:
         for number in range(len(self._rows)):
             times = [column[number] for column in columns]
             moments = [each for each in times if isinstance(each, Moment) and each.day > _NO_DATE]
-            fault = next((each for each in times if isinstance(each, ValueError)), None)
+            fault = next((each for each in times if isinstance(each, RowError)), None)
             found.append(fault or (pick(moments) if moments else None))
         return found
 

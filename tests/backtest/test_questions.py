@@ -53,7 +53,7 @@ def column(*cutoffs):
         CSV,
         CSV.replace("\n", "\r").encode("utf-16-le"),
         "sep=;\n" + SPREADSHEET,
-        SPREADSHEET.encode("cp1252"),
+        SPREADSHEET.encode("utf-32"),
         SPREADSHEET.replace(";", "\t").encode("utf-16"),
         SPREADSHEET.replace(";", "|"),
     ],
@@ -71,9 +71,11 @@ def test_every_format_gives_the_same_questions(read, content):
         ("中央銀行は次の会合で政策金利を引き下げるでしょうか。", "cp932"),
     ],
 )
-def test_another_encoding_is_read_and_the_guess_is_shown(read, text, encoding):
-    questions, (note,), *_ = read(f"question\n{text}".encode(encoding), "2026-01-15")
-    assert (questions[0].question, "not UTF-8" in note) == (text, True)
+def test_another_encoding_is_read_only_if_it_is_named(read, text, encoding):
+    raw = f"question\r\n{text}".encode(encoding)
+    with pytest.raises(StudyError, match=r"--encoding cp1252.\n  line 2: "):
+        read(raw, "2026-01-15")
+    assert read(raw, "2026-01-15", encoding=encoding).questions[0].question == text
 
 
 def test_only_the_question_its_background_and_its_criteria_are_shown(read):
@@ -167,9 +169,12 @@ def test_ids_do_not_depend_on_the_order_and_one_question_may_have_several_cutoff
     assert (len({each.id for each in first}), len({each.group for each in first})) == (3, 2)
 
 
-def test_a_code_page_that_is_guessed_wrong_is_shown_and_can_be_corrected(read):
+def test_the_line_that_cannot_be_decoded_is_shown(read):
     raw = "question\nWill the złoty rise?".encode("cp1250")
-    assert "z³oty" in read(raw, "2026-01-15").notes[0]
+    with pytest.raises(StudyError, match="line 2: Will the z\ufffdoty rise"):
+        read(raw, "2026-01-15")
+    with pytest.raises(StudyError, match="'polish' is not an encoding"):
+        read(raw, "2026-01-15", encoding="polish")
     found = read(raw, "2026-01-15", encoding="cp1250")
     assert (found.questions[0].question, found.notes) == ("Will the złoty rise?", [])
     with pytest.raises(StudyError, match="cannot be read as utf-8"):
@@ -237,7 +242,7 @@ def test_a_view_is_read_as_a_table(monkeypatch, tmp_path, view, expected):
         with pytest.raises(StudyError, match=expected):
             tables.read_table(tmp_path / "q.db", ["id", "question"])
     else:
-        (row,) = tables.read_table(tmp_path / "q.db", ["id", "question"]).records
+        (row,) = tables.read_table(tmp_path / "q.db", ["id", "question"])
         assert (row.get("id"), row.get("question")) == (expected, "Q?")
 
 
@@ -247,7 +252,7 @@ def test_a_view_that_gives_no_row_in_time_does_not_spoil_a_table(monkeypatch, tm
         db.executescript(
             f"CREATE VIEW slow AS {ENDLESS} WHERE n < 0; CREATE TABLE raw AS {ENDLESS} LIMIT 9000"
         )
-    assert len(tables.read_table(tmp_path / "q.db", ["id", "question"]).records) == 9000
+    assert len(tables.read_table(tmp_path / "q.db", ["id", "question"])) == 9000
 
 
 @pytest.mark.parametrize(("start", "module"), [(b"PAR1", "pyarrow.parquet"), (b"PK\x03\x04", "openpyxl")])
@@ -325,7 +330,7 @@ def test_an_outcome_is_read_as_its_type_has_it(read, row, outcome):
     "text", ["Mine 👩\u200d💻 ✅", "雏柄磕拐雏柄磕拐", "Ã© ™ ½¼¾ §§§ ±±", "\x1b[32m\x07\u202eé"]
 )
 def test_unicode_is_never_taken_for_a_code_page(read, text, encoding):
-    found = read(f"question\n{text}".encode(encoding), "2026-01-15")
+    found = read(f"question\n{text}".encode(encoding), "2026-01-15", encoding="cp1250")
     assert (found.questions[0].question, found.notes) == (text, [])
 
 
