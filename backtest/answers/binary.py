@@ -32,7 +32,7 @@ _ATTEMPT = re.compile(r"probability(?:[^.\n]{0,20}[:=]|[^.\n]{0,80}[\d.]\d|[^.\n
 
 
 class Binary(AnswerType):
-    spellings = "binary yesno boolean"
+    spellings = "binary yesno boolean tf truefalse"
     task = "Estimate the probability that the question resolves Yes."
     title = "yes/no"
     label = "Probability:"

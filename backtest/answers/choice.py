@@ -10,7 +10,7 @@ _TOLERANCE = 0.02
 
 
 class Choice(WithOptions):
-    spellings = "choice multiplechoice binarynamed categorical"
+    spellings = "choice multiplechoice singlechoice mc mcq binarynamed categorical"
     task = "Exactly one of the question's options will come true. Estimate the probability of each."
     title = "single-choice"
     form = f"End with one line that gives each option's letter a probability. They must sum to 1. {EXAMPLE}"

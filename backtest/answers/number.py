@@ -24,7 +24,7 @@ _BEYOND = {"below_lower_bound": 0, "above_upper_bound": 1}
 
 
 class Number(AnswerType):
-    spellings = "number numeric discrete continuous"
+    spellings = "number num numeric discrete continuous"
     task = "The answer to the question is a number. Estimate five quantiles of it."
     title = "numeric"
     loss, loss_title = "pinball", "pinball loss"
