@@ -1,63 +1,93 @@
-"""What the user can do about episodes that fell short."""
+"""What the user can do about episodes that fell short. The advice is chosen by code alone."""
 
 from collections.abc import Iterable
 
-from ..pinning.findings import WARNINGS
-from .result import EpisodeResult
+from ..archive.host.hermes import our_command
 
-REPLAY_STOPPED = (
-    "The model did not repeat its recorded requests word for word, so it cannot be replayed. To check the "
-    "recorded run, use `hermes backsearch audit --study STUDY` and `hermes backsearch score STUDY`. To run "
-    "it afresh, copy its store.sqlite, set BACKSEARCH_STORE to the copy, and use `hermes backsearch run "
-    "STUDY --out NEW` without --replay. Only new requests are then paid for."
-)
-_AGAIN = "Then repeat your `hermes backsearch run` command. It redoes what is spoiled."
-_NEW_STUDY = "Start a study with a new --out and"
+from .endings import ENDINGS, NEW_STUDY, REPLAY_STOPPED, RUN_AGAIN
+from .result import EpisodeResult, Stop
+
 _NEARLY_ALL = 0.9
 
-# By how the episode ended. The first line whose words are in its first reason counts.
-_ADVICE: dict[str, list[tuple[str, str]]] = {
-    "cancelled": [
-        (
-            "time limit",
-            f"Give a longer --timeout, or fewer --workers if the model's server is busy. {_AGAIN}",
-        ),
-        ("", f"Give a higher --max-billed, if that stopped it. {_AGAIN}"),
+_SEE_THE_AUDIT = "`{command} audit --study STUDY` lists the reasons."
+_CHECK_THE_SETUP = f"Check the key and the store with `{{command}} status`. {RUN_AGAIN}"
+_WAIT = f"Wait until the archive is well again, which `{{command}} status` shows. {RUN_AGAIN}"
+_RECORD_IS_INCOMPLETE = f"Check that the study's folder can be written, and that its disk has room. {RUN_AGAIN}"
+_PIN_DID_NOT_HOLD = (
+    "This should not happen in a study. Please report it, with what `{command} audit --study STUDY` prints."
+)
+
+# These are the codes of the audit's reasons and of the tools' errors. An ending has its own advice.
+_CODES_BY_ADVICE = {
+    f"{NEW_STUDY} another --model, or correct the model_cutoff setting.": ["trained_past_cutoff"],
+    f"{NEW_STUDY} a --model that does not search the web.": ["model_browses"],
+    f"{NEW_STUDY} another --provider, or a --base-url.": ["provider_bypassed"],
+    f"{NEW_STUDY} a corrected corpus setting.": ["other_corpus"],
+    f"{NEW_STUDY} a later cutoff.": ["before_archive"],
+    f"Add credit to your BackSearch account. {RUN_AGAIN}": ["balance_exhausted"],
+    f"The archive limits how fast it is asked. Give fewer --workers. {RUN_AGAIN}": ["rate_limited"],
+    REPLAY_STOPPED: ["not_recorded"],
+    _CHECK_THE_SETUP: ["not_configured", "key_rejected", "request_rejected", "all_rejected", "tools_unusable"],
+    _WAIT: ["unavailable", "bad_response", "partial_answer", "undated_records", "pages_failed"],
+    _RECORD_IS_INCOMPLETE: [
+        "store_failed",
+        "no_record",
+        "no_turn",
+        "turn_unended",
+        "turn_unstarted",
+        "calls_lost",
     ],
-    "failed": [
-        ("not in the recording", REPLAY_STOPPED),
-        ("HTTP 429", f"Give fewer --workers. {_AGAIN}"),
-        ("max_tokens", f"{_NEW_STUDY} a lower --max-tokens."),
-        (
-            "the model",
-            f"Check the model with `hermes model`, or check --base-url and --api-key-var. {_AGAIN}",
-        ),
-        ("your ", f"Mend the file that you give to --define. {_AGAIN}"),
-        ("", f"Check the key and the store with `hermes backsearch status`. {_AGAIN}"),
+    f"{_SEE_THE_AUDIT} {RUN_AGAIN}": ["unanswered"],
+    _PIN_DID_NOT_HOLD: [
+        "not_pinned",
+        "partly_unpinned",
+        "pin_moved_back",
+        "tools_not_offered",
+        "subagent_without_tools",
+        "call_misrouted",
+        "request_bypassed",
+        "present_in_request",
+        "user_words_unclear",
+        "summary_unclear",
+        "steer_unclear",
+        "plugin_fault",
+        "outside_turn",
     ],
-    "no_answer": [
-        ("ran out of tokens", f"{_NEW_STUDY} a higher --max-tokens, or a lower --reasoning."),
-        ("stopped thinking", f"{_NEW_STUDY} a higher --max-tokens, or a lower --reasoning."),
-        ("context", f"{_NEW_STUDY} a lower max_lookups setting."),
-        ("as text", "Turn on the tool-call parser of the model's server, and give a new --out."),
-        ("", f"{_NEW_STUDY} another --model, or a --prompt that asks plainly for the last line."),
-    ],
-    "answered": [
-        ("trained until", f"{_NEW_STUDY} another --model, or correct the model_cutoff setting."),
-        ("corpus", f"{_NEW_STUDY} a corrected corpus setting."),
-        ("", f"{_NEW_STUDY} a later cutoff. `hermes backsearch audit --study STUDY` lists the reasons."),
-    ],
+}
+ADVICE = {code: advice for advice, codes in _CODES_BY_ADVICE.items() for code in codes}
+ADVICE.update({code: row.advice for code, row in ENDINGS.items()})
+
+_FOR_AN_UNKNOWN_CODE: dict[Stop, str] = {
+    "answered": _SEE_THE_AUDIT,
+    "no_answer": ADVICE["unreadable"],
+    "failed": f"{_SEE_THE_AUDIT} Mend what they name. {RUN_AGAIN}",
+    "cancelled": ADVICE["run_stopped"],
 }
 
 
-def advice_on(played: EpisodeResult) -> str:
-    reason = next(iter(played.reasons), "")
-    return next(advice for words, advice in _ADVICE[played.stop] if words in reason)
+def cause_of(result: EpisodeResult) -> str:
+    """Return the code of what went wrong first, or "answered" if nothing did."""
+    if result.reason_codes:
+        return result.reason_codes[0]
+    if result.reasons:
+        return "unknown"
+    return "unreadable" if result.stop == "no_answer" else "answered"
+
+
+def advice_for(code: str, stop: Stop = "failed") -> str:
+    """Return what to do about the reason with this code. `stop` decides where the code is unknown."""
+    return ADVICE.get(code, _FOR_AN_UNKNOWN_CODE[stop]).format(command=our_command())
+
+
+def advice_on(result: EpisodeResult) -> str:
+    """Return what to do about an episode. There is no advice only for one that is answered and clean."""
+    return advice_for(cause_of(result), result.stop)
 
 
 def evidence_in_words(results: Iterable[EpisodeResult]) -> str | None:
-    """For a study that had the archive. None if nearly all the episodes that count got evidence."""
-    got = [WARNINGS["no_evidence"] not in each.warnings for each in results if each.counts]
-    if sum(got) >= _NEARLY_ALL * len(got):
+    """Say how few of a study's episodes got evidence from the archive, unless nearly all did."""
+    counted = [each for each in results if each.counts]
+    informed = [each for each in counted if "no_evidence" not in each.warning_codes]
+    if len(informed) >= _NEARLY_ALL * len(counted):
         return None
-    return f"The model got evidence from the archive in only {sum(got):,} of {len(got):,} episodes."
+    return f"The model got evidence from the archive in only {len(informed):,} of {len(counted):,} episodes."
