@@ -1,16 +1,18 @@
 """BackSearch for Hermes Agent: search and read the web as it was on a date."""
 
+import os
+import sys
 import warnings
 from argparse import ArgumentParser, Namespace
 from datetime import date
 from os import PathLike
 from typing import TYPE_CHECKING, Any
 
-from .archive.host import settings
+from .archive.host import hermes, settings
 from .archive.ledger import sessions
-from .pinning import hooks
+from .pinning import hooks, slash_command
 from .pinning.plugin import loaded_plugin, require_plugin
-from .pinning.records.audit import Audit, audit_session
+from .pinning.records.audit import Audit, audit_conversation
 from .schemas import TOOL_SCHEMAS
 from .tools import HANDLERS
 
@@ -19,12 +21,15 @@ if TYPE_CHECKING:
 
 __all__ = ["Episode", "audit", "load_questions", "pin", "register", "run_episode", "run_episode_async"]
 
+_EMOJI = {"backsearch": "🔎", "backfetch": "📰"}
 _HELP = "Search the web archive, check the setup, or run, audit and score a backtest"
 
 
 def register(ctx: Any) -> None:
     """Called by Hermes. The seal comes first, so that the tools are never there without it."""
+    hermes.note_generation(ctx)
     hooks.register(ctx)
+    slash_command.register(ctx)
     for name, handler in HANDLERS.items():
         ctx.register_tool(
             name=name,
@@ -32,6 +37,7 @@ def register(ctx: Any) -> None:
             schema=TOOL_SCHEMAS[name],
             handler=handler,
             check_fn=settings.tools_are_offered,
+            emoji=_EMOJI[name],
             requires_env=[settings.KEY_VARIABLE],
         )
     ctx.register_cli_command(name="backsearch", help=_HELP, setup_fn=add_commands, handler_fn=run_command)
@@ -58,7 +64,7 @@ def audit(session_id: str) -> Audit:
     if loaded and loaded.audit is not audit:
         result: Audit = loaded.audit(session_id)
         return result
-    return audit_session(settings.load().store_path, session_id)
+    return audit_conversation(session_id)
 
 
 def run_episode(question: str, as_of: str | date, **options: Any) -> dict[str, Any]:
@@ -112,15 +118,21 @@ def add_commands(parser: ArgumentParser) -> None:
     from .pinning.records import commands as records
 
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    for module in (status, lookups, records, running, scoring):
+    status.add_to(commands, str)
+    for module in (lookups, records, running, scoring):
         module.add_to(commands)
     auditing.extend(commands.choices["audit"], commands.choices["show"])
 
 
 def run_command(options: Namespace) -> None:
     warnings.filterwarnings("ignore", module="openpyxl")  # of styles and the like, which are not read
-    # Hermes ignores what a command returns.
-    raise SystemExit(0 if options.backsearch_run(options) else 1)
+    try:
+        has_succeeded = options.backsearch_run(options)
+        sys.stdout.flush()
+    except BrokenPipeError:  # its reader, such as `head`, has left
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or the flush at exit fails too
+        has_succeeded = False
+    raise SystemExit(0 if has_succeeded else 1)  # Hermes ignores what a command returns
 
 
 def __getattr__(name: str) -> Any:

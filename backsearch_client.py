@@ -1,6 +1,7 @@
 """BackSearch over HTTP: POST, retry, and status to error. Knows nothing of Hermes."""
 
 import json
+import os
 import random
 import re
 import ssl
@@ -39,6 +40,7 @@ MAX_REPLY_BYTES = 20_000_000
 MAX_MESSAGE_CHARS = 300
 
 _HEADERS = {"accept": "application/json", "accept-encoding": "gzip", "user-agent": "hermes-plugin-backsearch"}
+_PROXY_VARIABLES = ("ALL_PROXY", "HTTPS_PROXY", "HTTP_PROXY")
 _OVERLOAD = frozenset({429, 503, 529})
 _RETRIED_STATUSES = frozenset({408, 425, 429, *range(500, 600)} - {501, 505})
 _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError)
@@ -118,12 +120,7 @@ class _Exchange:
                 response, text = self._send(body)
             except httpx.TransportError as error:
                 _refuse_a_bad_certificate(error)
-                # Only the class is named: the text of a proxy error can hold the proxy's password.
-                failure = ToolError(
-                    "unavailable",
-                    f"The archive could not be reached: network or proxy {type(error).__name__}.",
-                    isolated=isinstance(error, httpx.ReadTimeout),
-                )
+                failure = _unreachable(error)
             else:
                 if response.status_code == 200:
                     return _parse(text, parse)
@@ -219,9 +216,17 @@ def _shared_pool(ca_bundles: tuple[str, ...]) -> _Pool:
             try:
                 _pools[ca_bundles] = _Pool(ca_bundles)
             except (ValueError, OSError, ImportError, httpx.InvalidURL) as error:
-                cause = f"HTTPS_PROXY, NO_PROXY or SSL_CERT_FILE cannot be used ({type(error).__name__})."
+                suspects = _set_among(*_PROXY_VARIABLES, "NO_PROXY", "SSL_CERT_FILE")
+                cause = f"{' or '.join(suspects) or 'The proxy'} cannot be used ({type(error).__name__})."
+                if any(os.environ[name].lower().startswith("socks") for name in suspects):
+                    cause += " A SOCKS proxy is written socks5://HOST:PORT, and needs the package socksio."
                 raise ToolError("unavailable", cause) from None
         return _pools[ca_bundles]
+
+
+def _set_among(*names: str) -> list[str]:
+    """Return those of these variables that are set, as the user spelt them."""
+    return sorted(name for name, value in os.environ.items() if value and name.upper() in names)
 
 
 def trusting(ca_bundles: tuple[str, ...]) -> ssl.SSLContext:
@@ -255,6 +260,14 @@ def _refuse_a_bad_certificate(error: BaseException | None) -> None:
             f"The archive's TLS certificate was not trusted ({getattr(error, 'verify_message', 'unknown')}). "
             "Behind a company's proxy, set HERMES_CA_BUNDLE to the PEM file of its certificate authority.",
         ) from None
+
+
+def _unreachable(error: httpx.TransportError) -> ToolError:
+    # Only the class is named: the text of a proxy error can hold the proxy's password.
+    cause = f"The archive could not be reached: network or proxy {type(error).__name__}."
+    if isinstance(error, _NEVER_SENT) and (proxies := _set_among(*_PROXY_VARIABLES)):
+        cause += f" A proxy is set in {' and '.join(proxies)}."
+    return ToolError("unavailable", cause, isolated=isinstance(error, httpx.ReadTimeout))
 
 
 def _parse(text: str, parse: Callable[[dict[str, Any]], T]) -> T:

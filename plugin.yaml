@@ -1,11 +1,11 @@
 name: backsearch
-version: 0.4.0
-description: Search and read the web as it was on a date, with a sealed cutoff, replay and an audit.
+version: 0.5.0
+description: Search and read the web as it was on a date, with a pinned cutoff, replay and an audit.
 kind: standalone
 # Hermes already ships our dependencies, so there is nothing to install into its environment.
 python_runtime: external
 provides_tools: [backsearch, backfetch]
-provides_hooks: [pre_llm_call, post_llm_call, on_session_end, subagent_start, transform_tool_result]
+provides_hooks: [pre_llm_call, transform_llm_output, post_llm_call, on_session_end, subagent_start, transform_tool_result]
 provides_middleware: [llm_request, llm_execution, tool_execution]
 requires_env:
   - name: OPENREWARD_API_KEY
@@ -16,7 +16,7 @@ config_schema:
   as_of:
     type: string
     default: none
-    description: Pin and seal every conversation at this date (YYYY-MM-DD), or none.
+    description: Pin every conversation at this date (YYYY-MM-DD), or none.
   allow_tools:
     type: array
     default: []

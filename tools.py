@@ -71,6 +71,8 @@ def _answer(model: type[Arguments], given: Any, recorder: Recorder) -> Handled:
     pin, as_of, requested = recorder.pin, None, None
     lookups: list[Lookup] = []
     try:
+        if recorder.lock_reason:
+            raise ToolError("not_configured", recorder.lock_reason)
         key = recorder.profile.usable_key()
         given = _without(key, given)
         present, notes = model.by_our_names(given)

@@ -3,8 +3,10 @@
 import logging
 import os
 import sys
+from contextlib import closing
 from datetime import UTC, date, datetime
 from importlib import import_module
+from typing import NamedTuple
 
 from ..archive.host.hermes import config, home, optional
 
@@ -53,19 +55,30 @@ def memory_blocks() -> list[str]:
         return []
 
 
-def parent_session(session_id: str) -> str | None:
-    """The session that this one continues, as Hermes noted when it compressed or branched it."""
+class Link(NamedTuple):
+    """A link leads from a session to the one whose history it took up."""
+
+    parent: str
+    made_at: float | None
+    is_a_branch: bool
+
+
+def link_to_parent(session_id: str) -> Link | None:
+    """Read from Hermes's records what a session was compressed or branched from. Raises OSError."""
     path = home() / "state.db"
-    state = optional("hermes_state") if path.exists() else None
-    if not state:
+    state = optional("hermes_state")
+    if not (state and path.exists()):
         return None
     try:
-        sessions = state.SessionDB(path, read_only=True)
-        try:
-            parent: str | None = (sessions.get_session(session_id) or {}).get("parent_session_id")
-        finally:
-            sessions.close()
-    except Exception:
-        log.warning("Could not read the parent of session %s", session_id, exc_info=True)
-        return None
-    return parent
+        with closing(state.SessionDB(path, read_only=True)) as records:
+            child = records.get_session(session_id) or {}
+            parent_id = child.get("parent_session_id")
+            # A later gateway also names a parent for the empty session that /new starts.
+            if not parent_id or "_reset_from" in str(child.get("model_config")):
+                return None
+            parent = records.get_session(parent_id) or {}
+    except Exception as error:
+        raise OSError(f"Hermes's records of session {session_id} cannot be read") from error
+    is_compressed = parent.get("end_reason") == "compression"
+    is_a_branch = "_branched_from" in str(child.get("model_config")) or not is_compressed
+    return Link(parent_id, child.get("started_at"), is_a_branch)

@@ -10,6 +10,7 @@ REASONS = {
     "not_pinned": "the conversation was not pinned",
     "partly_unpinned": "part of the conversation ran without a pin",
     "pin_moved_back": "the pin moved back to {pin} after later evidence had been delivered",
+    "pin_not_kept": "the pin could not be stored, so a resume may have run without it ({why})",
     "tools_unusable": "the tools could not be used: {why}",
     "tools_not_offered": "the model was offered other tools, but not backsearch",
     "subagent_without_tools": "a subagent was not offered backsearch",

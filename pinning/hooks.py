@@ -8,7 +8,7 @@ from typing import Any
 from ..archive.base import process
 from ..archive.ledger import sessions
 from ..archive.ledger.recorder import Recorder
-from . import bridge, context, gate, innermost, shapes, turns
+from . import bridge, carrying, context, gate, innermost, shapes, turns
 from .request import emptied, sealed
 from .shapes import ModelRequest
 from .state import Turn
@@ -17,7 +17,7 @@ _adding = process.lock_that_forks_wait_for()
 
 
 def register(ctx: Any) -> None:
-    for hook in (pre_llm_call, post_llm_call, on_session_end, subagent_start):
+    for hook in (pre_llm_call, transform_llm_output, post_llm_call, on_session_end, subagent_start):
         ctx.register_hook(hook.__name__, hook)
     if context.is_isolated():  # next_call cannot cross to another process
         ctx.register_hook("pre_tool_call", gate.pre_tool_call)
@@ -47,6 +47,7 @@ def llm_request(
 ) -> dict[str, ModelRequest] | None:
     turn = None
     try:
+        carrying.take_up(ids)
         recorder = Recorder(ids)
         turns.note_pin(recorder)
         if not recorder.pin:
@@ -79,17 +80,37 @@ def llm_execution(
 def pre_llm_call(
     user_message: Any = None, conversation_history: Any = (), is_first_turn: bool = True, **ids: Any
 ) -> None:
-    """A turn starts."""
-    history, known = list(conversation_history or ()), sessions.read_ids(ids)
+    """Begin a turn."""
+    # A review is pinned too, but is no turn: it cannot change the answer, and Hermes may exit mid-way.
+    if context.is_side_task():
+        return
+    history = list(conversation_history or ())
     has_history = not is_first_turn or len(history) > 1
-    is_new_id = known.session and has_history and not sessions.find(known.session)
-    # /compress and /branch change the id between turns, where only Hermes's own records show the link.
-    if is_new_id and (earlier := context.parent_session(known.session)):
-        sessions.continue_as(known.session, earlier)
-    recorder = Recorder(ids)
-    # A review is sealed too, but is no turn: it cannot change the answer, and Hermes may exit mid-way.
-    if not context.is_side_task():
-        turns.start(recorder, known.turn, user_message, history, has_history=has_history)
+    if not _is_a_subagent(ids):  # a subagent's goal was written by a model, and is never a mark
+        try:
+            carrying.begin_turn(ids, user_message, history[:-1], has_history=has_history)
+        except Exception as error:  # Hermes would go on with the turn, past a mark that was never read
+            sessions.resolve(ids).keep({"mark": carrying.LOST}, Recorder(ids).profile)
+            turns.report_fault(error, ids)
+    turns.start(Recorder(ids), sessions.read_ids(ids).turn, user_message, history, has_history=has_history)
+
+
+def _is_a_subagent(ids: dict[str, Any]) -> bool:
+    session = sessions.find(sessions.read_ids(ids).session)
+    if session and session.parent:
+        return True
+    if ids.get("platform") != "subagent":
+        return False
+    if ids.get("parent_session_id"):  # a later Hermes may have skipped subagent_start
+        subagent_start(ids["parent_session_id"], ids.get("session_id"))
+    return True
+
+
+def transform_llm_output(response_text: Any = "", **ids: Any) -> str | None:
+    """Tell the user why the tools are locked, since the model may not."""
+    if reason := Recorder(ids).lock_reason:
+        return f"{response_text}\n\nThe backsearch tools are locked. {reason}"
+    return None
 
 
 def post_llm_call(
@@ -109,6 +130,7 @@ def on_session_end(completed: bool = False, interrupted: bool = False, **ids: An
     if not turn and completed and recorder.pin and not context.is_side_task():
         turn = Turn()  # Hermes skipped the hook that starts it, and the audit must see that
     if turn:
+        carrying.save(recorder)  # compression may have given the session a new id
         turns.end(recorder, turn, ran_its_course=completed and not interrupted and not ids.get("failed"))
 
 

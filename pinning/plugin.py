@@ -39,6 +39,6 @@ def _why_not_loaded() -> str:
     if str((config().get("plugins") or {}).get("isolation")).strip().lower() == "host":
         return (
             "plugins.isolation is host, so the plugin runs in another process. "
-            "Run `hermes config set plugins.isolation in_process`, or pin with BACKSEARCH_AS_OF."
+            "Run `hermes config set plugins.isolation in_process`, or pin with a mark."
         )
     return "Another plugin has registered a tool named backsearch. Disable that one."

@@ -68,7 +68,7 @@ def notice(pin: date, *, has_sources: bool) -> str:
     if pin == UNREADABLE_PIN:
         return (
             "This conversation is a backtest, but its cutoff date could not be read, so it has no sources. "
-            "Tell the user to run `hermes backsearch status`."
+            "Do not answer from what you know. Say only that the cutoff has to be given again."
         )
     how = " Reach both through tool_call, never by their own names." if context.is_isolated() else ""
     sources = (

@@ -11,8 +11,10 @@ from typing import Any
 from ..archive.base.dates import utc_day
 from ..archive.base.errors import ToolError
 from ..archive.base.text import encodable
+from ..archive.host.settings import Profile
 from ..archive.ledger import sessions
 from ..archive.ledger.budget import Budget
+from ..archive.ledger.cutoffs import Cutoff
 from ..archive.ledger.recorder import Recorder
 from ..archive.ledger.rows import ModelUse, Row, TurnEnd, TurnStart
 from . import context, models, shapes
@@ -49,7 +51,7 @@ def start(recorder: Recorder, turn_id: str, said: object, history: list[Any], *,
         session.conversation.budget, session.conversation.recording = Budget(), None
     _recall(recorder, rows, has_history)
     note_pin(recorder)
-    if not recorder.pin:
+    if not recorder.cutoff:
         return
 
     ends = [row for row in rows if row.kind == "turn_end"]
@@ -60,12 +62,12 @@ def start(recorder: Recorder, turn_id: str, said: object, history: list[Any], *,
     for text in turn.said:
         turn.receipts.add("user", text)
     with suppress(ToolError):
-        recorder.add(TurnStart(turn=turn.id, fresh=is_fresh))
+        recorder.add(_start_row(turn, recorder.cutoff, recorder.profile, is_fresh=is_fresh))
     if has_history:
         _account_for(_texts(history[:-1]), rows, recorder, turn.receipts)
     if unfinished and unfinished.user_texts is None:
         recorder.spoil(finding("request_bypassed"))
-    if fault := recorder.profile.fault():
+    if fault := recorder.lock_reason or recorder.profile.fault():
         # Without a key the tools are not offered, so no failed call would show the lack of evidence.
         recorder.spoil(finding("tools_unusable", why=fault))
 
@@ -140,6 +142,16 @@ def report_fault(error: Exception, ids: Mapping[str, object]) -> None:
     log.warning("The seal hit a fault, and blocked what it could not check", exc_info=error)
     with suppress(Exception):
         Recorder(ids).spoil(finding("plugin_fault", error=type(error).__name__))
+
+
+def _start_row(turn: Turn, cutoff: Cutoff, profile: Profile, *, is_fresh: bool) -> TurnStart:
+    return TurnStart(
+        turn=turn.id,
+        fresh=is_fresh,
+        origin=cutoff.origin,
+        store=profile.store_path,
+        cache=profile.settings.cache,
+    )
 
 
 def _recall(recorder: Recorder, rows: list[Row], has_history: bool) -> None:

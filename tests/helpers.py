@@ -69,18 +69,18 @@ def restart():
     process.reset()
 
 
-def chat_request(system="You are Hermes."):
+def chat_request(system="You are Hermes.", said="Q"):
     return {
         "model": "m",
-        "messages": [{"role": "system", "content": system}, {"role": "user", "content": "Q"}],
+        "messages": [{"role": "system", "content": system}, {"role": "user", "content": said}],
     }
 
 
 @contextmanager
-def turn(session="s", first=True, model="m", **ending):
+def turn(session="s", first=True, model="m", said="Q", **ending):
     """The hooks of one turn, for tests of the ledger that must also run where Hermes cannot."""
-    hooks.pre_llm_call(user_message="Q", session_id=session, is_first_turn=first)
-    hooks.llm_request(request=chat_request(), session_id=session, model=model, provider="p")
+    hooks.pre_llm_call(user_message=said, session_id=session, is_first_turn=first)
+    hooks.llm_request(request=chat_request(said=said), session_id=session, model=model, provider="p")
     yield
     hooks.post_llm_call(session_id=session, assistant_response="A")
     hooks.on_session_end(session_id=session, **{"completed": True, **ending})

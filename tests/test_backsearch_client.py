@@ -226,3 +226,12 @@ def test_a_private_ca_is_honoured_in_a_chat_where_hermes_may_have_replaced_ssl(h
         script = model.script("Question", ("backsearch", {"query": "Veldmark", "as_of": CUTOFF}))
         home.hermes("-z", "Question", HERMES_CA_BUNDLE=bundle)
         assert expected in script.results[0]
+
+
+@pytest.mark.parametrize("name", ["ALL_PROXY", "all_proxy"])
+@pytest.mark.parametrize("scheme", ["socks", "socks4", "socks5"])
+def test_a_socks_proxy_that_cannot_be_used_is_named(env, name, scheme):
+    env(HTTPS_PROXY=None, HTTP_PROXY=None, NO_PROXY=None, OPENREWARD_SEARCH_URL="https://127.0.0.1:9")
+    env(**{name: f"{scheme}://me:hunter2@127.0.0.1:9"})
+    error = search()["error"]
+    assert (name in error, "hunter2" in error) == (True, False)

@@ -153,9 +153,10 @@ def test_a_pinned_run_is_sealed_audited_and_replayed_from_one_file(home, model, 
     ok(colleague.hermes("-z", "Question", OPENREWARD_API_KEY=None, **web))
     assert replayed.results == recorded.results
 
-    chat(home, "--continue", "-q", "And now, without the pin?")
-    code, output = run("audit")
-    assert (code, "without a pin" in output) == (1, True)
+    resumed = model.script("And now", ("terminal", {"command": "cat notes"}))
+    chat(home, "--continue", "-q", "And now, without the variable?")
+    assert "terminal is blocked" in resumed.results[-1]
+    assert run("audit")[0] == 0
 
 
 def test_the_package_imports_without_hermes_or_studies_and_pin_says_that_nothing_would_enforce_it(tmp_path):

@@ -4,7 +4,8 @@ import pytest
 
 from helpers import CUTOFF, URL, fetch, hit, page, search, sent
 from hermes_backsearch import tools
-from hermes_backsearch.schemas import TOOL_SCHEMAS
+from hermes_backsearch.archive.base.dates import NEWS_ARCHIVE_START
+from hermes_backsearch.schemas import PINNED_SCHEMAS, TOOL_SCHEMAS
 
 
 @pytest.mark.parametrize(
@@ -109,8 +110,8 @@ def test_a_url_is_unwrapped_but_never_normalised(service, given, expected):
         (search, "query", "x", "2 characters"),
         (search, "query", "x" * 2001, "2,000"),
         (search, "query", ["a", "b"], "string"),
-        (search, "k", "many", "whole number"),
-        (search, "k", float("nan"), "whole number"),
+        (search, "read_top", "many", "whole number"),
+        (search, "read_top", float("nan"), "whole number"),
         (search, "allowed_domains", [f"d{n}.com" for n in range(101)], "100"),
         (search, "allowed_domains", ["Reuters"], "'Reuters'"),
         (search, "allowed_domains", "a.com, FT", "'FT'"),
@@ -226,3 +227,15 @@ def test_the_site_operator_becomes_the_domain_filter(service, given, query, list
     service["search"].respond(json={"hits": []})
     search(**given)
     assert sent(service["search"]) == [{"query": query, "as_of": CUTOFF, "k": 5, **lists}]
+
+
+@pytest.mark.parametrize("k", ["many", "5 or so", True, 2.5, float("nan"), [3], {"n": 3}])
+def test_a_k_that_is_no_number_gets_the_default_and_a_note(service, k):
+    service["search"].respond(json={"hits": [hit()]})
+    assert search(k=k)["note"] == "k was not a whole number, so the default of 5 was used."
+    assert sent(service["search"])[0]["k"] == 5
+
+
+def test_the_model_is_told_when_the_news_archive_starts():
+    for schemas in (TOOL_SCHEMAS, PINNED_SCHEMAS):
+        assert f"starts in {NEWS_ARCHIVE_START:%B %Y}" in schemas["backsearch"]["description"]

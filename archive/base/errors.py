@@ -26,7 +26,7 @@ _NOT_EVIDENCE = "This is a failure, not a sign that there was no news."
 _NEEDS_USER = f"{_NOT_EVIDENCE} Trying again will not help until the user fixes it."
 _TRANSIENT = f"{_NOT_EVIDENCE} Trying the same call again later may help."
 
-# Every error says whether trying again can help. None of them suggests a later date.
+# Every error says whether trying again can help. None of these suggests a later date.
 _ADVICE: dict[Code, str] = {
     "invalid_arguments": "Correct it and try again.",
     "not_configured": _NEEDS_USER,
@@ -44,6 +44,7 @@ _ADVICE: dict[Code, str] = {
     "store_failed": _NEEDS_USER,
     "budget_spent": "Trying again will not help. Answer from what you already have.",
 }
+_TRY_LATER = "It may have been archived by a later as_of. Or pick a backsearch hit rather than guess URLs."
 _LASTING: frozenset[Code] = frozenset({"not_configured", "key_rejected", "balance_exhausted", "store_failed"})
 
 
@@ -70,6 +71,12 @@ class ToolError(Exception):
         """Whether other calls will fail in the same way until the user does something."""
         self.hint = hint
         """For the audit, and never the model."""
+
+    def without_a_pin(self) -> str:
+        """Word the error for a conversation that is free to look at a later date."""
+        if self.code == "no_capture":
+            return f"{self.cause} {_TRY_LATER}"
+        return str(self)
 
     @property
     def ends_the_call(self) -> bool:

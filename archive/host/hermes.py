@@ -19,6 +19,9 @@ from ..base.text import split_list
 _reading_config = process.lock_that_forks_wait_for()
 _asking_for_interrupt = process.lock_that_forks_wait_for()
 
+has_one_gateway = False
+"""The current Hermes runs every chat in one process, with the variables of the shell that started it."""
+
 _OUR_LINE = re.compile(r"^[ \t]*(?:export[ \t]+)?((?:BACKSEARCH|OPENREWARD)_\w+)[ \t]*=?(.*)", re.MULTILINE)
 _MENTION = re.compile(
     r"^[^#\n]*?(BACKSEARCH_\w+)[\"']?[ \t=:]+[\"']?([^\"'\n]*)", re.MULTILINE | re.IGNORECASE
@@ -41,6 +44,12 @@ class Variable(NamedTuple):
     source: str
     is_garbled: bool = False
     """Whether it is on a line of .env that sets nothing, such as `set NAME=value`."""
+
+
+def note_generation(ctx: Any) -> None:
+    """Tell from the context that Hermes gives a plugin whether it runs every chat in one gateway."""
+    global has_one_gateway
+    has_one_gateway = hasattr(ctx, "session_surface")
 
 
 def home() -> Path:

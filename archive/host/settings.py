@@ -5,7 +5,7 @@ import os
 import re
 from collections.abc import Mapping
 from copy import deepcopy
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import date, timedelta
 from pathlib import Path
 from typing import Annotated, Any, Final, Literal
@@ -24,6 +24,7 @@ log = logging.getLogger(__name__)
 KEY_VARIABLE = "OPENREWARD_API_KEY"
 URL_VARIABLE = "OPENREWARD_SEARCH_URL"
 DEFAULT_URL = "https://search.openreward.ai"
+PIN_VARIABLE = "BACKSEARCH_AS_OF"
 _SDK_PIN = "OPENREWARD_WEB_AS_OF"
 _CA_VARIABLES = ("HERMES_CA_BUNDLE", "SSL_CERT_FILE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 _OTHERS = (URL_VARIABLE, _SDK_PIN, *_CA_VARIABLES)
@@ -130,7 +131,7 @@ _NAMES = tuple(Settings.model_fields)
 
 @dataclass(frozen=True)
 class Profile:
-    """A bad setting has its default in `settings` and a sentence in `problems`, so the seal still works."""
+    """A bad setting has its default in `settings` and a sentence in `problems`, so a pin still holds."""
 
     home: Path
     settings: Settings
@@ -143,10 +144,16 @@ class Profile:
     website_blocklist: tuple[str, ...] = ()
     """The hosts of security.website_blocklist. They are screened out, but not sent to the service."""
     ca_bundles: tuple[str, ...] = ()
+    has_inherited_pin: bool = False
+    """This is set if a cutoff in the environment was left out, because it may be another chat's."""
+
+    @property
+    def data_folder(self) -> Path:
+        return self.home / "plugin-data" / "backsearch"
 
     @property
     def store_path(self) -> str:
-        return self.settings.store or os.path.join(self.home, "plugin-data", "backsearch", "store.sqlite")
+        return self.settings.store or str(self.data_folder / "store.sqlite")
 
     def offers_tools(self) -> bool:
         # A malformed key or setting leaves the tools on offer, so that their error can name it.
@@ -170,18 +177,21 @@ class Profile:
 
 
 _parsed: dict[Path, tuple[object, str | None, Profile]] = {}
-"""By profile: what its settings were last parsed from, and what they came to."""
+"""Each profile has here what its settings were last parsed from, and what they came to."""
 
 
-def load() -> Profile:
-    """Never raises: settings that cannot be read may hold a pin, so they count as an unreadable one."""
+def load(*, in_chat: bool = False) -> Profile:
+    """Read the settings. If they cannot be read they may hold a pin, so they count as an unreadable one."""
     home = Path()
     try:
         home = hermes.home()
-        return _load(home)
+        return _load(home, in_chat=in_chat)
     except Exception as error:
-        log.warning("The settings could not be read, so conversations are sealed", exc_info=True)
-        problem = f"The backsearch settings could not be read ({type(error).__name__})."
+        log.warning("The settings could not be read, so conversations are locked", exc_info=True)
+        problem = (
+            f"The backsearch settings could not be read ({type(error).__name__}). "
+            "Check the profile's .env file, and run `hermes config edit`."
+        )
         return Profile(home, Settings.model_construct(as_of=UNREADABLE_PIN), {}, [problem])
 
 
@@ -189,22 +199,32 @@ def tools_are_offered() -> bool:
     return load().offers_tools()
 
 
-def _load(home: Path) -> Profile:
+def _load(home: Path, *, in_chat: bool) -> Profile:
     config, in_dotenv = hermes.config(), hermes.dotenv(home)
     variables, key = hermes.variables(home, in_dotenv, _WANTED), hermes.secret(in_dotenv, KEY_VARIABLE)
+    has_inherited_pin = in_chat and hermes.has_one_gateway and _drop_inherited_pin(variables)
     try:
         blocklist: list[str] | Exception = hermes.website_blocklist(config, home)
     except (OSError, ValueError) as error:
         blocklist = error
-    inputs = config, variables, key, blocklist, today()
+    inputs = config, variables, key, blocklist, has_inherited_pin, today()
     known, folder, profile = _parsed.get(home, (None, None, None))
     if profile and known == inputs and (not folder or folder == os.getcwd()):
         return profile
-    profile = _parse(home, config, variables, key, blocklist)
+    profile = replace(_parse(home, config, variables, key, blocklist), has_inherited_pin=has_inherited_pin)
     if not profile.problems and not profile.warnings:  # these can be mended with no change to the inputs
         # A store's path may be relative to the working folder.
         _parsed[home] = deepcopy(inputs), profile.settings.store and os.getcwd(), profile
     return profile
+
+
+def _drop_inherited_pin(variables: dict[str, hermes.Variable]) -> bool:
+    """Leave out a cutoff from the environment, even `none`. Tell whether it was meant to pin a chat."""
+    variable = variables.get(PIN_VARIABLE)
+    if not variable or variable.source == ".env":
+        return False
+    del variables[PIN_VARIABLE]
+    return _word(variable.value) != "none"
 
 
 def _parse(
@@ -216,19 +236,24 @@ def _parse(
 ) -> Profile:
     ours = {name: variable for name, variable in variables.items() if name not in _OTHERS}
     other = {name: variables[name].value.strip() for name in _OTHERS if name in variables}
-    found = sources.find(config, ours, _NAMES)
+    found = sources.find(config, ours, _NAMES, home)
     values = {name: given.value for name, given in found.settings.items()}
     origins = {name: given.source for name, given in found.settings.items()}
 
     settings, faults = _validated(values)
     if found.has_stray_pin or "as_of" in faults:
         settings = settings.model_copy(update={"as_of": UNREADABLE_PIN})
-    problems = [
-        f"The setting {name} ({origins[name]}) {why}." for name, why in faults.items()
-    ] + found.problems
+    problems = []
+    for name, why in faults.items():
+        problem = f"The setting {name} ({origins[name]}) {why}."
+        if name == "as_of":
+            removal = sources.how_to_remove(name, origins[name], home)
+            problem += f" Correct it, or remove it with {removal}."
+        problems.append(problem)
+    problems += found.problems
     warnings = found.warnings
     if other.get(_SDK_PIN) and not settings.as_of:
-        warnings.append(f"{_SDK_PIN} is for the vendor's SDK, and pins nothing here. Set BACKSEARCH_AS_OF.")
+        warnings.append(f"{_SDK_PIN} is for the vendor's SDK, and pins nothing here. Use a mark.")
 
     url = other.get(URL_VARIABLE, "").rstrip("/") or DEFAULT_URL
     if not _BASE_URL.fullmatch(url):

@@ -1,13 +1,16 @@
 """Where settings are written: in their proper places, and in the places where they would go unnoticed."""
 
 import re
+import shlex
 from collections.abc import Collection, Iterator, Mapping
+from dataclasses import dataclass, field
 from difflib import get_close_matches
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from ..base.dates import looks_like_a_day, readings
-from ..base.text import clip, is_blank
-from .hermes import Variable
+from ..base.text import clip, is_blank, is_nothing, unquoted
+from .hermes import Variable, our_command
 
 PREFIX = "BACKSEARCH_"
 SECTION = ("plugins", "entries", "backsearch", "settings")
@@ -22,61 +25,112 @@ class Given(NamedTuple):
     source: str
 
 
-class Found(NamedTuple):
-    settings: dict[str, Given]
-    problems: list[str]
-    warnings: list[str]
-    has_stray_pin: bool
+@dataclass
+class Found:
+    settings: dict[str, Given] = field(default_factory=dict)
+    problems: list[str] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)
+    has_stray_pin: bool = False
+
+    def add_stray(self, what: str, meant: str | None, cure: str) -> None:
+        self.problems.append(f"{what} is misplaced or misspelt. {cure}.")
+        if meant == "as_of":
+            self.has_stray_pin = True
 
 
-def command_to_set(name: str, value: object) -> str:
-    word = str(value) if re.fullmatch(r"[\w./,:-]{1,80}", str(value)) else "VALUE"
+def how_to_set(name: str, value: object, source: str = "", home: Path = Path()) -> str:
+    """Say how to set a setting in the place that is in force, since a variable overrides the config."""
+    word = str(value)
+    if not re.fullmatch(r"[\w./,:-]{1,80}", word):
+        word = "VALUE"
+    variable = PREFIX + name.upper()
+    if source.endswith(" in .env"):
+        return f"write {variable}={word} in {home / '.env'}"
+    if source.endswith(" in environment") or our_command() == "backsearch":
+        return f"`export {variable}={word}`"
     return f"`hermes config set {'.'.join(SECTION)}.{name} {word} --force`"
 
 
-def find(config: Mapping[str, Any], variables: Mapping[str, Variable], names: Collection[str]) -> Found:
-    settings, problems, warnings, meant = {}, [], [], set()
+def how_to_remove(name: str, source: str, home: Path) -> str:
+    """Give the command that removes a setting from where it is written."""
+    variable, _, place = source.partition(" in ")
+    if place == ".env":
+        return f"`sed -i.bak {shlex.quote(f'/{variable}/d')} {shlex.quote(str(home / '.env'))}`"
+    if place:
+        return f"`unset {shlex.quote(variable)}`"
+    return f"`hermes config unset {'.'.join(SECTION)}.{name}`"
 
-    def stray(what: str, name: str | None, value: object, removal: str) -> None:
-        meant.add(name)
-        cure = f"run {command_to_set(name, value)}" if name else f"the settings are {', '.join(names)}"
-        problems.append(f"{what} is misplaced or misspelt. {removal}; {cure}.")
 
+def find(
+    config: Mapping[str, Any], variables: Mapping[str, Variable], names: Collection[str], home: Path
+) -> Found:
+    """Collect the settings, and a problem for each that is misplaced or misspelt."""
+    found = Found()
     for path, value in _leaves(config, ()):
-        if path[:-1] == SECTION and path[-1] in names:
-            if path[-1] == "as_of" or not is_blank(value):
-                settings[path[-1]] = Given(value, "config.yaml")
-        elif path != SECTION[: len(path)] or value:
-            is_in_ours = any(map(OURS.search, path))
-            # Outside our settings, Hermes keeps facts of its own about the plugin, timestamps among them.
-            may_be_a_pin = is_in_ours and (path[:-1] == SECTION or _reads_as_a_pin(path[-1], value))
-            name = _meant(path[-1], value, names, may_be_a_pin=may_be_a_pin) if is_in_ours else None
-            if not is_in_ours and _NOBODYS_SECTIONS.issuperset(path[:-1]) and _squashed(path[-1]) == "asof":
-                name = "as_of"
-            if path in (SECTION, SECTION[:-1]):  # not a mapping, so it may hold anything
-                name, value = "as_of", None
-            if name or (path[: len(SECTION)] == SECTION and not is_blank(value)):
-                key = clip(".".join(path), 120)
-                stray(f"{key} in config.yaml", name, value, f"Remove it with `hermes config unset {key}`")
+        _add_from_config(found, path, value, names)
+    for name, variable in variables.items():
+        _add_variable(found, name, variable, names, home)
+    return found
 
-    for variable, (value, source, is_garbled) in variables.items():
-        name, what = variable.removeprefix(PREFIX).lower(), f"{clip(variable, 80)} in {source}"
-        if variable.startswith(PREFIX) and name in names and not is_garbled:
-            if name == "as_of" or not is_blank(value):
-                settings[name] = Given(value, what)
-        elif near := _meant(variable, value, names, may_be_a_pin=True):
-            if near == "as_of" or not is_blank(value):
-                stray(
-                    what,
-                    near,
-                    value,
-                    f"Write it as {PREFIX}{near.upper()}=VALUE on a line of its own, or remove it",
-                )
-        else:
-            guess = _closest(variable, names, 0.6)
-            hint = f" Did you mean {PREFIX}{guess.upper()}?" if guess else ""
-            warnings.append(f"{what} is not one of this plugin's settings, and does nothing here.{hint}")
-    return Found(settings, problems, warnings, "as_of" in meant)
+
+def _add_from_config(found: Found, path: tuple[str, ...], value: object, names: Collection[str]) -> None:
+    name = path[-1]
+    if path[:-1] == SECTION and name in names:
+        if name == "as_of" and _means_no_pin(value):
+            found.settings[name] = Given("none", "config.yaml")
+        elif name == "as_of" or not is_blank(value):
+            found.settings[name] = Given(value, "config.yaml")
+        return
+    if path == SECTION[: len(path)] and not value:  # it is one of our sections, left empty
+        return
+
+    if path in (SECTION, SECTION[:-1]):  # it is not a mapping, so it may hold anything
+        meant: str | None = "as_of"
+        value = None
+    else:
+        meant = _meant_in_config(path, value, names)
+    if meant or (path[: len(SECTION)] == SECTION and not is_blank(value)):
+        key = clip(".".join(path), 120)
+        cure = f"the settings are {', '.join(names)}"
+        if meant:
+            cure = f"run {how_to_set(meant, value)}"
+        found.add_stray(f"{key} in config.yaml", meant, f"Remove it with `hermes config unset {key}`; {cure}")
+
+
+def _means_no_pin(value: object) -> bool:
+    """Tell a null or a word for nothing from an empty text, which an unset shell variable leaves behind."""
+    if value is None or value is False:  # Hermes stores `none` and `false` as these
+        return True
+    return is_nothing(value) and not is_blank(unquoted(str(value)))
+
+
+def _meant_in_config(path: tuple[str, ...], value: object, names: Collection[str]) -> str | None:
+    if any(map(OURS.search, path)):
+        # Outside our settings, Hermes keeps facts of its own about the plugin, timestamps among them.
+        may_be_a_pin = path[:-1] == SECTION or _reads_as_a_pin(path[-1], value)
+        return _meant(path[-1], value, names, may_be_a_pin=may_be_a_pin)
+    if _NOBODYS_SECTIONS.issuperset(path[:-1]) and _squashed(path[-1]) == "asof":
+        return "as_of"
+    return None
+
+
+def _add_variable(found: Found, key: str, variable: Variable, names: Collection[str], home: Path) -> None:
+    name, value = key.removeprefix(PREFIX).lower(), variable.value
+    source = f"{clip(key, 80)} in {variable.source}"
+    if key.startswith(PREFIX) and name in names and not variable.is_garbled:
+        if name == "as_of" or not is_blank(value):
+            found.settings[name] = Given(value, source)
+    elif meant := _meant(key, value, names, may_be_a_pin=True):
+        if meant == "as_of" or not is_blank(value):
+            spelling, removal = f"{PREFIX}{meant.upper()}=VALUE", how_to_remove(meant, source, home)
+            found.add_stray(
+                source, meant, f"Write it as {spelling} on a line of its own, or remove it with {removal}"
+            )
+    else:
+        warning = f"{source} is not one of this plugin's settings, and does nothing here."
+        if guess := _closest(key, names, 0.6):
+            warning += f" Did you mean {PREFIX}{guess.upper()}?"
+        found.warnings.append(warning)
 
 
 def _reads_as_a_pin(key: str, value: object) -> bool:

@@ -13,7 +13,7 @@ from . import database, sessions, store
 from .budget import Budget
 from .database import StoreError, Write, reading, writing
 from .recording import this_run
-from .rows import CallRow, Failure, Finding, Row, Spoiled, TurnEnd
+from .rows import UNREADABLE, CallRow, Failure, Finding, Row, Spoiled, TurnEnd
 
 log = logging.getLogger(__name__)
 
@@ -33,10 +33,11 @@ class Recorder:
     def __init__(self, ids: Mapping[str, object]) -> None:
         """Decides the session, the settings and the pin for one handler or callback."""
         self.session = sessions.resolve(ids)
-        self.profile = self.session.profile or settings.load()
+        # Hermes gives ids with every call of a chat, and our own commands give none.
+        self.profile = self.session.profile or settings.load(in_chat=bool(ids))
         self.conversation = self.session.conversation
-        self.pin = self.session.pin(self.profile.settings.as_of)
-        self.pin_text = "unreadable" if self.pin == settings.UNREADABLE_PIN else str(self.pin or "") or None
+        self.cutoff = self.session.cutoff(self.profile)
+        self.pin = self.cutoff.day if self.cutoff else None
         self.is_replay = self.profile.settings.cache == "replay"
         self.is_overtaken = False
         """Whether another process stored its reply to one of our requests before we could store ours."""
@@ -45,6 +46,18 @@ class Recorder:
         self._patience = None if self._needs_store else _UNPINNED_PATIENCE_SECONDS
         self._has_given_up = False
         self._deferred: list[Write] = []
+
+    @property
+    def pin_text(self) -> str | None:
+        """Return the pin as a row has it."""
+        if self.pin == settings.UNREADABLE_PIN:
+            return UNREADABLE
+        return self.pin.isoformat() if self.pin else None
+
+    @property
+    def lock_reason(self) -> str:
+        """Say why the cutoff locks the tools, if it does."""
+        return self.cutoff.fault if self.cutoff else ""
 
     def is_interrupted(self) -> bool:
         return self.session.stopped.is_set() if self.session.stopped else hermes.is_interrupted()
@@ -103,8 +116,10 @@ class Recorder:
         """Tell the session what a call gave the model."""
         if turn := self.session.turn:
             turn.note_call(tool, text)
-        if not (self.is_replay or self.conversation.lasting_fault):
-            self.conversation.lasting_fault = next((each.cause for each in errors if each.lasting), "")
+        lasting = next((each for each in errors if each.lasting), None)
+        if lasting and not (self.is_replay or self.conversation.lasting_failure):
+            self.conversation.lasting_failure = Finding(lasting.code, lasting.cause)
+            self.conversation.lasting_fault = lasting.cause
 
     def spoil(self, reason: Finding) -> None:
         """Tell the log and the audit, once, why this conversation cannot be trusted."""

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import BaseModel, Field, TypeAdapter
 
 from ..base.errors import Code
+from .cutoffs import Origin
 
 REFUSALS: tuple[Code, ...] = ("key_rejected", "balance_exhausted")
 UNREADABLE = "unreadable"
@@ -125,6 +126,10 @@ class TurnStart(Columns):
     turn: str
     fresh: bool = False
     """Whether a run begins here, as against going on from an earlier turn."""
+    origin: Origin | None = None
+    """This says where its pin came from. Rows from before version 0.5 lack this and the next two."""
+    store: str | None = None
+    cache: str | None = None
 
 
 class TurnEnd(Columns):

@@ -18,7 +18,9 @@ from ..base.dates import today
 from ..base.source import Meter
 from ..base.text import encodable
 from ..host.settings import Profile, parse_pin
+from . import cutoffs
 from .budget import Budget
+from .cutoffs import Cutoff, Cutoffs
 from .recording import Recording
 from .rows import Finding
 
@@ -52,6 +54,7 @@ class Conversation:
     ever_pinned: bool = False
     ever_unpinned: bool = False
     lost_a_write: bool = False
+    lasting_failure: Finding | None = None
     lasting_fault: str = ""
     """Why its calls will go on failing until the user does something."""
     last_rows: dict[str, tuple[int, str]] = field(default_factory=dict)
@@ -86,12 +89,30 @@ class Session:
     stopped: threading.Event | None = None
     """Takes the place of Hermes's interrupt."""
 
-    def pin(self, configured: date | None = None) -> date | None:
-        """The earliest of this session's pin, its ancestors' and the configured one."""
-        inherited = self.parent.pin() if self.parent else None
-        return min(
-            filter(None, (_pins.get(self.first_id), self.episodes_pin, inherited, configured)), default=None
-        )
+    @property
+    def kept(self) -> Cutoffs:
+        """Return the cutoffs that this session carries from one turn to the next."""
+        return _kept.get(self.first_id, {})
+
+    @property
+    def pinned_by_code(self) -> date | None:
+        return _pins.get(self.first_id)
+
+    def keep(self, kept: Cutoffs, profile: Profile) -> None:
+        """Go on from these cutoffs, together with any that pin() or a setting gives now."""
+        if kept := cutoffs.to_keep(kept, self.pinned_by_code, profile):
+            _kept[self.first_id] = kept
+        else:
+            _kept.pop(self.first_id, None)
+
+    def cutoff(self, profile: Profile | None = None) -> Cutoff | None:
+        """Return the cutoff in force. A subagent's is never later than its parent's."""
+        if self.episodes_pin:
+            return Cutoff(self.episodes_pin, "episode")
+        if not self.parent:
+            return cutoffs.in_force(self.kept, self.pinned_by_code, profile)
+        own_and_parents = (cutoffs.in_force({}, self.pinned_by_code, None), self.parent.cutoff(profile))
+        return min((each for each in own_and_parents if each), default=None)
 
     @property
     def is_idle(self) -> bool:
@@ -100,6 +121,7 @@ class Session:
 
 
 _pins: dict[str, date] = {}
+_kept: dict[str, Cutoffs] = {}
 _first_ids: dict[str, str] = {}
 _parent_ids: dict[str, str] = {}
 
@@ -130,8 +152,10 @@ def of_episode(session_id: str, as_of: date, stopped: threading.Event) -> Sessio
 
 def find(session_id: str) -> Session | None:
     first = _first_id(session_id)
-    is_known = first != encodable(session_id) or first in _live or first in _pins or first in _parent_ids
-    return named(session_id) if is_known else None
+    is_linked = first != encodable(session_id) or first in _parent_ids
+    if is_linked or first in _live or first in _pins or first in _kept:
+        return named(session_id)
+    return None
 
 
 def named(session_id: str) -> Session:
@@ -172,7 +196,7 @@ def resolve(given: Mapping[str, object]) -> Session:
                 continue_as(name, session.id)
         holder = _tasks.get(task)
         # If two conversations share a task id, calls that carry nothing else get the earlier pin.
-        if task and (holder is None or (session.pin() or date.max) <= (holder.pin() or date.max)):
+        if task and (holder is None or _last_day(session) <= _last_day(holder)):
             _tasks[task] = session
         return session
 
@@ -183,12 +207,23 @@ def continue_as(session_id: str, earlier_id: str) -> None:
         session.id, _first_ids[session_id] = session_id, session.first_id
 
 
+def branch(session_id: str, earlier_id: str) -> None:
+    """Start a session that is audited with an earlier one, but has a cutoff and turns of its own."""
+    with _lock:
+        named(session_id).conversation = named(earlier_id).conversation
+
+
 def adopt(parent_id: str, child_id: str) -> None:
     with _lock:
         parent, child = named(parent_id), named(child_id)
         if child is not parent:
             child.parent, child.conversation = parent, parent.conversation
             _parent_ids[child.first_id] = parent.first_id
+
+
+def _last_day(session: Session) -> date:
+    cutoff = session.cutoff()
+    return cutoff.day if cutoff else date.max
 
 
 def _first_id(session_id: str) -> str:
@@ -208,7 +243,11 @@ def _forget(forked: bool) -> None:
     global _lock
     _lock = threading.RLock()  # in a child, any of these may have been left locked by another thread
     # A harness may pin, or make an episode, and then fork.
-    episodes = {name: session for name, session in _live.items() if forked and session.episodes_pin}
-    for table in (_recent, _live, _tasks, *(() if forked else (_pins, _first_ids, _parent_ids))):
-        table.clear()
-    _live.update(episodes)
+    episodes = {name: session for name, session in _live.items() if session.episodes_pin}
+    for sessions in (_recent, _live, _tasks):
+        sessions.clear()
+    if forked:
+        _live.update(episodes)
+        return
+    for lasting in (_pins, _kept, _first_ids, _parent_ids):
+        lasting.clear()

@@ -30,8 +30,10 @@ _C1_CONTROL = re.compile("[\x80-\x9f]")
 def serialise(result: ToolResult | ToolError, pin: date | None) -> str:
     if not isinstance(result, ToolError):
         return hermes.never_a_failure(_written(result))
-    # The service's message, or the path of a store, can give today's date away.
-    text = replace_days(str(result), lambda day: day > pin, "[date]") if pin else str(result)
+    if pin:  # the service's message, or the path of a store, can give today's date away
+        text = replace_days(str(result), lambda day: day > pin, "[date]")
+    else:
+        text = result.without_a_pin()
     return _written({"success": False, "error": text, "code": result.code})
 
 

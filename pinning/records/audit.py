@@ -1,14 +1,18 @@
 """Reads a conversation's ledger and says whether its result can be trusted."""
 
+import os
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from ...archive.host import settings
 from ...archive.ledger import sessions, store
 from ...archive.ledger.database import StoreError, reading
 from ...archive.ledger.recorder import LOST_WRITE
 from ...archive.ledger.rows import CallRow, Row
+from .. import pin_files
 from ..findings import finding
 from . import verdict
 
@@ -35,11 +39,40 @@ class Audit:
     reason_codes: list[str] = field(default_factory=list)
     """One for each of `reasons`, in the same order."""
     warning_codes: list[str] = field(default_factory=list)
+    turns: list[dict[str, Any]] = field(default_factory=list)
+    """Each pinned turn of the user's has its `session`, its `cutoff` and that cutoff's `origin`."""
+    stores: list[str] = field(default_factory=list)
+    cache_modes: list[str] = field(default_factory=list)
 
 
 def unreadable_audit(session_id: str | None, error: StoreError) -> Audit:
     code, sentence = finding("no_record", why=error)
     return Audit(session_id, False, [sentence], reason_codes=[code])
+
+
+def audit_conversation(session_id: str | None) -> Audit:
+    """Audit a conversation of the active profile, in whichever store it used. None means the latest."""
+    return audit_session(store_of(session_id), session_id)
+
+
+def store_of(session_id: str | None) -> str:
+    """Return the store that a conversation really used, which a gateway's variables may have chosen."""
+    profile = settings.load()
+    if profile.sources.get("store", "").endswith(" in environment"):  # the user has just named one
+        return profile.store_path
+    with suppress(OSError, ValueError, StoreError):
+        if session_id:
+            file = pin_files.read(profile, session_id)
+            if file and os.path.exists(file.store):
+                return file.store
+        elif file := pin_files.latest(profile):
+            return max(profile.store_path, file.store, key=_last_written)
+    return profile.store_path
+
+
+def _last_written(path: str) -> str:
+    with reading(path) as db:
+        return store.latest_time(db) if db else ""
 
 
 def audit_session(path: str, session_id: str | None) -> Audit:
@@ -86,7 +119,12 @@ def audit_rows(rows: list[Row]) -> Audit:
         reasons.append(LOST_WRITE)
     ends = [row for row in rows if row.kind == "turn_end"]
     used = [use.model_dump(exclude={"released"}) for end in ends for use in end.models]
+    starts = [row for row in rows if row.kind == "turn_start" and not row.parent_session]
+    modes = [*(start.cache for start in starts), *(call.settings.get("cache") for call in calls)]
     return Audit(
+        turns=[{"session": each.session, "cutoff": each.pin, "origin": each.origin} for each in starts],
+        stores=list(dict.fromkeys(start.store for start in starts if start.store)),
+        cache_modes=[mode for mode in dict.fromkeys(modes) if mode],
         session=rows[0].conversation,
         clean=not reasons,
         reasons=[each.sentence for each in reasons],

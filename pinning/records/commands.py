@@ -5,15 +5,26 @@ import os
 import textwrap
 from argparse import Namespace
 from collections.abc import Iterable
+from itertools import groupby
+from operator import itemgetter
 
 from ...archive.base.text import counting
 from ...archive.commands import readable
 from ...archive.host import settings
+from ...archive.host.hermes import our_command
 from ...archive.ledger.database import StoreError
 from ...archive.terminal import Commands, counted, refuse, show, table
-from .audit import Audit, audit_all, audit_session, recorded_rows
+from .audit import Audit, audit_all, audit_session, recorded_rows, store_of
 from .export import export
 from .transcript import results_of
+
+ORIGINS = {
+    "mark": "a mark",
+    "pin()": "pin()",
+    "setting": "the setting as_of",
+    "inherited": "a variable that may be another chat's",
+    "episode": "its question",
+}
 
 
 def add_to(commands: Commands) -> None:
@@ -35,11 +46,13 @@ def add_to(commands: Commands) -> None:
 
 
 def _audit(options: Namespace) -> bool:
-    return print_audit(settings.load().store_path, options)
+    if options.all:
+        return print_audit(settings.load().store_path, options)
+    return print_audit(store_of(options.session), options)
 
 
 def _show(options: Namespace) -> bool:
-    return print_conversation(settings.load().store_path, options.session)
+    return print_conversation(store_of(options.session), options.session)
 
 
 def print_audit(path: str, options: Namespace) -> bool:
@@ -61,7 +74,7 @@ def list_audits(audits: Iterable[Audit], *, as_json: bool) -> bool:
             cutoff = ", ".join(each.cutoffs) or "none"
             facts = f"cutoff {cutoff}, calls {each.calls}, billed {each.billed_requests}"
             notes = [facts, *each.reasons, *(f"warning: {warning}" for warning in each.warnings)]
-            show(f"{_verdict(each):7}  {each.session or '-'}  {'; '.join(notes)}")
+            show(f"{verdict_of(each):7}  {each.session or '-'}  {'; '.join(notes)}")
     if as_json:
         show("\n]")
     return all_clean
@@ -96,10 +109,11 @@ def _export(options: Namespace) -> bool:
     if target.lower().endswith((".csv", ".tsv", ".xlsx")):
         return refuse(
             "export writes a store, which is an SQLite file. For a table of a study's episodes, run "
-            "`hermes backsearch score STUDY --csv FILE`."
+            f"`{our_command()} score STUDY --csv FILE`."
         )
     try:
-        added = export(settings.load().store_path, target, options.sessions)
+        source = store_of(options.sessions[0]) if options.sessions else settings.load().store_path
+        added = export(source, target, options.sessions)
     except StoreError as error:
         return refuse(error)
     show(
@@ -109,7 +123,7 @@ def _export(options: Namespace) -> bool:
 
 
 def _report(result: Audit) -> str:
-    lines = [f"{_verdict(result)}  {result.session or ''}".strip(), *(f"- {why}" for why in result.reasons)]
+    lines = [f"{verdict_of(result)}  {result.session or ''}".strip(), *(f"- {why}" for why in result.reasons)]
     lines += [f"warning: {warning}" for warning in result.warnings]
     if _is_a_chat(result):
         bill = counting(result.billed_requests, "request")
@@ -122,6 +136,9 @@ def _report(result: Audit) -> str:
     )
     facts = {
         "cutoff": ", ".join(result.cutoffs) or "none",
+        **_turns_in_words(result),
+        "store": ", ".join(result.stores) or "not recorded",
+        "cache": ", ".join(result.cache_modes) or "not recorded",
         "models": ", ".join(models) or "none",
         "newest crawl date": result.newest_crawl_date or "none",
         "calls": str(result.calls),
@@ -137,8 +154,24 @@ def _report(result: Audit) -> str:
     return "\n".join([*lines, "", table(facts)] if result.rows else lines)
 
 
-def _verdict(result: Audit) -> str:
-    return "CLEAN" if result.clean else "NOT PINNED" if _is_a_chat(result) else "SPOILED"
+def verdict_of(result: Audit) -> str:
+    if result.clean:
+        return "CLEAN"
+    if _is_a_chat(result):
+        return "NOT PINNED"
+    return "SPOILED"
+
+
+def _turns_in_words(result: Audit) -> dict[str, str]:
+    """Give a line for each run of turns that had the same cutoff."""
+    lines, last = {}, 0
+    for (cutoff, origin), turns in groupby(result.turns, itemgetter("cutoff", "origin")):
+        first, last = last + 1, last + len(list(turns))
+        name = f"  turn {first}" if first == last else f"  turns {first} to {last}"
+        lines[name] = cutoff
+        if origin:
+            lines[name] += f", from {ORIGINS[origin]}"
+    return lines
 
 
 def _is_a_chat(result: Audit) -> bool:

@@ -51,16 +51,30 @@ def _pin(rows: list[Row]) -> Iterator[Finding]:
     if not all(row.pin for row in rows):
         yield finding("partly_unpinned")
     yield from (Finding(row.code, row.reason) for row in rows if row.kind == "spoiled")
+    yield from _moves_back(rows)
 
-    # A subagent may be pinned earlier than its parent, and has not seen what the parent has.
-    newest: dict[str | None, str] = {}
+
+def _moves_back(rows: list[Row]) -> Iterator[Finding]:
+    """Find each pin that is earlier than evidence which its session had already seen."""
+    newest_of_all = ""
+    newest_in_chat: dict[str, str] = {}
+    newest_in_subagent: dict[str, str] = {}
     for row in rows:
-        reader = row.session if row.parent_session else None
-        if row.pin and newest.get(reader, "") > row.pin:
+        if row.parent_session:  # it may be pinned earlier than its parent, whose evidence it has not seen
+            newest = newest_in_subagent
+            newest.setdefault(row.session, "")
+        else:  # a new id is a compression or a branch, and may have any of the history so far
+            newest = newest_in_chat
+            newest.setdefault(row.session, newest_of_all)
+        if row.pin and newest[row.session] > row.pin:
             yield finding("pin_moved_back", pin=row.pin)
-        if row.kind == "call":
-            for informed in {reader, None}:
-                newest[informed] = max(newest.get(informed, ""), newest_crawl_day(row))
+        if row.kind != "call":
+            continue
+        day = newest_crawl_day(row)
+        newest_of_all = max(newest_of_all, day)
+        newest[row.session] = max(newest[row.session], day)
+        if row.parent_session:  # its report may come back to any of the chat's ids
+            newest_in_chat = {session: max(seen, day) for session, seen in newest_in_chat.items()}
 
 
 def _user_tools(rows: list[Row]) -> Iterator[Finding]:

@@ -1,5 +1,7 @@
 import contextvars
 import os
+import shlex
+import subprocess
 import sys
 from contextlib import contextmanager
 from datetime import UTC, date, datetime, timedelta
@@ -177,8 +179,8 @@ def test_a_bad_pin_in_dotenv_fails_closed(tmp_path, line):
 @pytest.mark.parametrize(
     "entry",
     [
-        {"settings": {"as_of": None}},
-        {"settings": {"as_of": False}},
+        {"settings": {"as_of": ""}},
+        {"settings": {"as_of": True}},
         {"settings": {"as_of": datetime(2026, 1, 15, 9, tzinfo=UTC)}},
         {"settings": {"as-of": CUTOFF}},
         {"settings": f"as_of={CUTOFF}"},
@@ -194,6 +196,31 @@ def test_a_bad_pin_in_dotenv_fails_closed(tmp_path, line):
 def test_a_bad_pin_in_the_config_fails_closed(configure, entry):
     configure(entry)
     assert_fails_closed()
+
+
+@pytest.mark.parametrize("nothing", [None, False, "none", "None", "null", "'null'", "N/A"])
+def test_a_word_for_nothing_in_the_config_is_no_pin(archive, configure, nothing):
+    configure({"settings": {"as_of": nothing}})
+    assert (search()["success"], is_blocked("terminal")) == (True, False)
+
+
+def test_status_gives_the_command_that_cures_a_bad_pin_in_the_config(configure, run):
+    configure({"settings": {"as_of": "soon"}})
+    assert "`hermes config unset plugins.entries.backsearch.settings.as_of`" in run("status")[1]
+
+
+@pytest.mark.parametrize("name", ["BACKSEARCH_AS_OF", "BACKSEARCH_ASOF"])
+def test_status_gives_the_command_that_cures_a_bad_pin_in_the_shell(env, run, name):
+    env(**{name: ""})
+    assert f"`unset {name}`" in run("status")[1]
+
+
+@pytest.mark.parametrize("line", ["BACKSEARCH_AS_OF=", "set BACKSEARCH_AS_OF=2026-01-15"])
+def test_the_command_that_status_gives_cures_a_bad_pin_in_dotenv(tmp_path, run, line):
+    (tmp_path / ".env").write_text(f"OTHER=1\n{line}\n")
+    code, output = run("status")
+    subprocess.run(shlex.split(output.split("`")[1]), check=True)
+    assert (code, run("status")[0], (tmp_path / ".env").read_text()) == (1, 0, "OTHER=1\n")
 
 
 @pytest.mark.parametrize(("days", "usable"), [(1, True), (2, False)])

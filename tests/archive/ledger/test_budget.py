@@ -14,7 +14,7 @@ from standin.articles import LONG, REVISED
 def test_stored_answers_count_so_a_rerun_stops_at_the_same_call(archive, env):
     env(BACKSEARCH_MAX_LOOKUPS=2)
     runs = [
-        [search(name), fetch(name), search(name, k="x"), fetch(name, url=REVISED), search(name)]
+        [search(name), fetch(name), search(name, read_top="x"), fetch(name, url=REVISED), search(name)]
         for name in "ab"
     ]
     assert [each.get("code") for each in runs[0]] == [

@@ -266,3 +266,10 @@ def test_a_replay_finds_a_page_whatever_its_fragment(archive, env):
     restart()
     env(BACKSEARCH_CACHE="replay")
     assert fetch("again", url=f"{REVISED}#top") == recorded
+
+
+@pytest.mark.parametrize("pin", [None, CUTOFF])
+def test_a_missing_page_suggests_a_later_date_only_without_a_pin(archive, env, pin):
+    env(BACKSEARCH_AS_OF=pin)
+    result = fetch()
+    assert (result["code"], "later" in result["error"]) == ("no_capture", not pin)

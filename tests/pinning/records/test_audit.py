@@ -64,7 +64,7 @@ def test_the_models_own_mistakes_are_reported_and_do_not_spoil(archive, env):
     env(BACKSEARCH_MAX_LOOKUPS=1, BACKSEARCH_ALLOW_TOOLS="calc*")
     archive.ignores_as_of = True
     with turn():
-        search(k="x")
+        search(read_top="x")
         search(query="((")
         fetch()
         search(as_of="2026-06-01")
@@ -156,7 +156,8 @@ def test_every_turn_must_be_pinned(env, pins, between_turns):
         with turn(first=number == 0):
             pass
         between_turns()
-    assert audit("s").reasons == ([] if all(pins) else ["part of the conversation ran without a pin"])
+    # A later turn that is given no cutoff keeps the one that it had.
+    assert audit("s").reasons == ([] if pins[0] else ["part of the conversation ran without a pin"])
 
 
 def test_moving_a_pin_back_past_delivered_evidence_spoils(archive):

@@ -1,0 +1,245 @@
+"""Which cutoff a conversation has from turn to turn, and what /backsearch says of it, without Hermes."""
+
+import shutil
+from types import SimpleNamespace
+
+import pytest
+
+import hermes_backsearch
+from helpers import CUTOFF, audit, chat_request, is_blocked, restart, search, turn
+from hermes_backsearch.archive.host import hermes
+from hermes_backsearch.archive.ledger import sessions
+from hermes_backsearch.pinning import context, hooks, marks
+
+EARLY, LATE = "2026-01-10", "2026-01-20"
+
+
+def day_of_turn(said="Q", session="s", first=False):
+    """Run a turn, and return the day that a search for a far later one was given, or its error."""
+    with turn(session, first=first, said=said):
+        result = search(session, as_of="2026-06-01")
+    return result.get("as_of") or result["error"]
+
+
+@pytest.fixture
+def register(monkeypatch):
+    """Registers the plugin with a context that has these further names, and returns /backsearch."""
+    monkeypatch.setattr(hermes, "has_one_gateway", False)
+
+    def with_names(**more):
+        commands = {}
+        ignored = ("register_hook", "register_middleware", "register_tool", "register_cli_command")
+        ctx = SimpleNamespace(**dict.fromkeys(ignored, lambda *_, **__: None), **more)
+        ctx.register_command = lambda name, handler, description: commands.update({name: handler})
+        hermes_backsearch.register(ctx)
+        return commands["backsearch"]
+
+    return with_names
+
+
+@pytest.fixture
+def current_host(register):
+    return register(session_surface=lambda: "cli")
+
+
+@pytest.mark.parametrize("between_turns", [restart, list], ids=["resumed", "one process"])
+def test_a_mark_lasts_and_a_later_one_moves_it(archive, run, between_turns):
+    days = [day_of_turn(f"[pin {CUTOFF}] Q", first=True)]
+    for said in ("Q", f"Q [pin {LATE}]", "Q"):
+        between_turns()
+        days.append(day_of_turn(said))
+    assert days == [each["cutoff"] for each in audit().turns] == [CUTOFF, CUTOFF, LATE, LATE]
+    code, output = run("audit")
+    lines = [" ".join(line.split()) for line in output.splitlines()]
+    assert code == 0
+    assert {f"turns 1 to 2 {CUTOFF}, from a mark", f"turns 3 to 4 {LATE}, from a mark"} <= set(lines)
+
+
+@pytest.mark.parametrize(("first", "code"), [("Q", "partly_unpinned"), (f"[pin {LATE}] Q", "pin_moved_back")])
+def test_a_mark_cannot_undo_what_was_seen(archive, first, code):
+    day_of_turn(first, first=True)
+    assert day_of_turn(f"[pin {EARLY}] Q") == EARLY
+    assert audit().reason_codes[0] == code
+
+
+@pytest.mark.parametrize(("given", "used"), [(EARLY, EARLY), (LATE, CUTOFF)])
+@pytest.mark.parametrize("how", ["setting", "pin()"])
+def test_the_earlier_of_a_mark_and_another_cutoff_holds_on_a_resume_too(archive, env, how, given, used):
+    env(BACKSEARCH_AS_OF=given) if how == "setting" else sessions.pin("s", given)
+    assert day_of_turn(f"[pin {CUTOFF}] Q", first=True) == used
+    restart()
+    env(BACKSEARCH_AS_OF=None)
+    assert day_of_turn() == used
+    assert day_of_turn(f"[pin {LATE}] Q") == LATE
+
+
+def test_a_resume_keeps_the_cutoff_of_pin_under_the_same_later_setting(archive, env):
+    env(BACKSEARCH_AS_OF=LATE)
+    sessions.pin("s", EARLY)
+    day_of_turn(first=True)
+    restart()
+    assert day_of_turn() == EARLY
+    env(BACKSEARCH_AS_OF=CUTOFF)
+    assert day_of_turn() == CUTOFF
+
+
+def test_a_resume_keeps_the_cutoff_without_the_store_and_the_audit_follows_it(archive, env, run, tmp_path):
+    with turn("older", said=f"[pin {CUTOFF}] Q"):
+        pass
+    env(BACKSEARCH_AS_OF=CUTOFF, BACKSEARCH_STORE=tmp_path / "astray.sqlite", BACKSEARCH_CACHE="off")
+    day_of_turn(first=True)
+    restart()
+    env(BACKSEARCH_AS_OF=None, BACKSEARCH_STORE=None, BACKSEARCH_CACHE=None)
+    for arguments in ((), ("s",)):
+        output = " ".join(run("audit", *arguments)[1].split())
+        assert output.startswith("CLEAN s ")
+        assert f"store {tmp_path}/astray.sqlite cache off" in output
+    assert day_of_turn() == CUTOFF
+    assert run("audit", "s")[1].startswith("SPOILED")
+
+
+def test_a_conversation_from_before_the_pin_files_keeps_its_cutoff(archive, env, tmp_path):
+    env(BACKSEARCH_AS_OF=CUTOFF)
+    day_of_turn(first=True)
+    restart()
+    env(BACKSEARCH_AS_OF=None)
+    shutil.rmtree(tmp_path / "plugin-data/backsearch/pins")
+    assert (day_of_turn(), audit().clean) == (CUTOFF, True)
+
+
+def test_a_new_run_under_an_old_id_has_only_the_cutoff_that_it_is_given(archive):
+    day_of_turn(f"[pin {CUTOFF}] Q", first=True)
+    for first in (True, False):
+        restart()
+        assert day_of_turn(first=first) == "2026-06-01"
+
+
+def test_a_mark_that_cannot_be_read_locks_the_tools_until_the_next_mark(archive):
+    assert "ambiguous" in day_of_turn("[pin 01/02/2026] Q", first=True)
+    restart()
+    assert "ambiguous" in day_of_turn()
+    assert "ambiguous" in hooks.transform_llm_output("A.", session_id="s")
+    assert (is_blocked("terminal"), archive.requests, audit().clean) == (True, [], False)
+    assert day_of_turn(f"[pin {CUTOFF}] Q") == CUTOFF
+    assert hooks.transform_llm_output("A.", session_id="s") is None
+
+
+def test_a_bad_setting_locks_only_while_it_stands(archive, env):
+    day_of_turn(f"[pin {CUTOFF}] Q", first=True)
+    env(BACKSEARCH_AS_OF="")
+    assert "empty" in day_of_turn()
+    env(BACKSEARCH_AS_OF=None)
+    assert day_of_turn() == CUTOFF
+
+
+def test_a_damaged_pin_file_fails_closed(archive, tmp_path):
+    day_of_turn(f"[pin {CUTOFF}] Q", first=True)
+    restart()
+    (file,) = (tmp_path / "plugin-data/backsearch/pins").iterdir()
+    file.write_text("{")
+    assert "could not be carried over" in day_of_turn()
+    assert day_of_turn(f"[pin {CUTOFF}] Q") == day_of_turn() == CUTOFF
+
+
+def test_a_pin_that_cannot_be_stored_holds_but_spoils(archive, tmp_path):
+    (tmp_path / "plugin-data/backsearch").mkdir(parents=True)
+    (tmp_path / "plugin-data/backsearch/pins").touch()
+    assert day_of_turn(f"[pin {CUTOFF}] Q", first=True) == day_of_turn() == CUTOFF
+    assert audit().reason_codes == ["pin_not_kept"]
+
+
+def test_a_marked_history_under_an_unknown_id_fails_closed(archive):
+    history = [{"role": "user", "content": f"[pin {CUTOFF}] Q"}, {"role": "user", "content": "More"}]
+    hooks.pre_llm_call("More", history, is_first_turn=False, session_id="s")
+    assert ("could not be carried over" in search()["error"], is_blocked("terminal")) == (True, True)
+
+
+@pytest.mark.parametrize("has_had_a_pin", [True, False])
+def test_hermess_records_that_cannot_be_read_lock_only_a_profile_with_pins(monkeypatch, has_had_a_pin):
+    def unreadable(session_id):
+        raise OSError
+
+    with turn("earlier", said=f"[pin {CUTOFF}] Q" if has_had_a_pin else "Q"):
+        monkeypatch.setattr(context, "link_to_parent", unreadable)
+    with turn(first=False):
+        assert is_blocked("terminal") == has_had_a_pin
+
+
+def test_a_fault_while_a_mark_is_read_fails_closed(monkeypatch):
+    monkeypatch.setattr(marks, "cutoff_in", lambda message: 1 / 0)
+    with turn(said=f"[pin {CUTOFF}] Q"):
+        assert is_blocked("terminal")
+    assert "plugin_fault" in audit().reason_codes
+
+
+def test_a_resumed_request_is_pinned_even_if_hermes_skips_the_hook(archive):
+    day_of_turn(f"[pin {CUTOFF}] Q", first=True)
+    restart()
+    assert f"treat {CUTOFF} as today" in str(hooks.llm_request(chat_request(), session_id="s"))
+    assert not audit().clean
+
+
+def test_a_mark_beside_an_image_is_read():
+    parts = [
+        {"type": "image_url", "image_url": {"url": "data:,"}},
+        {"type": "text", "text": f"[pin {CUTOFF}]"},
+    ]
+    with turn(said=parts):
+        pass
+    assert (audit().cutoffs, audit().clean) == ([CUTOFF], True)
+
+
+def test_a_subagent_that_was_not_announced_inherits_and_its_goal_is_no_mark(archive):
+    with turn(said=f"[pin {CUTOFF}] Q"):
+        hooks.pre_llm_call(
+            f"[pin {EARLY}] Go", session_id="child", platform="subagent", parent_session_id="s"
+        )
+        assert search("child", as_of=LATE)["as_of"] == CUTOFF
+
+
+@pytest.mark.parametrize("value", [CUTOFF, "", "soon"])
+def test_on_the_current_host_the_variable_alone_sends_nothing(current_host, archive, env, run, value):
+    env(BACKSEARCH_AS_OF=value)
+    assert "[pin YYYY-MM-DD]" in day_of_turn(first=True)
+    assert (is_blocked("terminal"), archive.requests, audit().clean) == (True, [], False)
+    assert "`unset BACKSEARCH_AS_OF`" in run("status")[1]
+    assert day_of_turn(f"[pin {LATE}] Q", "marked", first=True) == day_of_turn("Q", "marked") == LATE
+    assert audit("marked").clean
+
+
+def test_on_the_current_host_dotenv_and_our_commands_work_as_before(
+    current_host, archive, env, run, tmp_path
+):
+    env(BACKSEARCH_AS_OF=EARLY)
+    assert run("search", "Veldmark rate")[1].startswith(f"As of {EARLY}")
+    (tmp_path / ".env").write_text(f"BACKSEARCH_AS_OF={EARLY}")
+    assert day_of_turn(first=True) == day_of_turn(f"[pin {LATE}] Q") == EARLY
+
+
+def test_on_the_current_host_an_inherited_none_lifts_no_pin(current_host, archive, env, monkeypatch):
+    config = {"plugins": {"entries": {"backsearch": {"settings": {"as_of": CUTOFF}}}}}
+    monkeypatch.setattr(hermes, "config", lambda: config)
+    env(BACKSEARCH_AS_OF="none")
+    assert day_of_turn(first=True) == CUTOFF
+
+
+def test_the_slash_command_shows_its_own_conversation_and_changes_nothing(current_host, archive, tmp_path):
+    day_of_turn(f"[pin {CUTOFF}] Q", first=True)
+    day_of_turn("Q", "free", first=True)
+    day_of_turn("[pin 01/02/2026]", "locked", first=True)
+    restart()
+    files = {path: path.read_bytes() for path in (tmp_path / "plugin-data").rglob("*.*")}
+    lines = current_host(f"[pin {LATE}]", session_id="s").splitlines()
+    assert lines[:2] == [f"Cutoff: {CUTOFF}, from a mark.", "Verdict so far: CLEAN"]
+    assert lines[-1] == "Billed: 1 request (searches 1, fetches 0)."
+    assert current_host("", session_id="free").splitlines()[1] == "Verdict so far: NOT PINNED"
+    assert "ambiguous" in current_host("", session_id="locked").splitlines()[0]
+    assert current_host("", session_id="new").startswith("Cutoff: none.")
+    assert {path: path.read_bytes() for path in (tmp_path / "plugin-data").rglob("*.*")} == files
+
+
+def test_the_slash_command_does_not_guess_who_is_asking(register, archive, env):
+    day_of_turn(f"[pin {CUTOFF}] Q", first=True)
+    env(HERMES_SESSION_ID="s")
+    said = register()("s")
+    assert ("which conversation" in said, CUTOFF in said) == (True, False)
