@@ -1,1 +1,1 @@
-"""The report: one page that works offline, and without scripts."""
+"""Writes the report, which is one page that works offline and without scripts. Start at `page.py`."""

@@ -10,6 +10,7 @@ from markdown_it.rules_inline import StateInline
 from markupsafe import Markup
 
 from ...archive.base.text import clip, counting, safe
+from ...archive.host.hermes import our_command
 from ..answers.interface import percent
 from ..secrets import Secrets
 
@@ -24,12 +25,14 @@ class _Markdown(MarkdownIt):
 
 
 def _times(state: StateInline, silent: bool) -> bool:
-    """Takes the stars of 2*3*4 as they stand."""
+    """Take the stars of 2*3*4 as they stand, and not as emphasis."""
     stars = _OPERATOR.match(state.src, state.pos, state.posMax)
-    if stars:
-        state.pending += "" if silent else stars[0]
-        state.pos = stars.end()
-    return bool(stars)
+    if not stars:
+        return False
+    if not silent:
+        state.pending += stars[0]
+    state.pos = stars.end()
+    return True
 
 
 _markdown = _Markdown("js-default", {"html": False, "breaks": True}).disable("image")
@@ -38,9 +41,9 @@ _markdown.inline.ruler.before("emphasis", "times", _times)
 
 def environment(secrets: Secrets) -> Environment:
     def harmless(value: Any) -> Any:
-        return (
-            safe(secrets.hide(value)) if isinstance(value, str) and not isinstance(value, Markup) else value
-        )
+        if isinstance(value, str) and not isinstance(value, Markup):
+            return safe(secrets.hide(value))
+        return value
 
     made = Environment(
         loader=FileSystemLoader(TEMPLATES),
@@ -51,7 +54,8 @@ def environment(secrets: Secrets) -> Environment:
         auto_reload=False,
         finalize=harmless,
     )
-    made.globals |= {"counting": counting, "percent": percent}
+    made.globals |= {"counting": counting, "percent": percent, "command": our_command()}
+    made.globals["number"] = "{:,}".format
     made.globals["clip"] = lambda text, limit: clip(secrets.hide(text), limit)  # half a secret is not found
     made.globals["markdown"] = lambda text: _rendered(harmless(text))
     return made

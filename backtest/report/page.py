@@ -7,20 +7,19 @@ from pathlib import Path
 
 from markupsafe import Markup
 
-from ..advice import advice_on
 from ..errors import StudyError
 from ..question import unchecked_in_words
 from ..scoring.calibration import calibration
-from ..scoring.items import Study
+from ..scoring.items import Study, count_ids
 from ..scoring.score import score
 from ..scoring.table import as_csv
 from . import overview
 from .markup import TEMPLATES, environment
-from .question_table import rows
+from .question_table import columns, rows
 
 
 def write_report(studies: list[Study], by: str | None) -> Path:
-    """Into the first study's folder. The others are there to be compared with it."""
+    """Write the first study's report into its folder. The other studies are compared with it."""
     study, found, templates = studies[0], score(studies, by), environment(studies[0].secrets)
     script = (TEMPLATES / "report.js").read_text("utf-8")
     page = templates.get_template("report.html").generate(
@@ -28,14 +27,15 @@ def write_report(studies: list[Study], by: str | None) -> Path:
         score=found,
         by=by,
         headline=overview.headline(study, found),
-        doubts=overview.doubts_about_training(found),
+        is_training_in_doubt=overview.is_training_in_doubt(found),
         unchecked=unchecked_in_words(found.unchecked),
-        bars={pool: overview.bars(found, pool) for pool in found.by_type},
+        charts={pool: overview.chart(found, pool) for pool in found.by_type},
         bands=found.calibration or calibration(study.items),  # with no outcome yet, how they are spread
-        advice=dict.fromkeys(advice_on(result) for result in study.results if not result.counts),
-        types={item.question.type: item.kind.title for item in study.items},
+        types={item.question.type: item.answer_type.title for item in study.items},
         cutoffs=sorted({item.question.as_of for item in study.items}),
-        rows=rows(templates, studies, found),
+        has_a_row_for_each_id=count_ids(study.items) == len(study.items),
+        columns=columns(studies, found),
+        rows=rows(templates, studies, found, by),
         csv=Markup(base64.b64encode(as_csv(studies)).decode()),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),

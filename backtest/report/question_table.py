@@ -3,7 +3,6 @@
 import math
 import shlex
 from collections.abc import Iterator
-from datetime import date, timedelta
 from typing import Any, NamedTuple
 from urllib.parse import quote
 
@@ -11,19 +10,19 @@ from jinja2 import Environment
 from markupsafe import Markup
 
 from ...archive.base.text import encodable
-from ..advice import advice_on
 from ..result import Result
 from ..scoring.items import Item, Study
 from ..scoring.score import Score
-from .trail import TrailLimits, ends, trail
+from ..scoring.troubles import trouble_in
+from .trail import TrailLimits, timeline, trail, without_middle
 
 # Mail often stops at 25 MB, and a page's size decides how fast it opens.
 WORST_MISSES_BYTES = 3_000_000
 """The first rows are shown in full until they have used this much."""
 OTHER_ROWS_BYTES = 7_000_000
-"""Shared out among the episodes of the rest."""
+"""The episodes of the other rows share this much."""
 
-_ROOMS = (
+_LIMITS = (
     TrailLimits(answer=8_000, text=500, records=20, steps=60),
     TrailLimits(answer=3_000, text=200, records=8, steps=30),
     TrailLimits(answer=2_000, text=120, records=3, steps=20),
@@ -31,11 +30,11 @@ _ROOMS = (
     TrailLimits(answer=800, text=0, records=0, steps=12),
     TrailLimits(answer=200, text=0, records=0, steps=0),
 )
-_SHORTEST_TIMELINE = timedelta(days=14)
+_ROWS_BETWEEN_LOOSER_TRIES = 10
 
 
 class Rival(NamedTuple):
-    """Another study, on the same question."""
+    """A rival is another study's answer to the same question."""
 
     name: str
     folder: str
@@ -43,115 +42,149 @@ class Rival(NamedTuple):
     results: list[Result]
 
 
-def rows(environment: Environment, studies: list[Study], found: Score) -> Iterator[Markup]:
+def columns(studies: list[Study], found: Score) -> dict[str, str]:
+    """Return the heading of each of the table's columns, by its class in the page."""
+    headings = {"question": "Question", "cutoff": "Cutoff", "forecast": "Forecast"}
+    if _has_a_crowd(studies[0]):
+        headings["crowd"] = "Crowd"
+    if len(studies) == 2 and found.studies[1].is_control:
+        headings["rivals"] = "Gap to control"
+    elif len(studies) > 1:
+        headings["rivals"] = "Gap to others"
+    return headings | {"outcome": "Outcome", "loss": "Score"}
+
+
+def rows(environment: Environment, studies: list[Study], found: Score, by: str | None) -> Iterator[Markup]:
     study, template = studies[0], environment.get_template("question.html")
-    common: dict[str, Any] = {
+    in_every_row = {
         "folder": _folder(study),
-        "advice_on": advice_on,
-        "timeline": _timeline,
-        "ends": ends,
-        "has_rivals": studies[1:],
+        "rollouts": study.definition.rollouts,
+        "by": by,
+        "has_crowd": _has_a_crowd(study),
+        "has_rivals": len(studies) > 1,
+        "width": len(columns(studies, found)),
+        "trouble_in": trouble_in,
+        "timeline": timeline,
+        "without_middle": without_middle,
     }
     others = [
-        ("Control" if standing.is_control else other.name, other, {item.asked: item for item in other.items})
-        for standing, other in zip(found.studies[1:], studies[1:], strict=True)
+        ("Control" if compared.is_control else other.name, other, {item.asked: item for item in other.items})
+        for compared, other in zip(found.studies[1:], studies[1:], strict=True)
     ]
     share = OTHER_ROWS_BYTES // (len(study.items) * study.definition.rollouts)
     spent = level = 0
     for number, item in enumerate(sorted(study.items, key=lambda item: _place(item, found))):
-        results = _whole(item, study)
+        results = _with_texts(item, study)
         rivals = [
-            Rival(name, _folder(other), _forecast(same), _whole(same, other))
+            Rival(name, _folder(other), _forecast(same), _with_texts(same, other))
             for name, other, items in others
             if (same := items.get(item.asked)) and same.entries
         ]
-        cells = common | _cells(item, rivals)
+        cells = in_every_row | _cells(item, rivals, study.definition.rollouts)
         cells["against_a_guess"] = _against_a_guess(item, found)
         is_among_the_worst = spent < WORST_MISSES_BYTES
-        # Rows are much alike, so every so often is enough to try a larger room than the last one's.
-        first = 0 if is_among_the_worst else max(0, level - (number % 10 == 0))
-        for level in range(first, len(_ROOMS)):
-            room = _ROOMS[level]
-            html = template.render(cells, room=room, trails=[trail(result, room) for result in results])
-            size = len(html.encode()) - len(cells["words"])  # which no room would shorten
-            if is_among_the_worst or size <= share * max(1, len(results)):
+        # Rows are much alike, so it is enough to try looser limits than the last row's every so often.
+        if level and number % _ROWS_BETWEEN_LOOSER_TRIES == 0:
+            level -= 1
+        while True:
+            limits = _LIMITS[level]
+            html = template.render(cells, limits=limits, trails=[trail(result, limits) for result in results])
+            size = len(html.encode())
+            if is_among_the_worst or size <= share * max(1, len(results)) or level == len(_LIMITS) - 1:
                 break
+            level += 1
         spent += size
         yield Markup(html)
+
+
+def _has_a_crowd(study: Study) -> bool:
+    return study.has_price_history or any(item.question.crowd is not None for item in study.items)
 
 
 def _folder(study: Study) -> str:
     return shlex.quote(study.folder.path.resolve().name)
 
 
-def _whole(item: Item, study: Study) -> list[Result]:
-    """Redacted before the texts are clipped."""
-    results = [entry.whole() for entry in item.entries]
-    texts = ("answer", "reasoning", "messages")
-    return [
-        each.model_copy(update=study.secrets.hide_known({name: getattr(each, name) for name in texts}))
-        for each in results
-    ]
+def _with_texts(item: Item, study: Study) -> list[Result]:
+    """Read an item's results with their long texts, which are redacted now, before they are clipped."""
+    results = []
+    for entry in item.entries:
+        whole = entry.whole()
+        texts = {"answer": whole.answer, "reasoning": whole.reasoning, "messages": whole.messages}
+        results.append(entry.result.model_copy(update=study.secrets.hide_known(texts)))
+    return results
 
 
 def _against_a_guess(item: Item, found: Score) -> float | None:
-    """How many times a guess's loss it had, which can be compared between types. None if it is not scored."""
+    """Return a scored item's loss as a multiple of a guess's, which can be compared between types."""
     if not item.scores:
         return None
     whole = found.by_type[item.pool]
     if whole.in_own_units and whole.base_rate:
         guess = whole.base_rate.scores[whole.loss]
     else:
-        guess = item.saying(item.kind.uninformed()).loss
-    return item.loss / guess if guess else math.inf if item.loss else 1
+        guess = item.saying(item.answer_type.uninformed()).loss
+    if guess:
+        return item.loss / guess
+    return math.inf if item.loss else 1
 
 
 def _place(item: Item, found: Score) -> tuple[int, float]:
-    """Worst miss first, then what is spoiled, then what is unresolved, then what has not been run."""
-    if (times := _against_a_guess(item, found)) is not None:
-        return 0, -times
-    return (1 if item.entries else 2), any(result.counts for result in item.results)
+    """Put the worst miss first, then what is spoiled, what is unresolved, and what has not been run."""
+    if (multiple := _against_a_guess(item, found)) is not None:
+        return 0, -multiple
+    if not item.entries:
+        return 3, 0
+    if any(result.counts for result in item.results):
+        return 2, 0
+    return 1, 0
 
 
-def _given(item: Item) -> list[Any]:
+def _forecasts_given(item: Item) -> list[Any]:
     return [result.forecast for result in item.results if result.clean and result.forecast is not None]
 
 
 def _forecast(item: Item) -> Any:
-    return item.kind.average(given) if (given := _given(item)) else None
+    if given := _forecasts_given(item):
+        return item.answer_type.average(given)
+    return None
 
 
-def _cells(item: Item, rivals: list[Rival]) -> dict[str, Any]:
-    question, results, given, forecast = item.question, item.results, _given(item), _forecast(item)
-    counts = {
-        "scored": bool(item.scores),
-        "unresolved": question.outcome is None,
-        "spoiled": sum(not result.counts for result in results),
-        "no-answer": sum(result.stop == "no_answer" for result in results),
-        "not-run": not results,
+def _cells(item: Item, rivals: list[Rival], rollouts: int) -> dict[str, Any]:
+    given, forecast = _forecasts_given(item), _forecast(item)
+    troubles = [trouble for result in item.results if (trouble := trouble_in(item, result))]
+    rollouts_run = {result.rollout for result in item.results}
+    not_run = [rollout for rollout in range(rollouts) if rollout not in rollouts_run]
+    shortfalls = {
+        "spoiled": len([trouble for trouble in troubles if trouble.is_spoiled]),
+        "no-answer": len([trouble for trouble in troubles if not trouble.is_spoiled]),
+        "not-run": len(not_run),
     }
-    theirs = [each.forecast for each in rivals if each.forecast is not None and forecast is not None]
-    texts = [question.id, str(question.as_of), question.question, *map(_text, question.columns.values())]
+    states = [state for state, count in shortfalls.items() if count]
+    if troubles:
+        states.append("went-wrong")
+    if item.scores:
+        states.append("scored")
+    if item.question.outcome is None:
+        states.append("unresolved")
+    spread = ""
+    if any(each != given[0] for each in given):
+        spread = item.answer_type.spread(given)
     return {
         "item": item,
         "rivals": rivals,
-        "anchor": "q=" + quote(encodable(question.id), safe="/@:"),
-        "words": " ".join(dict.fromkeys(word for text in texts for word in text.split())),
-        "counts": counts,
-        "states": " ".join(state for state, count in counts.items() if count),
+        "anchor": "q=" + quote(encodable(item.question.id), safe="/@:"),
+        "shortfalls": shortfalls,
+        "not_run": not_run,
+        "states": " ".join(states),
         "forecast": forecast,
-        "distance": max((item.kind.distance(forecast, each) for each in theirs), default=None),
-        "spread": item.kind.spread(given) if any(each != given[0] for each in given) else "",
+        "gap": _widest_gap(item, forecast, rivals),
+        "spread": spread,
     }
 
 
-def _text(value: object) -> str:
-    inner = value.values() if isinstance(value, dict) else value if isinstance(value, list) else None
-    return "" if value is None else str(value) if inner is None else " ".join(map(_text, inner))
-
-
-def _timeline(days: dict[date, bool], cutoff: date) -> dict[str, Any]:
-    """Where each crawl day lies, in percent of the way from the first to the cutoff."""
-    start = min(*days, cutoff - _SHORTEST_TIMELINE)
-    marks = [(100 * ((day - start) / (cutoff - start)), was_read) for day, was_read in sorted(days.items())]
-    return {"start": start, "marks": marks[-40:]}
+def _widest_gap(item: Item, forecast: Any, rivals: list[Rival]) -> float | None:
+    if forecast is None:
+        return None
+    theirs = [rival.forecast for rival in rivals if rival.forecast is not None]
+    return max((item.answer_type.distance(forecast, each) for each in theirs), default=None)

@@ -1,19 +1,24 @@
-"""What an episode asked and was shown, read back from its transcript and clipped for the report."""
+"""What an episode asked and was shown, read back from its conversation and clipped for the report."""
 
 import json
 import re
 from collections.abc import Sequence
-from datetime import date
+from datetime import date, timedelta
 from typing import Any, NamedTuple
 
 from ...archive.base.dates import utc_day
 from ...archive.base.text import clip
 from ...schemas import TOOL_SCHEMAS
+from ..messages import Call
 from ..result import Result
+
+_SHORTEST_TIMELINE = timedelta(days=14)
+_MARKS_ON_A_TIMELINE = 40
+_UNKNOWN_CALL = Call("", "", "")
 
 
 class TrailLimits(NamedTuple):
-    """How much of an episode is kept: characters of its answer and of each record, and counts."""
+    """These limit the characters of an episode's answer and of each record, and its records and steps."""
 
     answer: int
     text: int
@@ -21,7 +26,9 @@ class TrailLimits(NamedTuple):
     steps: int
 
 
-class Cited(NamedTuple):
+class Record(NamedTuple):
+    """A record is a hit or a page that the model was shown."""
+
     url: str
     link: str | None
     title: str
@@ -31,87 +38,109 @@ class Cited(NamedTuple):
 
 
 class Step(NamedTuple):
+    """A step is one call to a tool, with what came of it."""
+
     tool: str
     subject: str
     error: str = ""
-    records: Sequence[Cited] = ()
-    more: int = 0
+    records: Sequence[Record] = ()
     output: str = ""
-    """Of one of the user's own tools."""
+    """Only one of the user's own tools has an output."""
 
 
 class Trail(NamedTuple):
     result: Result
-    reasoning: str
     answer: str
-    steps: list[Step]
-    more_steps: int
-    days: dict[date, bool]
-    """Each crawl day, and whether a page from it was read."""
-    corrections: list[str]
-    """What the model was told after its question."""
+    reasoning: str = ""
+    steps: Sequence[Step] = ()
+    more_steps: int = 0
+    corrections: Sequence[str] = ()
+    """The corrections are what the model was told after its question."""
 
 
-def trail(result: Result, room: TrailLimits) -> Trail:
-    calls: dict[str, dict[str, Any]] = {}
-    exchanges, said = [], [result.reasoning]
-    for message in result.messages:
-        calls |= {call["id"]: call["function"] for call in message.get("tool_calls", ())}
-        if message.get("tool_calls"):
-            said.append(message.get("content") or "")
-        if message["role"] == "tool":
-            exchanges.append((calls.get(message["tool_call_id"], {}), message["content"]))
-    days: dict[date, bool] = {}
-    steps = [_step(call, content, room, days) for call, content in exchanges[: room.steps]]
-    told = [clip(message["content"], 300) for message in result.messages if message["role"] == "user"]
+class Timeline(NamedTuple):
+    start: date
+    marks: list[tuple[float, bool]]
+    """A mark is how far along a crawl day lies, in percent, and whether a page from that day was read."""
+
+
+def trail(result: Result, limits: TrailLimits) -> Trail:
+    calls: dict[str, Call] = {}
+    exchanges, thoughts, told = [], [result.reasoning], []
+    for message in result.conversation:
+        if message.calls:
+            calls |= {call.id: call for call in message.calls}
+            thoughts.append(message.text)
+        elif message.role == "tool":
+            exchanges.append((calls.get(message.call_id, _UNKNOWN_CALL), message.text))
+        elif message.role == "user":
+            told.append(message.text)
+    answer = without_middle(result.answer or "", limits.answer)
+    if not limits.steps:
+        return Trail(result, answer, more_steps=len(exchanges))
     return Trail(
         result,
-        ends("\n\n".join(filter(None, said)), room.answer // 2) if room.steps else "",
-        ends(result.answer or "", room.answer),
-        steps,
-        len(exchanges) - len(steps),
-        days,
-        told[1:] if room.steps else [],
+        answer,
+        reasoning=without_middle("\n\n".join(text for text in thoughts if text), limits.answer // 2),
+        steps=[_step(call, content, limits) for call, content in exchanges[: limits.steps]],
+        more_steps=len(exchanges[limits.steps :]),
+        corrections=[clip(text, 300) for text in told[1:]],
     )
 
 
-def _step(call: dict[str, Any], content: str, room: TrailLimits, days: dict[date, bool]) -> Step:
-    """Adds its records' days to `days`."""
-    name, given = clip(call.get("name", ""), 40), call.get("arguments", "")
+def timeline(steps: Sequence[Step], cutoff: date) -> Timeline | None:
+    """Lay out the days on which the records were archived, up to the cutoff."""
+    was_read: dict[date, bool] = {}
+    for step in steps:
+        for record in step.records:
+            if record.crawled:
+                was_read[record.crawled] = was_read.get(record.crawled) or record.was_read
+    if not was_read:
+        return None
+    start = min(*was_read, cutoff - _SHORTEST_TIMELINE)
+    marks = [(100 * ((day - start) / (cutoff - start)), was_read[day]) for day in sorted(was_read)]
+    return Timeline(start, marks[-_MARKS_ON_A_TIMELINE:])
+
+
+def without_middle(text: str, limit: int) -> str:
+    """Shorten a text in its middle, since its conclusion is at the end."""
+    if len(text) <= limit:
+        return text
+    return f"{text[: limit // 2]}\n[…]\n{text[-(limit // 2) :]}"
+
+
+def _step(call: Call, content: str, limits: TrailLimits) -> Step:
+    name = clip(call.name, 40)
     if name not in TOOL_SCHEMAS:
-        return Step(name, clip(given, 200), output=clip(content, 3 * room.text or 80))
-    shown, arguments = _object(content), _object(given)
-    records = [_record(each, room) for each in shown.get("hits", [shown] if "text" in shown else [])]
-    for record in records:
-        if record.crawled:
-            days[record.crawled] = days.get(record.crawled, False) or record.was_read
-    subject = clip(str(arguments.get("query") or arguments.get("url") or given), 200)
-    error = "" if shown.get("success") else clip(str(shown.get("error") or content), 200)
-    return Step(name, subject, error, records[: room.records], max(0, len(records) - room.records))
+        return Step(name, clip(call.arguments, 200), output=clip(content, 3 * limits.text or 80))
+    shown, arguments = _object_in(content), _object_in(call.arguments)
+    subject = clip(str(arguments.get("query") or arguments.get("url") or call.arguments), 200)
+    if not shown.get("success"):
+        return Step(name, subject, error=clip(str(shown.get("error") or content), 200))
+    if "text" in shown:
+        return Step(name, subject, records=[_record(shown, limits)])
+    return Step(name, subject, records=[_record(hit, limits) for hit in shown.get("hits", [])])
 
 
-def _record(shown: dict[str, Any], room: TrailLimits) -> Cited:
-    url = shown["url"]
-    is_link = re.fullmatch(r"https?://[^\s]{1,500}", url, re.IGNORECASE)
-    text = " ".join((shown.get("text") or shown.get("snippet") or "")[: 6 * room.text].split())
-    return Cited(
+def _record(shown: dict[str, Any], limits: TrailLimits) -> Record:
+    url, was_read = shown["url"], "text" in shown
+    is_a_link = re.fullmatch(r"https?://[^\s]{1,500}", url, re.IGNORECASE)
+    text = " ".join((shown.get("text") or shown.get("snippet") or "")[: 6 * limits.text].split())
+    return Record(
         url=clip(re.sub(r"^https?://(www\.)?", "", url), 80),
-        link=url if is_link else None,
+        link=url if is_a_link else None,
         title=clip(shown.get("title") or "(no title)", 120),
         crawled=utc_day(shown.get("crawl_date")),
-        text=clip(text, room.text * (3 if "text" in shown else 1)) if room.text else "",
-        was_read="text" in shown,
+        text=clip(text, 3 * limits.text if was_read else limits.text),
+        was_read=was_read,
     )
 
 
-def _object(text: str) -> dict[str, Any]:
+def _object_in(text: str) -> dict[str, Any]:
     try:
         value = json.loads(text)
-    except ValueError:
+    except (ValueError, RecursionError):
         return {}
-    return value if isinstance(value, dict) else {}
-
-
-def ends(text: str, limit: int) -> str:
-    """The conclusion is at the end, so the middle is what goes."""
-    return text if len(text) <= limit else f"{text[: limit // 2]}\n[…]\n{text[-(limit // 2) :]}"
+    if not isinstance(value, dict):
+        return {}
+    return value

@@ -1,1 +1,1 @@
-"""From results and outcomes to scores, comparisons and a table."""
+"""Turns results and outcomes into scores, comparisons and a table. Start reading at `score.py`."""

@@ -7,25 +7,28 @@ from pydantic import BaseModel
 
 from .bootstrap import Interval, mean_of
 from .intervals import Gap, Resampled, gap, measure
-from .items import Item
+from .items import Item, count_ids
 
 
 class Part(BaseModel):
+    """A part is the Brier score of some of the yes/no questions."""
+
     questions: int
+    ids: int
     brier: float
     interval: Interval
     resampled: Resampled
 
 
 class Crowd(Gap, Part):
-    """The difference is the model's loss less the crowd's."""
+    """This is the crowd's score. The difference is the model's loss less the crowd's."""
 
     model_brier: float
-    """The model's, on the same questions."""
+    """This is the model's score on the same questions."""
 
 
 class BaseRate(Gap, extra="allow"):
-    """The best forecast that is the same for every question. Each of its scores is a further key."""
+    """The base rate is the best forecast that is the same for every question. Its scores are further keys."""
 
     forecast: Any
     questions: int
@@ -38,11 +41,14 @@ class BaseRate(Gap, extra="allow"):
 def part(items: list[Item]) -> Part | None:
     if not items:
         return None
-    brier, interval, resampled = measure(items, (item.loss for item in items))
-    return Part(questions=len(items), brier=brier, interval=interval, resampled=resampled)
+    brier, interval, resampled = measure(items, [item.loss for item in items])
+    return Part(
+        questions=len(items), ids=count_ids(items), brier=brier, interval=interval, resampled=resampled
+    )
 
 
 def crowd(items: list[Item]) -> Crowd | None:
+    """Compare the model with the crowd, on those of the scored items that have one."""
     ours = [item for item in items if item.question.type == "binary" and item.question.crowd is not None]
     theirs = [item.saying(item.question.crowd) for item in ours]
     if not (figures := part(theirs)):
@@ -51,10 +57,10 @@ def crowd(items: list[Item]) -> Crowd | None:
 
 
 def base_rate(items: list[Item]) -> BaseRate | None:
-    """Of scored items in one pool. It knows their outcomes, so it is a little hard to beat."""
-    sizes = Counter(item.question.kind for item in items)
-    weights = [1 / sizes[item.question.kind] for item in items]  # as the score weighs them
-    forecast = items[0].kind.base_rate([item.question.outcome for item in items], weights)
+    """Find the base rate of the scored items of one pool. It knows their outcomes, so it is hard to beat."""
+    sizes = Counter(item.stratum for item in items)
+    weights = [1 / sizes[item.stratum] for item in items]  # as the score weighs them
+    forecast = items[0].answer_type.base_rate([item.question.outcome for item in items], weights)
     if forecast is None:
         return None
     theirs = [item.saying(forecast) for item in items]
@@ -63,9 +69,9 @@ def base_rate(items: list[Item]) -> BaseRate | None:
 
 
 def guesses(items: list[Item]) -> list[Item]:
-    """They have no scores where there is no such thing as a guess."""
-    return [item.saying(item.kind.uninformed()) for item in items]
+    """Return the items as one who knows nothing would answer them. Some types then have no scores."""
+    return [item.saying(item.answer_type.uninformed()) for item in items]
 
 
 def means(items: list[Item]) -> dict[str, float]:
-    return {name: mean_of(item.value(item.scores[name]) for item in items) for name in items[0].scores}
+    return {name: mean_of((item.stratum, item.scores[name]) for item in items) for name in items[0].scores}

@@ -10,7 +10,7 @@ from typing import NamedTuple
 RESAMPLES = 2_000
 MIN_GROUPS = 5
 MAX_RESAMPLED_GROUPS = 1_000
-"""With more, the resampled means are as good as normal, and a formula gives their spread."""
+"""The resampled means of more groups are as good as normal, and a formula gives their spread."""
 Z = NormalDist().inv_cdf(0.975)
 _SEED = 0
 
@@ -26,39 +26,44 @@ class Value(NamedTuple):
 class Estimate(NamedTuple):
     mean: float
     interval: Interval
-    """None if a stratum has too few groups to tell."""
+    """There is no interval if a stratum has too few groups to tell."""
 
 
 class _Stratum(NamedTuple):
-    """The sum and the number of its values in each group."""
+    """A stratum holds the sum and the number of its values in each group."""
 
     totals: list[float]
     counts: list[int]
 
     def mean(self, groups: Sequence[int]) -> float | None:
         count = sum(map(self.counts.__getitem__, groups))
-        return sum(map(self.totals.__getitem__, groups)) / count if count else None
+        if not count:
+            return None
+        return sum(map(self.totals.__getitem__, groups)) / count
+
+    def groups_with_values(self) -> int:
+        return len(self.counts) - self.counts.count(0)
 
     def pulls(self) -> list[float]:
-        """How far each group moves the mean."""
+        """Return how far each group moves the mean."""
         count = sum(self.counts)
         mean = math.fsum(self.totals) / count
-        return [(total - mean * own) / count for total, own in zip(self.totals, self.counts, strict=True)]
+        return [(total - mean * size) / count for total, size in zip(self.totals, self.counts, strict=True)]
 
 
-def mean_of(values: Iterable[Value]) -> float:
-    """The mean of the strata's means."""
+def mean_of(values: Iterable[tuple[str, float]]) -> float:
+    """Return the mean of the strata's means. Each value comes after the name of its stratum."""
     strata = defaultdict(list)
-    for each in values:
-        strata[each.stratum].append(each.value)
+    for stratum, value in values:
+        strata[stratum].append(value)
     return fmean(map(fmean, strata.values()))
 
 
 def estimate(values: Sequence[Value]) -> Estimate:
-    """Whole groups are resampled."""
-    mean, urns = mean_of(values), _urns(values)
+    """Estimate the mean, with an interval from resampling whole groups."""
+    mean, urns = mean_of((each.stratum, each.value) for each in values), _urns(values)
     strata = [stratum for urn in urns for stratum in urn]
-    fewest = min(sum(map(bool, stratum.counts)) for stratum in strata)
+    fewest = min(stratum.groups_with_values() for stratum in strata)
     if fewest < MIN_GROUPS:
         return Estimate(mean, None)
     if fewest > MAX_RESAMPLED_GROUPS:
@@ -72,7 +77,7 @@ def estimate(values: Sequence[Value]) -> Estimate:
 
 
 def _urns(values: Sequence[Value]) -> list[list[_Stratum]]:
-    """Each stratum is drawn from an urn of its own, unless a group, such as a day, lies in several.
+    """Give each stratum an urn of its own to draw from, unless a group, such as a day, lies in several.
 
     The order does not depend on how the values came.
     """
@@ -80,9 +85,11 @@ def _urns(values: Sequence[Value]) -> list[list[_Stratum]]:
     for stratum, group, value in values:
         cells[stratum, group].append(value)
     strata = sorted({stratum for stratum, _ in cells})
-    is_crossed = len(cells) > len({group for _, group in cells})
+    strata_of_urns = [[stratum] for stratum in strata]
+    if len(cells) > len({group for _, group in cells}):
+        strata_of_urns = [strata]
     urns = []
-    for together in [strata] if is_crossed else [[stratum] for stratum in strata]:
+    for together in strata_of_urns:
         groups = sorted({group for stratum, group in cells if stratum in together})
         rows = ([cells.get((stratum, group), []) for group in groups] for stratum in together)
         urns.append([_Stratum([*map(math.fsum, row)], [*map(len, row)]) for row in rows])
@@ -99,7 +106,7 @@ def _resampled_mean(urns: list[list[_Stratum]], chance: random.Random) -> float:
 
 
 def _tail_share(groups: int) -> float:
-    """Plain 2.5% tails are too narrow for few groups, so they are widened as Student's t would be."""
+    """Return the share to cut from each end. For few groups it is under 2.5%, as by Student's t."""
     z, freedom = Z, groups - 1
     t = z + (z**3 + z) / (4 * freedom) + (5 * z**5 + 16 * z**3 + 3 * z) / (96 * freedom**2)
     return NormalDist().cdf(-t * math.sqrt(groups / freedom))

@@ -3,7 +3,7 @@
 from collections import defaultdict
 from statistics import fmean
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from .items import Item
 
@@ -14,18 +14,19 @@ class Band(BaseModel):
     low: float
     high: float
     questions: int
+    ids: int = Field(exclude=True)
     forecasts: int
     mean: float
     share_of_yes: float | None
-    """None if the outcomes are not known."""
+    """There is no share while the outcomes are not known."""
 
 
 def calibration(items: list[Item]) -> list[Band]:
-    """Of the yes/no forecasts. A band that has none is left out."""
+    """Sort the yes/no forecasts into bands. A band that has none is left out."""
     bands = defaultdict(list)
     for item in items:
         for forecast in item.forecasts:
-            if (chance := item.kind.probability(forecast)) is not None:
+            if (chance := item.answer_type.probability(forecast)) is not None:
                 bands[min(int(round(chance * _BANDS, 9)), _BANDS - 1)].append((item.question, chance))
     found = []
     for number, members in sorted(bands.items()):
@@ -35,6 +36,7 @@ def calibration(items: list[Item]) -> list[Band]:
                 low=number / _BANDS,
                 high=(number + 1) / _BANDS,
                 questions=len({question.id for question, _ in members}),
+                ids=len({question.group for question, _ in members}),
                 forecasts=len(members),
                 mean=fmean(chance for _, chance in members),
                 share_of_yes=None if None in outcomes else fmean(outcomes),

@@ -1,31 +1,34 @@
 """Compares studies on the questions that all of them have scored. The names are those of `score --json`."""
 
 from collections.abc import Hashable
+from typing import Any
 
 from pydantic import BaseModel
 
+from ...archive.base.text import counting
 from ..advice import evidence_in_words
 from ..definition import Amendment, Definition
 from .baselines import Crowd, crowd
 from .bootstrap import Interval
 from .calibration import Band, calibration
-from .figures import Slice, TypeScore, slices, type_score
+from .figures import Slice, TypeScore, slices, type_scores
 from .intervals import Gap, gap
-from .items import Item, Study, by_pool
+from .items import Item, Study, by_pool, count_ids
 
 _NEVER_SHAPES_AN_ANSWER = {"closed_book", "cache", "replays", "model_cutoff"}
 _OF_THE_ARCHIVE = {"service", "corpus", "blocked_domains", "website_blocklist", "max_lookups"}
-_NOT_IN_FORMAT_1 = {"endpoint", "api"}
+_MAY_BE_UNKNOWN = {"endpoint", "api"}
+_ONLY_THE_ARCHIVE = ["closed_book"]
 
 
 class Comparison(BaseModel):
-    """The first study against the second."""
+    """A comparison sets the first study against the second."""
 
     other: str
     questions: int
     type: str | None = None
     difference: float | None = None
-    """The first study's loss less the other's. Below zero, the first is better."""
+    """The difference is the first study's loss less the other's. Below zero, the first is better."""
     interval: Interval = None
     questions_to_tell: int | None = None
     brier: float | None = None
@@ -34,7 +37,7 @@ class Comparison(BaseModel):
 
 
 class Placing(Gap):
-    """Of one study, on the shared questions of one type. The difference is its loss less the first's."""
+    """A placing is how a study did on the shared questions of one type, less how the first study did."""
 
     rank: int | None
     score: TypeScore
@@ -42,24 +45,25 @@ class Placing(Gap):
 
 
 class Average(BaseModel):
-    """Of the forecasts of these studies. It takes no rank from them."""
+    """This is how the average of several studies' forecasts did. It takes no rank from them."""
 
     of: list[str]
     by_type: dict[str, Placing]
 
 
 class ComparedStudy(BaseModel):
-    """The figures outside `by_type` are those of its first type."""
+    """This is how a study did on the shared questions. Figures outside `by_type` are of its first type."""
 
     name: str
     model: str
     closed_book: bool
     is_control: bool
-    """Whether it differs from the first study in nothing but having no archive."""
+    """A control differs from the first study in nothing but having no archive."""
     differs_in: list[str]
     questions: int
+    ids: int
     dropped: int
-    """Its scored questions that some other study lacks."""
+    """This counts its scored questions that some other study lacks."""
     rank: int | None = None
     brier: float | None = None
     interval: Interval = None
@@ -68,91 +72,122 @@ class ComparedStudy(BaseModel):
     crowd: Crowd | None
     calibration: list[Band]
     evidence: str | None
-    """In how many episodes it got some from the archive, unless that is nearly all."""
+    """This says in how many episodes it got evidence from the archive, unless that is nearly all."""
     amendments: list[Amendment]
     by_type: dict[str, Placing]
     by: dict[str, Slice] | None
 
 
-def shared_items(studies: list[Study]) -> list[list[Item]]:
-    """For each study, in the same order."""
-    keyed = [{_key(item): item for item in study.scored} for study in studies]
-    keys = [key for key in keyed[0] if all(key in each for each in keyed)]
-    return [[each[key] for key in keys] for each in keyed]
+class Overlap:
+    """An overlap holds the items that all of some studies have scored, on which they can be compared."""
 
+    def __init__(self, studies: list[Study]) -> None:
+        keyed = [{_key(item): item for item in study.scored} for study in studies]
+        keys = [key for key in keyed[0] if all(key in each for each in keyed)]
+        self._studies = studies
+        self._items = [[each[key] for key in keys] for each in keyed]  # for each study, in one order
+        in_any = {key: item for each in keyed for key, item in each.items()}
+        self.dropped = [in_any[key] for key in in_any.keys() - keys]
 
-def count_dropped(studies: list[Study]) -> int:
-    return len({_key(item) for study in studies for item in study.scored}) - len(shared_items(studies)[0])
+    def in_words(self) -> str:
+        shared = self._items[0]
+        text = (
+            f"The studies are compared on the {counting(count_ids(shared), 'question')} that all have scored."
+        )
+        if not self.dropped:
+            return text
+        kept = {item.question.group for item in shared}
+        if any(item.question.group in kept for item in self.dropped):
+            dropped = counting(count_ids(self.dropped), "question")
+            return f"{text} {dropped} had to be dropped for that, wholly or at some cutoffs."
+        return f"{text} {counting(count_ids(self.dropped), 'other')} had to be dropped for that."
 
+    def compared_studies(self, by: str | None) -> list[ComparedStudy]:
+        scores = [type_scores(items) for items in self._items]
+        return [self._compared(number, scores, by) for number in range(len(self._studies))]
 
-def standings(studies: list[Study], by: str | None) -> list[ComparedStudy]:
-    shared = shared_items(studies)
-    pools = [*map(by_pool, shared)]
-    scores = [{pool: type_score(items) for pool, items in each.items()} for each in pools]
-    found = []
-    for number, (study, items) in enumerate(zip(studies, shared, strict=True)):
-        differs = _differences(studies[0].definition, study.definition, shared[0], items)
+    def average(self) -> Average | None:
+        """Score the average forecast of the studies that are not controls, if there are several."""
+        members = {
+            study.name: self._items[number]
+            for number, study in enumerate(self._studies)
+            if not self._is_a_control_of_any(number)
+        }
+        if len(members) < 2:
+            return None
+        averaged = [
+            first.saying(first.answer_type.average([item.average for item in same]))
+            for first, *same in zip(self._items[0], *members.values(), strict=True)
+        ]
+        scores, firsts = type_scores(averaged), by_pool(self._items[0])
+        by_type = {
+            pool: Placing(rank=None, score=scores[pool], **dict(gap(items, firsts[pool])))
+            for pool, items in by_pool(averaged).items()
+        }
+        return Average(of=list(members), by_type=by_type)
+
+    def _compared(self, number: int, scores: list[dict[str, TypeScore]], by: str | None) -> ComparedStudy:
+        study, items, differs_in = self._studies[number], self._items[number], self._differences(0, number)
+        pools, firsts = by_pool(items), by_pool(self._items[0])
         by_type = {}
         for pool, score in scores[number].items():
-            rank = 1 + sum(each[pool].mean < score.mean for each in scores)
-            difference = gap(pools[number][pool], pools[0][pool]) if number else Gap()
-            by_type[pool] = placing = Placing(rank=rank, score=score, **dict(difference))
-            placing.sentence = _sentence(studies[0], study, placing, differs) if number else None
-        standing = ComparedStudy(
+            rank = 1 + len([each for each in scores if each[pool].mean < score.mean])
+            if number == 0:
+                placing = Placing(rank=rank, score=score)
+            else:
+                placing = Placing(rank=rank, score=score, **dict(gap(pools[pool], firsts[pool])))
+                placing.sentence = _sentence(self._studies[0], study, placing, differs_in)
+            by_type[pool] = placing
+        compared = ComparedStudy(
             name=study.name,
             model=study.definition.model,
             closed_book=study.definition.closed_book,
-            is_control=differs == ["closed_book"] and study.definition.closed_book,
-            differs_in=differs,
+            is_control=study.definition.closed_book and differs_in == _ONLY_THE_ARCHIVE,
+            differs_in=differs_in,
             questions=len(items),
+            ids=count_ids(items),
             dropped=len(study.scored) - len(items),
             crowd=crowd(items),
             calibration=calibration(items),
             evidence=_evidence(study),
             amendments=list(study.definition.amendments),
             by_type=by_type,
-            by=slices(items, by) if by else None,
+            by=slices(items, by),
         )
         if lead := next(iter(by_type.values()), None):
-            standing.rank, standing.brier = lead.rank, lead.score.scores.get("brier")
-            standing.interval = lead.score.interval
-            standing.difference, standing.difference_interval = lead.difference, lead.difference_interval
-        found.append(standing)
-    return found
+            compared.rank, compared.brier = lead.rank, lead.score.scores.get("brier")
+            compared.interval = lead.score.interval
+            compared.difference, compared.difference_interval = lead.difference, lead.difference_interval
+        return compared
 
+    def _is_a_control_of_any(self, number: int) -> bool:
+        if not self._studies[number].definition.closed_book:
+            return False
+        others = range(len(self._studies))
+        return any(self._differences(other, number) == _ONLY_THE_ARCHIVE for other in others)
 
-def average(studies: list[Study]) -> Average | None:
-    """None unless several of the studies are not controls."""
-    shared = [*zip(studies, shared_items(studies), strict=True)]
-
-    def is_control(study: Study, items: list[Item]) -> bool:
-        differences = (_differences(each.definition, study.definition, own, items) for each, own in shared)
-        return study.definition.closed_book and ["closed_book"] in differences
-
-    members = {study.name: items for study, items in shared if not is_control(study, items)}
-    if len(members) < 2:
-        return None
-    firsts = shared[0][1]
-    pooled = [
-        first.saying(first.kind.average([item.average for item in same]))
-        for first, *same in zip(firsts, *members.values(), strict=True)
-    ]
-    by_type = {
-        pool: Placing(rank=None, score=type_score(items), **dict(gap(items, by_pool(firsts)[pool])))
-        for pool, items in by_pool(pooled).items()
-    }
-    return Average(of=[*members], by_type=by_type)
+    def _differences(self, first: int, second: int) -> list[str]:
+        """Name all in which two of the studies differ that could shape an answer."""
+        a, b = self._studies[first].definition, self._studies[second].definition
+        ours, theirs = self._items[first], self._items[second]
+        names = _facts_that_differ(a, b)
+        # Our own instructions mention the archive only where there is one.
+        if "prompt" not in names and a.closed_book == b.closed_book:
+            types = {item.question.type for item in ours}
+            if any(a.instructions.get(name) != b.instructions.get(name) for name in types):
+                names.append("the instructions")
+        if any(x.question.message != y.question.message for x, y in zip(ours, theirs, strict=True)):
+            names.append("the wording of the questions")
+        if a.closed_book != b.closed_book:
+            names.append("closed_book")
+        return names
 
 
 def comparison(study: Study, other: Study, both: list[ComparedStudy]) -> Comparison:
     ours, theirs = both
     if not ours.by_type:
         sentence = "The two studies have no scored question in common."
-        asked = [
-            {(item.question.identity[0], item.question.question) for item in each.scored}
-            for each in (study, other)
-        ]
-        if asked[0] & asked[1]:
+        if _texts(study) & _texts(other):
             sentence += " They ask some of the same questions, but with other cutoffs, options or outcomes."
         return Comparison(other=other.name, questions=0, sentence=sentence)
     pool, placing = next(iter(theirs.by_type.items()))
@@ -171,51 +206,62 @@ def comparison(study: Study, other: Study, both: list[ComparedStudy]) -> Compari
 
 
 def _key(item: Item) -> Hashable:
+    """Return what two studies must agree on for an item to be paired."""
     outcome = item.question.outcome
-    return item.asked, frozenset(outcome) if isinstance(outcome, list) else outcome
+    if isinstance(outcome, list):
+        outcome = frozenset(outcome)
+    return item.asked, outcome
+
+
+def _texts(study: Study) -> set[tuple[str, str]]:
+    return {(item.question.identity[0], item.question.question) for item in study.scored}
 
 
 def _evidence(study: Study) -> str | None:
-    return None if study.definition.closed_book else evidence_in_words(study.results)
+    if study.definition.closed_book:
+        return None
+    return evidence_in_words(study.results)
 
 
-def _differences(a: Definition, b: Definition, ours: list[Item], theirs: list[Item]) -> list[str]:
-    ignored = _NEVER_SHAPES_AN_ANSWER | (_OF_THE_ARCHIVE if a.closed_book or b.closed_book else set())
-    ignored |= set() if a.model_settings and b.model_settings else _NOT_IN_FORMAT_1
-    facts = [
-        {name: value for name, value in each.facts().items() if value not in ({}, [])} for each in (a, b)
-    ]
-    names = [
-        name
-        for name in facts[0] | facts[1]
-        if name not in ignored and facts[0].get(name) != facts[1].get(name)
-    ]
-    # Our own instructions mention the archive only where there is one.
-    types = {item.question.type for item in ours} if a.closed_book == b.closed_book else ()
-    if "prompt" not in names and any(a.instructions.get(each) != b.instructions.get(each) for each in types):
-        names.append("the instructions")
-    if any(x.question.message != y.question.message for x, y in zip(ours, theirs, strict=True)):
-        names.append("the wording of the questions")
-    return names + ["closed_book"] * (a.closed_book != b.closed_book)
+def _facts_that_differ(a: Definition, b: Definition) -> list[str]:
+    ours, theirs = _stated_facts(a), _stated_facts(b)
+    ignored = _NEVER_SHAPES_AN_ANSWER | {
+        name for name in _MAY_BE_UNKNOWN if not (ours.get(name) and theirs.get(name))
+    }
+    if a.closed_book or b.closed_book:
+        ignored |= _OF_THE_ARCHIVE
+    return [name for name in ours | theirs if name not in ignored and ours.get(name) != theirs.get(name)]
 
 
-def _sentence(first: Study, other: Study, placing: Placing, differs: list[str]) -> str:
-    difference, is_about_the_archive = placing.difference or 0, differs == ["closed_book"]
+def _stated_facts(definition: Definition) -> dict[str, Any]:
+    return {name: value for name, value in definition.facts().items() if value not in ({}, [])}
+
+
+def _sentence(first: Study, other: Study, placing: Placing, differs_in: list[str]) -> str:
+    is_about_the_archive = differs_in == _ONLY_THE_ARCHIVE
+    sentences = [_verdict(first, other, placing, is_about_the_archive=is_about_the_archive)]
+    if size := placing.what_would_tell():
+        sentences.append(size)
+    if differs_in and not is_about_the_archive:
+        sentences.append(f"They differ in {', '.join(differs_in)}.")
+    if "closed_book" in differs_in and (evidence := _evidence(first) or _evidence(other)):
+        sentences.append(evidence)
+    return " ".join(sentences)
+
+
+def _verdict(first: Study, other: Study, placing: Placing, *, is_about_the_archive: bool) -> str:
     if not placing.difference_interval:
-        finding = "There are too few questions in common to tell the two apart."
-    elif placing.could_be_chance:
-        what = "that the archive changed the score" if is_about_the_archive else "that either study is better"
-        finding = f"These questions do not show {what}: the difference could be chance."
-    elif is_about_the_archive:
-        effect = "helped, lowering" if (difference > 0) == other.definition.closed_book else "hurt, raising"
-        finding = (
-            f"The archive {effect} the {placing.score.loss_title} by {abs(difference):.4f}, beyond chance."
-        )
-    else:
-        better, worse = (first, other) if difference > 0 else (other, first)
-        finding = (
-            f"{better.name} forecasts better than {worse.name}, by {abs(difference):.4f}, beyond chance."
-        )
-    also = f"They differ in {', '.join(differs)}." if differs and not is_about_the_archive else ""
-    evidence = (_evidence(first) or _evidence(other)) if "closed_book" in differs else ""
-    return " ".join(filter(None, [finding, placing.what_would_tell(), also, evidence]))
+        return "There are too few questions in common to tell the two apart."
+    if placing.could_be_chance:
+        claim = "the archive changed the score" if is_about_the_archive else "either study is better"
+        return f"These questions do not show that {claim}: the difference could be chance."
+    difference = placing.difference or 0
+    better, worse = first, other
+    if difference < 0:
+        better, worse = other, first
+    amount = f"by {abs(difference):.4f}, beyond chance"
+    if not is_about_the_archive:
+        return f"{better.name} forecasts better than {worse.name}, {amount}."
+    if worse.definition.closed_book:
+        return f"The archive helped, lowering the {placing.score.loss_title} {amount}."
+    return f"The archive hurt, raising the {placing.score.loss_title} {amount}."

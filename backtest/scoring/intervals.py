@@ -2,29 +2,32 @@
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Sequence
 from statistics import NormalDist
 from typing import NamedTuple
 
-from pydantic import BaseModel
+from pydantic import BaseModel, Field
 
 from ...archive.base.text import counting
 from .bootstrap import MIN_GROUPS, Interval, Value, Z, estimate
-from .items import Item
+from .items import Item, count_ids
 
 _POWER = 0.8
-_TOO_MANY = 1_000_000
 _NO_DIFFERENCE = 1e-9
+_WITHIN_REACH = 10
+"""To need more than so many times the questions means that the difference is too small to judge by."""
 
 
 class Resampled(BaseModel):
     by: str
-    """`question`, `as_of`, or the column of --cluster."""
+    """This is `question`, `as_of`, or the column of --cluster."""
     count: int
 
     def in_words(self) -> str:
-        if noun := {"question": "question", "as_of": "cutoff"}.get(self.by):
-            return counting(self.count, noun)
+        if self.by == "question":
+            return counting(self.count, "question")
+        if self.by == "as_of":
+            return counting(self.count, "cutoff")
         return f"{counting(self.count, 'value')} of {self.by}"
 
 
@@ -35,72 +38,114 @@ class Measure(NamedTuple):
 
 
 class Gap(BaseModel):
-    """One forecaster's loss less another's, question by question. Below zero, the first is better."""
+    """A gap is one forecaster's loss less another's, item by item. Below zero, the first is better."""
 
     difference: float | None = None
     difference_interval: Interval = None
     difference_resampled: Resampled | None = None
     questions_to_tell: int | None = None
-    """If it could be chance: how many such questions would show a true difference of this size."""
+    """If the difference could be chance, so many such items would show a true one of its size."""
+    ids_to_tell: int | None = Field(default=None, exclude=True)
+    """This is the same number in ids, if a study of that size is within reach."""
 
     @property
     def could_be_chance(self) -> bool:
-        return not self.difference_interval or self.difference_interval[0] <= 0 <= self.difference_interval[1]
+        if not self.difference_interval:
+            return True
+        low, high = self.difference_interval
+        return low <= 0 <= high
+
+    @property
+    def has_a_sign(self) -> bool:
+        return abs(self.difference or 0) >= _NO_DIFFERENCE
 
     def flipped(self) -> "Gap":
-        interval = self.difference_interval
-        return Gap(
-            difference=0 - (self.difference or 0),
-            difference_interval=interval and (0 - interval[1], 0 - interval[0]),
-            difference_resampled=self.difference_resampled,
-            questions_to_tell=self.questions_to_tell,
-        )
+        """Return the gap as the other forecaster has it."""
+        flipped = Gap(**{name: getattr(self, name) for name in Gap.model_fields})
+        # Subtracting from 0 never gives -0.0, as a minus sign would.
+        flipped.difference = 0 - (self.difference or 0)
+        if self.difference_interval:
+            low, high = self.difference_interval
+            flipped.difference_interval = 0 - high, 0 - low
+        return flipped
 
     def against(self, rival: str) -> str:
-        """To follow "the forecasts were"."""
-        difference = self.difference or 0
-        if abs(difference) < _NO_DIFFERENCE:
+        """Return the end of a sentence that starts with "the forecasts were"."""
+        if not self.has_a_sign:
             return f"no better and no worse than {rival}"
-        way = f"{'better' if difference < 0 else 'worse'} than {rival}"
+        way = "better" if (self.difference or 0) < 0 else "worse"
         if not self.difference_interval:
-            return f"{way}, but there are too few to rule out chance"
-        return f"{way}, but that could be chance" if self.could_be_chance else f"clearly {way}"
+            return f"{way} than {rival}, but there are too few to rule out chance"
+        if self.could_be_chance:
+            return f"{way} than {rival}, but that could be chance"
+        return f"clearly {way} than {rival}"
 
-    def what_would_tell(self) -> str:
-        """A sentence, or nothing."""
-        if not (self.questions_to_tell and self.difference_resampled):
-            return ""
-        if self.questions_to_tell > _TOO_MANY:
-            return "It would take more than a million questions to tell."
-        by = self.difference_resampled.by
-        more = "" if by == "question" else f", if they bring new {'cutoffs' if by == 'as_of' else 'clusters'}"
-        return f"About {self.questions_to_tell:,} questions would tell{more}."
+    def what_would_tell(self) -> str | None:
+        """Say how many questions would rule out chance, if a study of that size is within reach."""
+        if not (self.ids_to_tell and self.difference_resampled):
+            return None
+        start = f"About {self.ids_to_tell:,} questions would tell"
+        if self.difference_resampled.by == "question":
+            return f"{start}."
+        if self.difference_resampled.by == "as_of":
+            return f"{start}, if they bring new cutoffs."
+        return f"{start}, if they bring new clusters."
 
 
-def measure(items: list[Item], figures: Iterable[float]) -> Measure:
-    """The mean of a figure for each item. One day's news moves all that is asked on that day together."""
-    values = [item.value(figure) for item, figure in zip(items, figures, strict=True)]
-    found = _measure(values, items[0].cluster_column or "question")
-    days = Counter(day for day, _ in {(item.question.as_of, item.cluster) for item in items})
-    if not found.interval or sum(count > 1 for count in days.values()) < MIN_GROUPS:
-        return found
-    by_day = [each._replace(group=str(item.question.as_of)) for item, each in zip(items, values, strict=True)]
-    return max(found, _measure(by_day, "as_of"), key=lambda each: _width(each.interval))
+def measure(items: list[Item], figures: Sequence[float]) -> Measure:
+    """Return the mean of a figure for each item. --cluster can widen its interval, and never narrows it."""
+    default = _by_group_or_day(items, figures, [item.question.group for item in items], "question")
+    column = items[0].cluster_column
+    if not (column and default.interval):
+        return default
+    clustered = _by_group_or_day(items, figures, [item.cluster for item in items], column)
+    if not clustered.interval:
+        return clustered
+    ends = [*default.interval, *clustered.interval]
+    return _wider(clustered, default)._replace(interval=(min(ends), max(ends)))
 
 
 def gap(ours: list[Item], theirs: list[Item]) -> Gap:
-    mean, interval, resampled = measure(ours, (a.loss - b.loss for a, b in zip(ours, theirs, strict=True)))
+    mean, interval, resampled = measure(ours, [a.loss - b.loss for a, b in zip(ours, theirs, strict=True)])
     found = Gap(difference=mean, difference_interval=interval, difference_resampled=resampled)
-    if interval and found.could_be_chance and abs(mean) >= _NO_DIFFERENCE:
+    if interval and found.could_be_chance and found.has_a_sign:
         error = _width(interval) / 2 / Z
-        needed = math.ceil(len(ours) * (error * (Z + NormalDist().inv_cdf(_POWER)) / mean) ** 2)
-        found.questions_to_tell = round(needed, 2 - len(str(needed)))
+        growth = (error * (Z + NormalDist().inv_cdf(_POWER)) / mean) ** 2
+        found.questions_to_tell = _to_two_figures(len(ours) * growth)
+        if growth <= _WITHIN_REACH:
+            found.ids_to_tell = _to_two_figures(count_ids(ours) * growth)
     return found
 
 
-def _measure(values: list[Value], by: str) -> Measure:
-    return Measure(*estimate(values), Resampled(by=by, count=len({each.group for each in values})))
+def _by_group_or_day(items: list[Item], figures: Sequence[float], groups: list[str], by: str) -> Measure:
+    """Resample the groups, and the cutoffs too if many are shared, since a day's news moves all of them."""
+    by_group = _resample(items, figures, groups, by)
+    days = [str(item.question.as_of) for item in items]
+    groups_on_day = Counter(day for day, _ in set(zip(days, groups, strict=True)))
+    shared_days = [day for day, count in groups_on_day.items() if count > 1]
+    if not by_group.interval or len(shared_days) < MIN_GROUPS:
+        return by_group
+    return _wider(by_group, _resample(items, figures, days, "as_of"))
+
+
+def _resample(items: list[Item], figures: Sequence[float], groups: list[str], by: str) -> Measure:
+    values = [
+        Value(item.stratum, group, figure) for item, group, figure in zip(items, groups, figures, strict=True)
+    ]
+    mean, interval = estimate(values)
+    return Measure(mean, interval, Resampled(by=by, count=len(set(groups))))
+
+
+def _wider(first: Measure, second: Measure) -> Measure:
+    return max(first, second, key=lambda each: _width(each.interval))
 
 
 def _width(interval: Interval) -> float:
-    return interval[1] - interval[0] if interval else 0
+    if not interval:
+        return 0
+    return interval[1] - interval[0]
+
+
+def _to_two_figures(count: float) -> int:
+    whole = math.ceil(count)
+    return round(whole, 2 - len(str(whole)))

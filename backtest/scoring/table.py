@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -17,37 +17,24 @@ from .items import Item, Study
 _FIRST = ("study", "id", "as_of", "rollout", "type", "question", "options")
 _OF_THE_QUESTION = ("id", "as_of", "type", "question", "outcome", "crowd", "kind")
 _OF_THE_RESULT = ("stop", "clean", "reasons", "warnings", "asked_again", *Cost.model_fields, "session_id")
-_SCORES = ("brier", "log_loss", "accuracy", "f1", "pinball", "coverage")
-_OURS = {*_FIRST, "outcome", "crowd", *_SCORES, *_OF_THE_RESULT}
+_OTHER_SCORES = ("log_loss", "accuracy", "f1", "pinball", "coverage")
+_RESERVED = {*_FIRST, "outcome", "crowd", "brier", *_OTHER_SCORES, *_OF_THE_RESULT}
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|\t")
 
 _Row = dict[str, dict[str, Any]]
+"""A row holds its cells by their source, which is "ours", "forecast" or "file", and then by name."""
+_Column = tuple[str, str]
+"""A column is a source and a name."""
 
 
 def as_csv(studies: list[Study]) -> bytes:
     rows = [row for study in studies for item in study.items for row in _rows(study, item)]
-    forecasts = dict.fromkeys(["probability", *(name for row in rows for name in row["forecast"])])
-    theirs = dict.fromkeys(name for row in rows for name in row["file"])
-    scores = [name for name in _SCORES if name == "brier" or any(name in row["ours"] for row in rows)]
-    kind = ["kind"] * any(row["ours"]["kind"] for row in rows)
-    columns = [
-        *(("ours", name) for name in _FIRST),
-        *(("forecast", name) for name in forecasts),
-        *(("ours", name) for name in ("outcome", *scores, *_OF_THE_RESULT, "crowd", *kind)),
-        *(("file", name) for name in theirs),
-    ]
-    headings: list[str] = []
-    for source, name in columns:
-        while name in headings or (source != "ours" and name in _OURS):
-            name = f"{source}_{name}"
-        headings.append(name)
+    columns = _columns(rows, has_price_history=studies[0].has_price_history)
     text = io.StringIO()
     writer = csv.writer(text)
-    writer.writerow(map(_cell, headings))
+    writer.writerow(map(_cell, _headings(columns)))
     for row in rows:
-        writer.writerow(
-            map(_cell, studies[0].secrets.hide([row[source].get(name) for source, name in columns]))
-        )
+        writer.writerow(_cell(row[source].get(name)) for source, name in columns)
     return text.getvalue().encode("utf-8-sig")  # without the mark, Excel takes it for a code page
 
 
@@ -63,18 +50,52 @@ def write_csv(studies: list[Study], path: Path) -> None:
 
 
 def _rows(study: Study, item: Item) -> Iterator[_Row]:
-    """An episode that has not been run has a row too, with no `stop`."""
+    """Yield a row for each rollout. One that has not been run has no `stop`."""
     question, results = item.question, {result.rollout: result for result in item.results}
     for rollout in range(study.definition.rollouts):
         ours = {name: getattr(question, name) for name in _OF_THE_QUESTION}
         ours |= {"study": study.name, "rollout": rollout, "options": question.options or None}
+        if item.price:
+            ours |= {"crowd_day": item.price.time.date(), "crowd_is_stale": item.price_is_stale}
         forecast = {}
         if result := results.get(rollout):
             ours |= {name: getattr(result, name) for name in _OF_THE_RESULT}
-            ours |= {name: "; ".join(ours[name]) for name in ("reasons", "warnings")}
+            ours |= {"reasons": "; ".join(result.reasons), "warnings": "; ".join(result.warnings)}
             ours |= item.scores_of(item.counted_as(result))
-            forecast = {} if result.forecast is None else item.kind.cells(result.forecast)
-        yield {"ours": ours, "forecast": forecast, "file": question.columns}
+            if result.forecast is not None:
+                forecast = item.answer_type.cells(result.forecast)
+        yield {
+            "ours": study.secrets.hide(ours),
+            "forecast": study.secrets.hide_known(forecast),  # the links in the model's own words stay
+            "file": study.secrets.hide(question.columns),
+        }
+
+
+def _columns(rows: list[_Row], *, has_price_history: bool) -> list[_Column]:
+    forecasts = ["probability", *(name for row in rows for name in row["forecast"])]
+    scores = [name for name in _OTHER_SCORES if any(name in row["ours"] for row in rows)]
+    later = ["outcome", "brier", *scores, *_OF_THE_RESULT, "crowd"]
+    if has_price_history:
+        later += ["crowd_day", "crowd_is_stale"]
+    if any(row["ours"]["kind"] for row in rows):
+        later.append("kind")
+    theirs = (name for row in rows for name in row["file"])
+    return _of("ours", _FIRST) + _of("forecast", forecasts) + _of("ours", later) + _of("file", theirs)
+
+
+def _of(source: str, names: Iterable[str]) -> list[_Column]:
+    return [(source, name) for name in dict.fromkeys(names)]
+
+
+def _headings(columns: list[_Column]) -> list[str]:
+    """Head each column with its name, and put its source before a name that is taken."""
+    headings: list[str] = []
+    for source, name in columns:
+        heading = name
+        while heading in headings or (source != "ours" and heading in _RESERVED):
+            heading = f"{source}_{heading}"
+        headings.append(heading)
+    return headings
 
 
 def _cell(value: object) -> object:
@@ -82,4 +103,6 @@ def _cell(value: object) -> object:
         value = json.dumps(value, ensure_ascii=False)
     if not isinstance(value, str):
         return value
-    return f"'{safe(value)}" if _FORMULA.match(value) and number_in(value) is None else safe(value)
+    if _FORMULA.match(value) and number_in(value) is None:
+        return f"'{safe(value)}"
+    return safe(value)

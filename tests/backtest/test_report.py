@@ -8,7 +8,7 @@ import pytest
 from helpers import hit, page, wait_until
 from hermes_backsearch.backtest.report import question_table
 from standin.browser import CHROMIUM, browser
-from standin.studies import exchange
+from standin.studies import exchange, warned
 
 HOSTILE = (
     '"><script>document.title="RAN"</script><img src="http://127.0.0.1:9/x">{{ 7 * 7 }}\u202e' + "W" * 200
@@ -67,27 +67,23 @@ def text_of(tab, selector="body"):
     return " ".join(tab.evaluate(f"document.querySelector('{selector}').innerText").split())
 
 
-@pytest.mark.parametrize(("width", "height"), [(1200, 700), (360, 640)])
+@pytest.mark.parametrize(("width", "height"), [(1200, 700), (360, 640), (320, 568)])
 def test_the_first_screen_has_the_answer_and_its_limits(chromium, written, study, width, height):
     def unsure(question, rollout):
-        return (
-            ...
-            if question.id == "9"
-            else {
-                "forecast": 0.9 if question.outcome else 0.1,
-                "warnings": ["the training cutoff of m is unknown"],
-            }
-        )
+        if question.id == "9":
+            return ...
+        return {"forecast": 0.9 if question.outcome else 0.1} | warned("training_unknown", model="m")
 
     asked = [{"id": n, "question": f"Q{n}?", "outcome": int(n > 2) if n else None} for n in range(10)]
     control = study(asked, lambda *_: 0.6, "folder-7", closed_book=True)
     chromium.open(written(asked, unsure, control, model="scripted", prompt="P"), width, height)
     top = text_of(chromium, "header")
     for shown in (
+        "0.010 Brier score, where lower is better",
         "On 8 yes/no questions, the forecasts were clearly better than the base rate (always saying 75%)",
         "clearly better than the closed-book control",
         "may already know the outcomes",
-        "9 of 9 episodes passed the audit 8 scored 1 unresolved 1 not run",
+        "9 of 9 episodes passed the audit 8 scored 1 unresolved 1 not run 0 went wrong",
     ):
         assert shown in top
     assert chromium.evaluate("document.querySelector('.tiles').getBoundingClientRect().bottom") <= height
@@ -183,7 +179,7 @@ def test_text_stays_text_and_nothing_is_loaded_or_overflows(chromium, written, w
     chromium.evaluate("document.querySelectorAll('#table tbody th a').forEach(each => each.click())")
     assert chromium.evaluate("document.querySelectorAll('script, img, iframe, link').length") == 1
     links = chromium.evaluate("[...document.links].map(link => link.getAttribute('href'))")
-    assert {each for each in links if not each.startswith(("#q", "data:text/csv"))} == {
+    assert {each for each in links if not each.startswith(("#", "data:text/csv"))} == {
         "https://example.com/a",
         "http://127.0.0.1:9/y",
     }
@@ -257,8 +253,8 @@ def test_the_filter_and_the_sort_are_kept_in_the_address(chromium, written, tmp_
     assert chromium.evaluate("location.hash") == "#state=scored&sort=1"
     (tmp_path / "away.html").write_text("Away")
     chromium.open(tmp_path / "away.html")
-    chromium.evaluate("history.back()")
-    wait_until(lambda: chromium.evaluate("document.querySelector('.scripted #state')?.value") == "scored")
+    chromium.go_back()
+    assert chromium.evaluate("state.value") == "scored"
     assert chromium.evaluate(LISTED) == ["Q0", "Q1"]
 
 
@@ -271,7 +267,7 @@ def test_types_are_ranked_against_a_guess_and_the_whole_question_is_searched(chr
     chromium.open(written(asked, lambda question, _: {"forecast": given[question.id]}))
     assert chromium.evaluate(LISTED) == ["Q1", "Q0"]  # a pinball loss of 0.21 before a Brier score of 0.64
     found = [choose(chromium, "words", each) for each in ("malmo", "LODZ-7", "economie", "pinball", "")]
-    assert found == [["Q0"], ["Q0"], ["Q1"], [], ["Q1", "Q0"]]
+    assert found == [["Q0"], ["Q0"], [], ["Q1"], ["Q1", "Q0"]]
     assert choose(chromium, "type", "binary") == ["Q0"]
     chromium.evaluate("table.tBodies[1].querySelector('a').click()")
     assert "Malmö?" in text_of(chromium, ".open")
@@ -287,7 +283,7 @@ def test_a_row_shows_the_other_studies_and_they_sort_by_how_far_they_differ(chro
     assert chromium.evaluate(LISTED) == ["Q3", "Q1", "Q0", "Q2"]
     chromium.evaluate("document.querySelector('#table tbody a').click()")
     assert (text_of(chromium, ".open .rivals"), text_of(chromium, ".open .rival .said")) == (
-        "10% Control",
+        "80 points Control: 10%",
         "From memory.",
     )
 

@@ -10,7 +10,7 @@ import pytest
 from hermes_backsearch.backtest.scoring import bootstrap
 from standin.questions import forecastbench_round
 from standin.simulation import coverage, coverage_under_a_daily_shock
-from standin.studies import exchange
+from standin.studies import exchange, warned
 
 
 def rows(*outcomes, **more):
@@ -48,7 +48,8 @@ def test_every_episode_is_accounted_for(study, run, scored):
     assert (counts, found["interval"]) == ([7, 3, 1, 2, 1, 1], None)
     code, output = run("score", path)
     assert (code, output.split()[:3]) == (0, ["Brier", "score", "0.10000"])
-    assert "spoiled (1): evidence was missed: unavailable\nwarning (1): W" in output
+    for line in ("spoiled (1): evidence was missed: unavailable", "warning (1): W"):
+        assert line in output.splitlines()
 
 
 def test_rollouts_are_scored_each_and_as_their_average_beside_the_crowd(study, scored):
@@ -153,7 +154,7 @@ def test_what_is_not_a_whole_study_is_refused_with_the_cause(study, run, tmp_pat
     path = study(rows(1), lambda *_: 0.3)
     (path / "results.jsonl").write_text("{}\n")
     assert "line 1 is damaged" in run("score", path)[1]
-    (path / "study.json").write_text('{"format": 4}')
+    (path / "study.json").write_text('{"format": 99}')
     assert "newer version" in run("report", path)[1]
 
 
@@ -412,7 +413,9 @@ def test_the_studies_that_are_not_controls_are_averaged(study, scored, run):
 
 def test_a_model_that_seldom_searched_shows_little_about_the_archive(study, scored, run):
     def episode(question, rollout):
-        return {"forecast": 0.9, "warnings": ["no evidence was delivered"] * (question.id != "0")}
+        if question.id == "0":
+            return 0.9
+        return {"forecast": 0.9} | warned("no_evidence")
 
     paths = study(rows(*[1] * 6), episode), study(rows(*[1] * 6), episode, "control", closed_book=True)
     for order in (paths, paths[::-1]):

@@ -10,7 +10,8 @@ from contextlib import contextmanager
 
 CHROMIUM = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
 _FLAGS = (
-    "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update"
+    "headless disable-gpu disable-quic no-first-run disable-background-networking disable-component-update "
+    "disable-back-forward-cache"
 )
 
 
@@ -33,8 +34,25 @@ class Page:
             mobile=False,
         )
         self.send("Emulation.setEmulatedMedia", features=[{"name": "prefers-color-scheme", "value": scheme}])
+        self._navigate("about:blank")  # a new fragment of the same page would load nothing
+        self._navigate(path.resolve().as_uri() + fragment)
+
+    def go_back(self):
+        """Return to the last page that was opened, and wait until it is shown."""
+        history = self.send("Page.getNavigationHistory")
+        earlier = [
+            each for each in history["entries"][: history["currentIndex"]] if each["url"] != "about:blank"
+        ]
         self.events.clear()
-        self.send("Page.navigate", url=path.resolve().as_uri() + fragment)
+        self.send("Page.navigateToHistoryEntry", entryId=earlier[-1]["id"])
+        self._wait_for_load()
+
+    def _navigate(self, url):
+        self.events.clear()
+        self.send("Page.navigate", url=url)
+        self._wait_for_load()
+
+    def _wait_for_load(self):
         while not any(event["method"] == "Page.loadEventFired" for event in self.events):
             self.events.append(self._receive())
 
@@ -66,11 +84,9 @@ class Page:
 def browser():
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as profile:
         flags = [f"--{flag}" for flag in (*_FLAGS.split(), "disable-sync", "remote-debugging-pipe")]
-        flags += [
-            f"--user-data-dir={profile}",
-            "--proxy-server=127.0.0.1:9",
-            *["--no-sandbox"] * (os.geteuid() == 0),
-        ]
+        flags += [f"--user-data-dir={profile}", "--proxy-server=127.0.0.1:9"]
+        if os.geteuid() == 0:
+            flags.append("--no-sandbox")
         # Chromium wants its pipe on descriptors 3 and 4.
         command = ["sh", "-c", 'exec "$@" 3<&0 4>&1 </dev/null >/dev/null 2>&1', "sh", CHROMIUM, *flags]
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:

@@ -3,9 +3,11 @@
 import json
 
 from hermes_backsearch.backtest.definition import Definition
+from hermes_backsearch.backtest.endings import ending
 from hermes_backsearch.backtest.files.questions import ReadOptions, read_questions
 from hermes_backsearch.backtest.folder import Folder, Shard
 from hermes_backsearch.backtest.result import Result
+from hermes_backsearch.pinning.findings import finding
 
 from .articles import CUTOFF
 
@@ -19,9 +21,12 @@ def exchange(tool, arguments, result):
     ]
 
 
-def write_study(path, questions_file, episode, shards=1, **defining):
-    """`episode(question, rollout)` gives a probability, a result's fields, or ... if it has not run."""
-    questions = read_questions(questions_file, ReadOptions(CUTOFF)).questions
+def write_study(path, questions_file, episode, shards=1, options=None, **defining):
+    """Write a study.
+
+    `episode(question, rollout)` gives a probability, a result's fields, or ... if it has not run.
+    """
+    questions = read_questions(questions_file, options or ReadOptions(CUTOFF)).questions
     usual = {"model": "scripted", "provider": "custom", "prompt": "P", "closed_book": False, "rollouts": 1}
     definition = Definition(
         **usual | defining, service="https://archive.example", settings={}, questions=questions
@@ -30,16 +35,31 @@ def write_study(path, questions_file, episode, shards=1, **defining):
     for number in range(shards):
         with Folder(path).writing(definition, Shard(number, shards)) as append:
             for question, rollout in keys[number::shards]:
-                if (given := episode(question, rollout)) is not ...:
-                    append(
-                        _result(question, rollout, given if isinstance(given, dict) else {"forecast": given})
-                    )
+                given = episode(question, rollout)
+                if isinstance(given, dict):
+                    append(_result(question, rollout, given))
+                elif given is not ...:
+                    append(_result(question, rollout, {"forecast": given}))
     return path
 
 
+def ended(code, **details):
+    """Return the fields of a result that came to the ending with this code."""
+    end = ending(code, **details)
+    return {"forecast": None, "stop": end.stop, "reasons": [end.fault], "reason_codes": [code]}
+
+
+def warned(code, **details):
+    """Return the fields of a result that has the audit's warning with this code."""
+    return {"warnings": [finding(code, **details).sentence], "warning_codes": [code]}
+
+
 def _result(question, rollout, fields):
-    forecast = fields.get("forecast", 0.5)
-    stop = "failed" if fields.get("reasons") else "no_answer" if forecast is None else "answered"
+    forecast, stop = fields.get("forecast", 0.5), "answered"
+    if fields.get("reasons"):
+        stop = "failed"
+    elif forecast is None:
+        stop = "no_answer"
     return Result(
         **{"id": question.id, "rollout": rollout, "as_of": question.as_of, "question": question.question}
         | {"type": question.type, "forecast": forecast, "stop": stop, "asked_again": 0}

@@ -1,5 +1,7 @@
 // Filtering, sorting and opening a row, all kept in the address. The page can be read without any of this.
-const [table, filters, shown] = ["table", "filters", "shown"].map((id) => document.getElementById(id));
+const [section, filters, shown, notice, table] = ["questions", "filters", "shown", "notice", "table"].map((id) =>
+  document.getElementById(id),
+);
 const controls = [...filters.querySelectorAll("input, select")];
 const [words, state, type] = controls;
 const headings = [...table.tHead.rows[0].cells];
@@ -9,25 +11,51 @@ let order = ""; // a column's number, counted from 1, with a minus if it descend
 
 // These letters have no accent that can be taken off.
 const PLAIN = { ł: "l", ø: "o", đ: "d", ð: "d", ħ: "h", ı: "i", ß: "ss", æ: "ae", œ: "oe", ς: "σ", "’": "'" };
+const IN_A_WORD = /[\p{L}\p{N}\p{M}]/u;
+// These scripts put no spaces between their words, so a word may start anywhere.
+const UNSPACED = /[\p{sc=Han}\p{sc=Hiragana}\p{sc=Katakana}\p{sc=Thai}\p{sc=Lao}\p{sc=Khmer}\p{sc=Myanmar}ー]/u;
+const COPIED_FOR_MS = 2000;
 
 function plain(text) {
   const letters = text.normalize("NFKD").toLowerCase().replace(/[\u0300-\u036f]/g, "");
   return letters.replace(/[^\0-~]/g, (letter) => PLAIN[letter] ?? letter);
 }
 
-function has(row, word) {
-  if (!texts.has(row)) texts.set(row, plain(row.dataset.words));
-  return texts.get(row).includes(word);
+// Returns what a row shows, with all of its question if that is clipped.
+function textOf(row) {
+  if (!texts.has(row)) {
+    const parts = [];
+    for (const element of row.querySelectorAll(":scope > tr:first-child, .whole")) {
+      const walker = document.createTreeWalker(element, NodeFilter.SHOW_TEXT);
+      while (walker.nextNode()) parts.push(walker.currentNode.data);
+    }
+    texts.set(row, plain(parts.join(" ")));
+  }
+  return texts.get(row);
 }
 
-function filter() {
+function continuesAWord(character) {
+  return IN_A_WORD.test(character) && !UNSPACED.test(character);
+}
+
+function startsAWordIn(text, start) {
+  for (let at = text.indexOf(start); at !== -1; at = text.indexOf(start, at + 1)) {
+    if (at === 0 || !continuesAWord(text[at - 1]) || !continuesAWord(start[0])) return true;
+  }
+  return false;
+}
+
+function filter(alwaysShown) {
   const wanted = plain(words.value).split(/\s+/).filter(Boolean);
   for (const row of rows) {
     const isInState = !state.value || row.dataset.state.split(" ").includes(state.value);
     const isOfType = !type.value || row.dataset.type === type.value;
-    row.hidden = !(isInState && isOfType && wanted.every((word) => has(row, word)));
+    const matches = isInState && isOfType && wanted.every((start) => startsAWordIn(textOf(row), start));
+    row.hidden = !matches && row !== alwaysShown;
   }
-  shown.value = `${rows.filter((row) => !row.hidden).length} of ${rows.length} questions`;
+  const count = rows.filter((row) => !row.hidden).length;
+  shown.value = `${count.toLocaleString("en")} of ${rows.length.toLocaleString("en")} ${shown.dataset.noun}`;
+  notice.textContent = count ? "" : "Nothing matches this filter.";
 }
 
 function sort(wanted) {
@@ -65,6 +93,7 @@ function setOpen(row, isOpen) {
     try {
       await navigator.clipboard.writeText(link.href);
       button.textContent = "Copied";
+      setTimeout(() => (button.textContent = "Copy link"), COPIED_FOR_MS);
     } catch {
       prompt("Copy this link:", link.href);
     }
@@ -80,15 +109,25 @@ function writeAddress(row) {
 
 function readAddress() {
   const address = new URLSearchParams(location.hash.slice(1));
-  for (const each of controls) each.value = address.get(each.id) ?? "";
-  filter();
-  sort(address.get("sort") ?? "");
-  const row = address.has("q") && rows.find((each) => decodeURIComponent(each.id) === `q=${address.get("q")}`);
-  if (row) {
-    row.hidden = false;
-    setOpen(row, true);
-    row.scrollIntoView();
+  // A link to a section of the page leaves the table as it is.
+  if (!["q", "sort", ...controls.map((each) => each.id)].some((name) => address.has(name))) return;
+  const unknown = [];
+  for (const each of controls) {
+    const value = address.get(each.id) ?? "";
+    each.value = value;
+    if (each.selectedIndex === -1) {
+      unknown.push(`This report has no ${each.id} “${value}”.`);
+      each.value = "";
+    }
   }
+  const id = address.get("q");
+  const row = rows.find((each) => id !== null && decodeURIComponent(each.id) === `q=${id}`);
+  if (id !== null && !row) unknown.push(`This report has no question with the id “${id}”.`);
+  filter(row);
+  sort(address.get("sort") ?? "");
+  if (unknown.length) notice.textContent = unknown.join(" ");
+  if (row) setOpen(row, true);
+  (row ?? section).scrollIntoView();
 }
 
 for (const [column, heading] of headings.entries()) {
@@ -101,12 +140,13 @@ for (const [column, heading] of headings.entries()) {
   heading.replaceChildren(button);
 }
 table.addEventListener("click", (event) => {
-  const row = event.target.closest('th > a[href^="#q="]')?.closest("tbody");
-  if (row && !event.ctrlKey && !event.metaKey) {
-    event.preventDefault();
-    setOpen(row, !row.classList.contains("open"));
-    writeAddress(row.classList.contains("open") ? row : null);
-  }
+  const link = event.target.closest('a[href^="#q="]');
+  if (!link || event.ctrlKey || event.metaKey) return;
+  event.preventDefault(); // following the link would drop the filter from the address
+  const row = link.closest("tbody");
+  const isOpen = link.matches(".link a") || !row.classList.contains("open");
+  setOpen(row, isOpen);
+  writeAddress(isOpen ? row : null);
 });
 for (const name of ["input", "change"]) {
   filters.addEventListener(name, () => {
@@ -115,6 +155,10 @@ for (const name of ["input", "change"]) {
   });
 }
 addEventListener("hashchange", readAddress);
+document.querySelector('a[href^="#state="]')?.addEventListener("click", (event) => {
+  if (event.target.hash === location.hash) readAddress(); // the address does not change, so nothing else would
+});
 document.body.classList.add("scripted");
 filters.hidden = false;
+filter();
 readAddress();
