@@ -10,9 +10,10 @@ from ..pinning import shapes
 Message = dict[str, Any]
 """A Message is kept as the model's server wrote it, since that server and a trainer need it back so."""
 
-MAX_ARGUMENT_NESTING = 32
+MAX_NESTING = 32
+"""Neither a call's arguments nor an answer may have more levels than this."""
 # Python copies, and pydantic writes, only so many levels. Arguments that are cut here are refused anyway.
-_MAX_MESSAGE_NESTING = 2 * MAX_ARGUMENT_NESTING
+_MAX_MESSAGE_NESTING = 2 * MAX_NESTING
 
 
 class Call(NamedTuple):
@@ -28,7 +29,7 @@ class Call(NamedTuple):
         given = shapes.parsed(self.arguments)
         if not isinstance(given, dict):
             raise ValueError("The arguments must be a JSON object.")
-        if is_nested_deeper(given, MAX_ARGUMENT_NESTING):
+        if is_nested_deeper(given, MAX_NESTING):
             raise ValueError("The arguments are nested too deeply.")
         arguments: dict[str, Any] = storable(given)
         return arguments

@@ -11,11 +11,15 @@ Stop = Literal["answered", "no_answer", "failed", "cancelled"]
 
 OUTGREW = "the conversation outgrew the model's context: set max_lookups lower"
 
+ONLY_BAD_REQUESTS = "only_bad_requests"
+POLICY_CAN_CAUSE = frozenset({ONLY_BAD_REQUESTS, "all_rejected", "undated_records", "before_archive"})
+"""A policy can bring these reasons about by what it asks of a healthy archive, so they keep its reward."""
+
 
 class Cost(BaseModel):
     input_tokens: int = 0
     cached_input_tokens: int = 0
-    """Those of the input tokens that the provider had cached."""
+    """These are counted in `input_tokens` too."""
     output_tokens: int = 0
     billed_searches: int = 0
     billed_fetches: int = 0
@@ -46,14 +50,14 @@ class EpisodeResult(Cost):
     reasons: list[str]
     warnings: list[str]
     reason_codes: list[str] = []
-    """There is one for each of `reasons`, in the same order."""
+    """There is one code for each of `reasons`, in the same order."""
     warning_codes: list[str] = []
-    """There is one for each of `warnings`, in the same order."""
+    """There is one code for each of `warnings`, in the same order."""
     model: str
     session_id: str
     reasoning: str
     messages: list[Message]
-    """They are as the model's server wrote them. To read them, use `conversation`."""
+    """The messages are as the model's server wrote them. To read them, use `conversation`."""
 
     @property
     def conversation(self) -> list[ChatMessage]:
@@ -61,12 +65,17 @@ class EpisodeResult(Cost):
 
     @property
     def counts(self) -> bool:
-        """Whether it is final, and is scored or rewarded. Only what was not the model's doing is left out."""
-        return self.clean or self.stop == "no_answer"
+        """Say whether the episode is final and is scored: it is clean, or its fault is the model's own."""
+        return self.clean or self.stop == "no_answer" or self.reason_codes == [ONLY_BAD_REQUESTS]
+
+    @property
+    def is_rewarded(self) -> bool:
+        """Say whether a trainer gets a number. A policy would learn to do whatever has a rollout dropped."""
+        return self.counts or (self.stop == "answered" and POLICY_CAN_CAUSE.issuperset(self.reason_codes))
 
 
 class Result(EpisodeResult):
-    """A line of results.jsonl."""
+    """A Result is one line of results.jsonl."""
 
     id: str
     rollout: int
@@ -74,4 +83,4 @@ class Result(EpisodeResult):
     finished: str
     seconds: float | None = None
     revision: int = 0
-    """That of its question."""
+    """This is the revision that its question had when it was asked."""

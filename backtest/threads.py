@@ -16,7 +16,7 @@ _making_a_loop = process.lock_that_forks_wait_for()
 
 
 def started(job: Callable[..., T], *args: Any) -> Future[T]:
-    """On a thread of its own, since a pool would let only a few jobs wait at once."""
+    """Start a job on a thread of its own, since a pool would let only a few jobs wait at once."""
     future: Future[T] = Future()
     future.set_running_or_notify_cancel()
 
@@ -36,7 +36,10 @@ async def in_thread(job: Callable[..., T], *args: Any) -> T:
 
 
 def shared_loop() -> asyncio.AbstractEventLoop:
-    """For the user's async tools, where the caller has no loop. What they keep may be bound to one."""
+    """Return the one loop for the user's async tools, where the caller has none.
+
+    It is always the same, because what those tools keep, such as a client, may be bound to it.
+    """
     with _making_a_loop:
         if not _loops:
             _loops.append(asyncio.new_event_loop())
@@ -46,7 +49,7 @@ def shared_loop() -> asyncio.AbstractEventLoop:
 
 
 class _Daemons(ThreadPoolExecutor):
-    """Behind asyncio.to_thread. Python waits at exit for the threads of a real pool."""
+    """This executor serves asyncio.to_thread. Python would wait at exit for the threads of a real pool."""
 
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
         return started(lambda: fn(*args, **kwargs))

@@ -21,6 +21,6 @@ TYPES: dict[str, type[AnswerType]] = {
 }
 
 
-def answer_type(shape: AnswerFormat, own: type[BaseModel] | None = None) -> AnswerType:
-    """`own` is the user's model of an answer. It is needed only to ask for one."""
-    return TYPES[shape.type](shape, own)
+def answer_type(answer_format: AnswerFormat, answer_model: type[BaseModel] | None = None) -> AnswerType:
+    """Return the type that reads and scores such answers. The user's model is needed only to ask for one."""
+    return TYPES[answer_format.type](answer_format, answer_model)

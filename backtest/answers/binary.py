@@ -6,7 +6,7 @@ import sys
 from statistics import fmean
 from typing import Any
 
-from .interface import AnswerType, UnreadableError, VoidError, percent
+from .interface import AnswerType, UnreadableError, VoidError, distinct, percent
 from .lines import plain_lines
 from .options import options_named
 
@@ -20,7 +20,7 @@ _NUMBER = r"[0-9]+(?:\.[0-9]+)?(?:e-[0-9]+)?|\.[0-9]+|0,[0-9]+|[0-9]{1,2},[0-9]{
 _VALUE = re.compile(rf"[~≈]? ?({_NUMBER})(?: ?(%|per ?cent)|/([0-9]+))?\.?", re.IGNORECASE)
 # Whatever could be read as a probability, however loosely.
 _RIVAL = re.compile(
-    r"[\d.,]+ ?(?:%|per ?cent)|(?<![\w.])0?[.,·]\d+|(?<![\w.])1[.,]0+\b|percent"
+    r"(?<![\d.,])[\d.,]++ ?(?:%|per ?cent)|(?<![\w.])0?[.,·]\d+|(?<![\w.])1[.,]0+\b|percent"
     r"|(?<![\w/])\d+/\d+(?![\w/])|\b(?:\d+|one) (?:in|out of) (?!20\d\d)|^[01]\.?$",
     re.IGNORECASE,
 )
@@ -39,8 +39,8 @@ class Binary(AnswerType):
     form = "End with one line that holds a number from 0 to 1, in this form:\nProbability: 0.37"
     last_line = "`Probability:` and then one number from 0 to 1"
 
-    def instructions(self, own_prompt: str | None, *, has_archive: bool = False) -> str:
-        return own_prompt or super().instructions(None, has_archive=has_archive)
+    def instructions(self, user_prompt: str | None, *, has_archive: bool = False) -> str:
+        return user_prompt or super().instructions(None, has_archive=has_archive)
 
     def read(self, reply: str) -> float:
         lines = plain_lines(reply)
@@ -48,7 +48,9 @@ class Binary(AnswerType):
         if not labelled:
             raise UnreadableError("Your reply has no line that starts with `Probability:`")
         number, label = labelled[-1]
-        text, *later = [*filter(None, [label["value"]]), *lines[number + 1 :]] or [""]
+        text, later = label["value"], lines[number + 1 :]
+        if not text and later:  # the number is on a line of its own
+            text = later.pop(0)
         if (value := probability_in(text)) is None or _IN_DOUBT.search(text):
             raise UnreadableError("`Probability:` is not followed by just one number from 0 to 1")
         if later and not text.endswith(".") and _RUNS_ON.match(later[0]):
@@ -59,17 +61,18 @@ class Binary(AnswerType):
                 raise UnreadableError("Your reply gives another figure after its probability")
         return value
 
-    def is_asked_for(self, own_prompt: str) -> bool:
-        return "probability:" in own_prompt.lower()
+    def is_asked_for(self, user_prompt: str) -> bool:
+        return "probability:" in user_prompt.lower()
 
     def is_attempted(self, reply: str) -> bool:
         is_json = '"probability":' in reply.lower()  # some other form of output
         return not is_json and bool(_ATTEMPT.search(" ".join(plain_lines(reply))))
 
     def outcome(self, value: object) -> int:
-        if isinstance(value, list) or (self.shape.options and yes_or_no(value) is None):
-            names = options_named(value, self.shape.options or ["Yes", "No"], or_none=True)
-            value = names[0] if len(names) == 1 else value
+        if isinstance(value, list) or (self.format.options and yes_or_no(value) is None):
+            names = options_named(value, self.format.options or ["Yes", "No"], or_none=True)
+            if len(names) == 1:
+                value = names[0]
         if (outcome := yes_or_no(value)) is not None:
             return outcome
         if probability_in(str(value).strip()) is not None:
@@ -103,28 +106,33 @@ class Binary(AnswerType):
         return percent(forecast)
 
     def spread(self, forecasts: list[float]) -> str:
-        return " to ".join(dict.fromkeys(map(percent, (min(forecasts), max(forecasts)))))
+        return " to ".join(distinct(map(percent, (min(forecasts), max(forecasts)))))
 
     def outcome_in_words(self, outcome: int) -> str:
         return "Yes" if outcome else "No"
 
 
 def probability_in(text: str) -> float | None:
-    """The one that is all of the text."""
+    """Return the probability that the whole text is, as a decimal, a percentage or a fraction."""
     if not (match := _VALUE.fullmatch(text)):
         return None
-    value, whole = float(match[1].replace(",", ".")), 100 if match[2] else float(match[3] or 1)
-    return round(value / whole, 12) if whole and value <= whole else None
+    number, percent_sign, denominator = match.groups()
+    value = float(number.replace(",", "."))
+    whole = 100 if percent_sign else float(denominator or 1)
+    if not whole or value > whole:
+        return None
+    return round(value / whole, 12)
 
 
 def yes_or_no(value: object) -> int | None:
     word = str(value).strip().lower()
     try:
-        return {0.0: 0, 1.0: 1}.get(float(word.replace(",", ".")))
+        number = float(word.replace(",", "."))
     except ValueError:
         return _WORDS.get(word)
+    return int(number) if number in (0, 1) else None
 
 
 def log_loss(given: float) -> float:
-    """Of the probability given to what happened. The floor is scikit-learn's, and keeps it finite."""
+    """Return the log loss of the probability given to what happened, with scikit-learn's floor."""
     return abs(math.log(max(given, sys.float_info.epsilon)))

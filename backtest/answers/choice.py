@@ -4,7 +4,7 @@ import math
 
 from .binary import log_loss
 from .interface import UnreadableError, VoidError, percent
-from .options import EXAMPLE, WithOptions, options_named
+from .options import EXAMPLE, WithOptions, options_named, squared_errors
 
 _TOLERANCE = 0.02
 
@@ -23,7 +23,7 @@ class Choice(WithOptions):
         return {text: round(share / total, 12) for text, share in given.items()}
 
     def outcome(self, value: object) -> str:
-        names = options_named(value, self.shape.options)
+        names = options_named(value, self.format.options)
         if len(names) != 1:  # such as a tie
             raise VoidError
         return names[0]
@@ -31,14 +31,17 @@ class Choice(WithOptions):
     def scores(self, forecast: dict[str, float], outcome: str) -> dict[str, float]:
         top = max(forecast.values())
         favourites = [text for text, share in forecast.items() if share == top]
+        accuracy = 0.0
+        if outcome in favourites:
+            accuracy = 1 / len(favourites)
         return {
-            "brier": math.fsum((share - (text == outcome)) ** 2 for text, share in forecast.items()) / 2,
+            "brier": math.fsum(squared_errors(forecast, [outcome])) / 2,
             "log_loss": log_loss(forecast[outcome]),
-            "accuracy": (outcome in favourites) / len(favourites),
+            "accuracy": accuracy,
         }
 
     def uninformed(self) -> dict[str, float]:
-        return dict.fromkeys(self.shape.options, 1 / len(self.shape.options))
+        return dict.fromkeys(self.format.options, 1 / len(self.format.options))
 
     def in_words(self, forecast: dict[str, float]) -> str:
         favourite = max(forecast, key=forecast.__getitem__)

@@ -24,23 +24,23 @@ class Custom(AnswerType):
 
     @property
     def _example(self) -> str:
-        """With the fields' names, since a small model would copy the shape of the schema."""
-        names = _adapter(self.own).json_schema().get("properties", ())
+        """Show the answer with its fields' names, since a small model would copy the schema's form."""
+        names = _adapter(self.answer_model).json_schema().get("properties", ())
         return "Answer: {" + ", ".join(f"{json.dumps(name)}: <value>" for name in names) + "}"
 
     @property
     def form(self) -> str:
-        schema = json.dumps(_adapter(self.own).json_schema(), ensure_ascii=False)
+        schema = json.dumps(_adapter(self.answer_model).json_schema(), ensure_ascii=False)
         return (
             f"Your answer is a JSON object that fits this schema:\n{schema}\n\n"
             f"End with one line that holds the object, in this form:\n{self._example}"
         )
 
     def shown(self) -> dict[str, str]:
-        return {"Options": lettered(self.shape.options)}
+        return {"Options": lettered(self.format.options)}
 
     def read(self, reply: str) -> Any:
-        answer = read_object(reply, _adapter(self.own))
+        answer = read_object(reply, _adapter(self.answer_model))
         try:
             json.dumps(to_jsonable_python(answer.model_dump()), allow_nan=False)
         except ValueError:
@@ -70,5 +70,5 @@ class Custom(AnswerType):
 
 
 @cache
-def _adapter(own: type[BaseModel]) -> TypeAdapter[BaseModel]:
-    return TypeAdapter(own)
+def _adapter(answer_model: type[BaseModel]) -> TypeAdapter[BaseModel]:
+    return TypeAdapter(answer_model)

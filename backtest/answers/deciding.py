@@ -1,4 +1,4 @@
-"""Decides a question's type from what its file, or a caller, says about it."""
+"""How a question's type follows from what its file, or a caller, says about it."""
 
 from . import TYPES
 from .interface import AnswerFormat
@@ -12,7 +12,7 @@ _SINGLE = "single"  # says only that it is not multi
 
 
 class UnaskableError(ValueError):
-    """Why a question is skipped."""
+    """A question cannot be asked, and is skipped. The text says why."""
 
 
 def type_named(value: object) -> str | None:
@@ -23,7 +23,7 @@ def is_a_type(value: object) -> bool:
     return bool(type_named(value)) or _word(value) in (*_OTHER_NAMES.split(), _SINGLE)
 
 
-def shape_of(
+def answer_format_of(
     names: list[object],
     options: list[object],
     bounds: tuple[object, object],
@@ -32,28 +32,46 @@ def shape_of(
     open_bounds: tuple[bool, bool] = (False, False),
     zero_point: object = None,
 ) -> AnswerFormat:
-    """`names` are what the question's type is called. Raises UnaskableError."""
-    words, texts = {_word(name) for name in names} - {_SINGLE}, [*map(option_text, options)]
+    """Decide the format from the names that the question's type is given. Raise UnaskableError."""
+    words = {_word(name) for name in names} - {_SINGLE}
     if unknown := [word for word in words if not type_named(word)]:
         raise UnaskableError(f"its type, {min(unknown)}, cannot be asked")
-    usual = "choice" if texts else "number" if unit or bounds != (None, None) else "binary"
-    name = next((name for name in TYPES if name in map(type_named, words)), usual)
+    texts = [option_text(option) for option in options]
+    if named := [name for name in TYPES if name in map(type_named, words)]:
+        name = named[0]
+    elif texts:
+        name = "choice"
+    elif unit or bounds != (None, None):
+        name = "number"
+    else:
+        name = "binary"
 
     if name == "number":
         return _number(bounds, unit, open_bounds, zero_point)
     if sorted(map(str.lower, texts)) == ["no", "yes"]:
         return AnswerFormat(type="binary", options=texts)
-    if not texts and name not in ("choice", "multi"):
-        return AnswerFormat(type=name, unit=unit if name != "binary" else "")
-    if len(texts) < (1 if name == "multi" else 2):
-        raise UnaskableError(f"it is a choice with {'only one option' if texts else 'no options'}")
+    if texts or name in ("choice", "multi"):
+        return _with_options("multi" if name == "multi" else "choice", texts)
+    if name == "binary":
+        return AnswerFormat(type="binary")
+    return AnswerFormat(type=name, unit=unit)
+
+
+def _with_options(name: str, texts: list[str]) -> AnswerFormat:
+    if not texts:
+        raise UnaskableError("it is a choice with no options")
+    if len(texts) == 1 and name == "choice":
+        raise UnaskableError("it is a choice with only one option")
     if len(set(texts)) < len(texts) or not all(texts):
         raise UnaskableError("an option is blank, or is there twice")
-    return AnswerFormat(type="multi" if name == "multi" else "choice", options=texts)
+    return AnswerFormat(type=name, options=texts)
 
 
-def custom_shape(options: list[object]) -> AnswerFormat:
+def custom_format(options: list[object]) -> AnswerFormat:
     return AnswerFormat(type="custom", options=[*map(option_text, options)])
+
+
+shape_of, custom_shape = answer_format_of, custom_format
 
 
 def _number(

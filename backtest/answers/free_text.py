@@ -1,16 +1,15 @@
 """A question whose answer is a few words. The outcome lists the names that the right answer goes by."""
 
 import math
-import re
-import unicodedata
 from collections.abc import Iterable
-from difflib import SequenceMatcher
 from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter
 
+from ...archive.base.text import encodable
 from .interface import AnswerType, UnreadableError, percent
 from .lines import find_object, validated
+from .names import is_near, is_same_name, spelling_key
 from .options import option_text
 
 MAX_NAMES = 5
@@ -18,8 +17,6 @@ MAX_NAME_CHARS = 200
 
 _EXAMPLE = 'Answer: {"<your answer>": <probability>, "<another answer>": <probability>}'
 _SHARES = TypeAdapter(dict[str, Annotated[float, Field(ge=0, le=1, strict=True)]])
-_LATIN = re.compile(r"LATIN SMALL LETTER (?:DOTLESS )?(\w)\b")
-_NEAR = 0.8
 
 
 class FreeText(AnswerType):
@@ -34,12 +31,14 @@ class FreeText(AnswerType):
     last_line = f"`{_EXAMPLE}`"
 
     def shown(self) -> dict[str, str]:
-        return {"Kind of answer": self.shape.unit}
+        return {"Kind of answer": self.format.unit}
 
     def read(self, reply: str) -> dict[str, float]:
         # Read as pairs, since a name may be there twice.
-        pairs = [(name, validated(_SHARES, {name: share})[name]) for name, share in find_object(reply).pairs]
-        if not all(_key(name) and len(name) <= MAX_NAME_CHARS and name[0] != "<" for name, _ in pairs):
+        pairs: list[tuple[str, float]] = []
+        for name, share in find_object(reply).pairs:
+            pairs += validated(_SHARES, {encodable(name): share}).items()
+        if not all(_is_a_name(name) for name, _ in pairs):
             raise UnreadableError("Each key of your answer must be your own answer, in a few words")
         forecast = _added_up(pairs)
         if len(forecast) > MAX_NAMES:
@@ -50,7 +49,7 @@ class FreeText(AnswerType):
 
     def outcome(self, value: object) -> list[str]:
         given = value if isinstance(value, list) else option_text(value).split("|")
-        names = [name for name in map(option_text, given) if _key(name)]
+        names = [name for name in map(option_text, given) if spelling_key(name)]
         if not names or names == ["None"]:
             raise ValueError("names nothing")
         return names
@@ -58,10 +57,12 @@ class FreeText(AnswerType):
     def scores(self, forecast: dict[str, float], outcome: list[str]) -> dict[str, float]:
         truth = math.fsum(share for name, share in forecast.items() if _is_among(name, outcome))
         wrong = [share for name, share in forecast.items() if not _is_among(name, outcome)]
-        is_favourite = truth > 0 and truth >= max(wrong, default=0)
+        accuracy = 0.0
+        if truth > 0 and truth >= max(wrong, default=0):
+            accuracy = 1 / (1 + wrong.count(truth))
         return {
             "brier": ((1 - truth) ** 2 + math.fsum(share**2 for share in wrong)) / 2,
-            "accuracy": is_favourite / (1 + wrong.count(truth)),
+            "accuracy": accuracy,
         }
 
     def uninformed(self) -> dict[str, float]:
@@ -71,7 +72,7 @@ class FreeText(AnswerType):
         return [
             name
             for name in forecast
-            if not _is_among(name, outcome) and any(_is_near(name, right) for right in outcome)
+            if not _is_among(name, outcome) and any(is_near(name, right) for right in outcome)
         ]
 
     def average(self, forecasts: list[dict[str, float]]) -> dict[str, float]:
@@ -85,8 +86,10 @@ class FreeText(AnswerType):
         return {"forecast": forecast}
 
     def in_words(self, forecast: dict[str, float]) -> str:
-        favourite = max(forecast, key=forecast.__getitem__, default=None)
-        return "No name" if favourite is None else f"{favourite} ({percent(forecast[favourite])})"
+        if not forecast:
+            return "No name"
+        favourite = max(forecast, key=forecast.__getitem__)
+        return f"{favourite} ({percent(forecast[favourite])})"
 
     def outcome_in_words(self, outcome: list[str]) -> str:
         return " or ".join(outcome)
@@ -97,47 +100,20 @@ class FreeText(AnswerType):
         ]
 
 
+def _is_a_name(text: str) -> bool:
+    is_a_placeholder = text.startswith("<") and text.endswith(">")
+    return len(text) <= MAX_NAME_CHARS and not is_a_placeholder and bool(spelling_key(text))
+
+
 def _added_up(pairs: Iterable[tuple[str, float]]) -> dict[str, float]:
-    """Equal names are kept under their first spelling."""
+    """Add up the shares of names that are spelt alike, under the first spelling."""
     spellings: dict[str, str] = {}
     found: dict[str, float] = {}
     for name, share in pairs:
-        first = spellings.setdefault(_key(name), name)
+        first = spellings.setdefault(spelling_key(name), name)
         found[first] = round(found.get(first, 0) + share, 12)
     return found
 
 
 def _is_among(name: str, names: Iterable[str]) -> bool:
-    return _key(name) in map(_key, names)
-
-
-def _key(name: str) -> str:
-    return "".join(_words(name))
-
-
-def _words(name: str) -> list[str]:
-    """Without case, accents, punctuation or articles. 3.5, 35 and -35 stay three numbers."""
-    text = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", name).casefold()).strip()
-    text = re.sub(r"^\W*(?:an?|the)\s+(?=\S)|(?<=\s)(?:an?(?=\s)|the\b)", "", text)  # not the A of Serie A
-    text = re.sub(r"(?<=\d)[^\w+]+(?=\d)", "\0", re.sub(r"(?<=\d),(?=\d{3}\b)", "", text))
-    text = re.sub(r"(?<!\w)-(?=\d)", "\u2212", text)
-    words = ("".join(map(_letter, word)) for word in re.split(r"[\s-]+", text))
-    return [*filter(None, words)]
-
-
-def _letter(char: str) -> str:
-    if latin := _LATIN.match(unicodedata.name(char, "")):  # such as ø and ł, which do not decompose
-        return latin[1].lower()
-    is_kept = char in "\0#" or (unicodedata.category(char)[0] in "LMNS" and char not in "`ʻʼ")
-    return char if is_kept else ""
-
-
-def _is_near(name: str, right: str) -> bool:
-    """Whether they share a word, one is the other's initials, or they are spelt alike."""
-    ours, theirs = _words(name), _words(right)
-    initials = {"".join(word[0] for word in words if word not in ("of", "and")) for words in (ours, theirs)}
-    return (
-        not {*ours}.isdisjoint(theirs)
-        or not initials.isdisjoint([_key(name), _key(right)])
-        or SequenceMatcher(None, _key(name), _key(right)).ratio() >= _NEAR
-    )
+    return any(is_same_name(name, other) for other in names)

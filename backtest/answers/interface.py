@@ -2,6 +2,7 @@
 
 import re
 from abc import ABC, abstractmethod
+from collections.abc import Iterable
 from statistics import fmean
 from typing import Any, ClassVar
 
@@ -20,20 +21,20 @@ resolution criteria. Give your reasoning briefly."""
 
 
 class AnswerFormat(BaseModel):
-    """What kind of answer a question takes. These names are part of a study's format."""
+    """An AnswerFormat says what kind of answer a question takes. Its names are part of a study's format."""
 
     type: str = "binary"
     options: list[str] = []
     range: tuple[float, float] | None = None
     unit: str = ""
     open_bounds: tuple[bool, bool] = (False, False)
-    """Whether the outcome may lie below the range, and above it."""
+    """The two say whether the outcome may lie below the range, and above it."""
     zero_point: float | None = None
-    """Given if the range is logarithmic."""
+    """A range that has a zero point is logarithmic."""
 
 
 class UnreadableError(ValueError):
-    """What is wrong with a reply, as the start of a sentence to the model."""
+    """A reply cannot be read. The text says why, as the start of a sentence to the model."""
 
 
 class VoidError(ValueError):
@@ -41,98 +42,101 @@ class VoidError(ValueError):
 
 
 class AnswerType(ABC):
-    """The type of one question. A forecast and an outcome are plain JSON values."""
+    """An AnswerType asks for, reads and scores one question's answer. Forecasts and outcomes are JSON."""
 
     spellings: ClassVar[str] = ""
-    """What a file may call it, in small letters alone."""
+    """These are the names that a file may give the type, in small letters alone."""
     task: ClassVar[str]
-    """What the model is to estimate."""
+    """The task tells the model what to estimate."""
     title: ClassVar[str]
-    """What its questions are called."""
+    """The title is what a score calls questions of this type."""
     label: ClassVar[str] = "Answer:"
     loss: ClassVar[str] = "brier"
-    """The score that ranks forecasts. Lower is better."""
+    """The loss is the score that ranks forecasts. Lower is better."""
     loss_title: ClassVar[str] = "Brier score"
     figure: ClassVar[str] = ""
-    """The report's template that draws a forecast, from `drawing`."""
+    """This template of the report draws a forecast, from what `drawing` returns."""
 
-    def __init__(self, shape: AnswerFormat, own: type[BaseModel] | None) -> None:
-        self.shape, self.own = shape, own
+    def __init__(self, answer_format: AnswerFormat, answer_model: type[BaseModel] | None) -> None:
+        self.format = self.shape = answer_format
+        self.answer_model = answer_model
 
     # Asking
 
     @property
     @abstractmethod
     def form(self) -> str:
-        """Tells the model how to write its last line."""
+        """Return the words that tell the model how to write its last line."""
 
     @property
     @abstractmethod
     def last_line(self) -> str:
-        """The same in a few words, to end a complaint."""
+        """Describe the last line in a few words, to end a complaint."""
 
-    def instructions(self, own_prompt: str | None, *, has_archive: bool = False) -> str:
+    def instructions(self, user_prompt: str | None, *, has_archive: bool = False) -> str:
         evidence = _SEARCH_FIRST if has_archive else _IF_TOOLS
-        start = own_prompt or f"You are a careful forecaster. {self.task}\n\n{evidence}: {_METHOD}"
+        start = user_prompt or f"You are a careful forecaster. {self.task}\n\n{evidence}: {_METHOD}"
         return f"{start}\n\n{self.form}"
 
     def shown(self) -> dict[str, str]:
-        """What the question's message needs, by its label."""
+        """Return what the question's message must show, such as its options, each under its label."""
         return {}
 
     @abstractmethod
     def read(self, reply: str) -> Any:
-        """The forecast that a reply gives for certain. Raises UnreadableError."""
+        """Return the forecast that a reply gives for certain, or raise UnreadableError."""
 
     def read_correction(self, reply: str) -> Any:
-        """Asked for only one line, a model may leave out its label, or write an object over several."""
-        bare = re.sub(r"^```\w*\s*|\s*```$", "", reply.strip())
+        """Read a reply to a complaint, which may leave out its label or spread an object over lines."""
+        bare = re.sub(r"^```\w*", "", reply.strip()).removesuffix("```").strip()
         is_a_number = len(bare.splitlines()) == 1 and (bare[0].isdecimal() or bare[0] == ".")
-        return self.read(f"{self.label} {bare}" if is_a_number or bare.startswith("{") else reply)
+        if is_a_number or bare.startswith("{"):
+            return self.read(f"{self.label} {bare}")
+        return self.read(reply)
 
     def doubt(self, forecast: Any, reply: str) -> str | None:
-        """Why a forecast may not be what the model meant. It is asked once, and its next answer stands."""
+        """Say why a forecast may not be what the model meant. It is asked once; its next answer stands."""
         return None
 
     def complaint(self, fault: UnreadableError) -> str:
         return f"{fault}, so reply with only one line: {self.last_line}."
 
-    def is_asked_for(self, own_prompt: str) -> bool:
-        """Whether a reply to the user's own prompt should hold such an answer."""
+    def is_asked_for(self, user_prompt: str) -> bool:
+        """Say whether a reply to the user's own prompt should hold such an answer."""
         return True
 
     def is_attempted(self, reply: str) -> bool:
-        """Whether a reply to the user's own prompt, which could not be read, is to be corrected."""
+        """Say whether a reply to the user's own prompt, which could not be read, is to be corrected."""
         return True
 
     # Scoring
 
     @property
     def pool(self) -> str:
-        """Only the scores of one pool are ever averaged."""
-        return self.shape.type
+        """Name the pool that the scores belong to. Only the scores of one pool are ever averaged."""
+        return self.format.type
 
     @abstractmethod
     def outcome(self, value: object) -> Any:
-        """Reads what happened from a cell. Raises VoidError, or ValueError with the reason."""
+        """Read what happened from a cell. Raise VoidError, or ValueError with the reason."""
 
     @abstractmethod
     def scores(self, forecast: Any, outcome: Any) -> dict[str, float]: ...
 
     @abstractmethod
     def uninformed(self) -> Any:
-        """The forecast of someone who knows nothing, or None if there is no such thing."""
+        """Return the forecast of someone who knows nothing, or None if there is no such thing."""
 
     def base_rate(self, outcomes: list[Any], weights: list[float]) -> Any:
-        """The one forecast that scores best on all these outcomes, if the type has such a thing."""
+        """Return the one forecast that scores best on all these outcomes, if the type has such a thing."""
         return None
 
     def near_misses(self, forecast: Any, outcome: Any) -> list[str]:
-        """The parts of a forecast that were scored as wrong, but may be the outcome in other words."""
+        """List the parts of a forecast that were scored as wrong, but may be the outcome in other words."""
         return []
 
     def probability(self, forecast: Any) -> float | None:
-        """Of Yes, where the question has one."""
+        """Return the probability of Yes, where the question has one."""
         return None
 
     # Showing
@@ -141,19 +145,19 @@ class AnswerType(ABC):
         return {key: fmean(each[key] for each in forecasts) for key in forecasts[0]}
 
     def distance(self, forecast: Any, other: Any) -> float:
-        """From 0 for the same forecast to 1 for its opposite."""
+        """Measure how far two forecasts are apart, from 0 for the same to 1 for opposites."""
         return float(max(abs(forecast[key] - other[key]) for key in forecast))
 
     def cells(self, forecast: Any) -> dict[str, Any]:
-        """The forecast's fields, as columns of a table."""
+        """Return the forecast's fields, as columns of a table."""
         return dict(forecast)
 
     @abstractmethod
     def in_words(self, forecast: Any) -> str: ...
 
     def spread(self, forecasts: list[Any]) -> str:
-        """How far the rollouts are apart."""
-        return "; ".join(dict.fromkeys(map(self.in_words, forecasts)))
+        """Say in words how far the rollouts are apart."""
+        return "; ".join(distinct(map(self.in_words, forecasts)))
 
     def outcome_in_words(self, outcome: Any) -> str:
         return str(outcome)
@@ -162,8 +166,17 @@ class AnswerType(ABC):
         return None
 
 
+def distinct(texts: Iterable[str]) -> list[str]:
+    """Return each text once, in the order in which they first come."""
+    return list(dict.fromkeys(texts))
+
+
 def percent(share: float) -> str:
-    """Never 0% or 100% for what is not."""
+    """Write a share as a percentage, and never round it to 0% or 100%."""
     if 0.01 <= share <= 0.99 or share in (0, 1):
         return f"{share:.0%}"
-    return "<0.1%" if share < 0.001 else ">99.9%" if share > 0.999 else f"{share:.1%}"
+    if share < 0.001:
+        return "<0.1%"
+    if share > 0.999:
+        return ">99.9%"
+    return f"{share:.1%}"

@@ -1,4 +1,7 @@
-"""Finds the line that holds a reply's answer. It must be a whole line, with no rival after it."""
+"""How the line that holds a reply's answer is found. It must be a whole line, with no rival after it.
+
+A policy can write anything, so each pattern here takes time in step with the reply's length.
+"""
 
 import json
 import re
@@ -7,6 +10,8 @@ from typing import Any, NamedTuple, TypeVar
 
 from pydantic import TypeAdapter, ValidationError
 
+from ...archive.base.text import clip
+from ..messages import MAX_NESTING, is_nested_deeper
 from .interface import UnreadableError
 
 T = TypeVar("T")
@@ -18,30 +23,54 @@ _BULLET = re.compile(r"^(?:[>•]|- |\d{1,2}[.)] |\s)+")
 _ANSWER = re.compile(
     r"^[^\w\n]*+_*+(?:final )?answer[*_\"' ]*+[:：][\s*_`$]*+(?:json\s++)?", re.IGNORECASE | re.MULTILINE
 )
-_OWN_LINE = re.compile(r"^[^\w\n\"]*+_*+(?:final )?answer[*_ ]*+[:：]", re.IGNORECASE | re.MULTILINE)
+_UNQUOTED_ANSWER = re.compile(r"^[^\w\n\"]*+_*+(?:final )?answer[*_ ]*+[:：]", re.IGNORECASE | re.MULTILINE)
+# The tokens with which model families end a turn, or pad one.
+_END_TOKEN = re.compile(
+    r"(?:<[|｜][\w▁]+[|｜]>|\[\|\w+\|\]|</s>|<(?:\w+:)?(?:eos|pad|end_of_turn|turn\||special_\d+)>"
+    r"|\[(?:eos|pad)\]|\[e~\[)\Z",
+    re.IGNORECASE,
+)
+_MAX_TOKEN_CHARS = 40
 _NO_OBJECT = "`Answer:` is not followed by one JSON object that has each key once"
 
 
+def without_end_tokens(reply: str) -> str:
+    """Return a reply without the tokens, such as <|im_end|>, that a trainer has left at its end."""
+    end = len(reply)
+    while end:
+        if reply[end - 1].isspace():
+            end -= 1
+        elif token := _END_TOKEN.search(reply, max(0, end - _MAX_TOKEN_CHARS), end):
+            end = token.start()
+        else:
+            break
+    return reply[:end]
+
+
 def plain_lines(reply: str) -> list[str]:
-    """Without Markdown, LaTeX or quotation marks, and with plain digits and spaces. None is blank."""
-    # Superscripts and fractions are left as they are, since 10² is not 102.
-    text = "".join(
-        each if unicodedata.category(each) == "No" else unicodedata.normalize("NFKC", each)
-        for each in reply
-        if unicodedata.category(each) != "Cf"
-    )
+    """Return the lines that are not blank, without Markdown, LaTeX or quotation marks."""
+    text = reply if reply.isascii() else "".join(map(_plain_character, reply))
     text = re.sub(r"(?<=\d)\0+(?=\.?\d)", " ", _DECORATION.sub("\0", text))  # 0.2*2 is not 0.22
     lines = (_BULLET.sub("", line.replace("\0", "")) for line in text.splitlines())
     return [" ".join(line.split()) for line in lines if line.strip()]
 
 
+def _plain_character(char: str) -> str:
+    category = unicodedata.category(char)
+    if category == "Cf":  # invisible
+        return ""
+    if category == "No":  # a superscript or a fraction stays, since 10² is not 102
+        return char
+    return unicodedata.normalize("NFKC", char)
+
+
 class FoundObject(NamedTuple):
-    """A JSON object in a reply."""
+    """A FoundObject is a JSON object in a reply."""
 
     text: str
     pairs: list[tuple[str, Any]]
     repeats_a_key: bool
-    """At any depth."""
+    """A key that is repeated at any depth counts."""
 
 
 def read_object(reply: str, validator: TypeAdapter[T]) -> T:
@@ -52,17 +81,20 @@ def read_object(reply: str, validator: TypeAdapter[T]) -> T:
 
 
 def find_object(reply: str) -> FoundObject:
-    """The JSON object after the last `Answer:` that starts a line, and is not inside an earlier one."""
-    found, end = None, 0
-    if not (labels := list(_ANSWER.finditer(reply))):
+    """Return the JSON object after the last `Answer:` that starts a line and is not inside an earlier one."""
+    # No object can hold a label without quotation marks, so nothing before the last of those matters.
+    start = max((label.start() for label in _UNQUOTED_ANSWER.finditer(reply)), default=0)
+    labels = list(_ANSWER.finditer(reply, start))
+    if not labels:
         raise UnreadableError("Your reply has no line that starts with `Answer:`")
+    found, end = None, 0
     for label in labels:
-        if label.start() >= end:
+        if label.start() < end:
+            continue
+        found = None
+        if reply.startswith("{", label.end()):
             found = _object_at(reply, label.end())
-            # Where a broken object ends is not known, so a quoted label after it may be one of its keys.
-            is_broken = not found and reply.startswith("{", label.end())
-            fresh = _OWN_LINE.search(reply, label.end()) if is_broken else label
-            end = label.end() + len(found.text) if found else fresh.start() if fresh else len(reply)
+            end = label.end() + len(found.text)
     if not found:
         raise UnreadableError(_NO_OBJECT)
     same_line, _, later = reply[end:].partition("\n")
@@ -72,23 +104,32 @@ def find_object(reply: str) -> FoundObject:
 
 
 def validated(validator: TypeAdapter[T], value: str | dict[str, Any]) -> T:
-    """A string is JSON."""
+    """Validate a dict, or a string as JSON. Raise UnreadableError with the first fault."""
     try:
-        return validator.validate_json(value) if isinstance(value, str) else validator.validate_python(value)
+        if isinstance(value, str):
+            return validator.validate_json(value)
+        return validator.validate_python(value)
     except ValidationError as error:
         fault = error.errors()[0]
-        place = f" at {'.'.join(map(str, fault['loc']))}" if fault["loc"] else ""
+        place = ""
+        if fault["loc"]:
+            place = f" at {clip('.'.join(map(str, fault['loc'])), 200)}"
         raise UnreadableError(f"Your answer is not valid{place} ({fault['msg']})") from None
 
 
-def _object_at(reply: str, start: int) -> FoundObject | None:
+def _object_at(reply: str, start: int) -> FoundObject:
+    """Read the object that starts here. If it is broken, later labels may be its keys, so none is tried."""
     objects: list[list[tuple[str, Any]]] = []
+
+    def keep(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+        objects.append(pairs)
+        return dict(pairs)
+
     try:
-        _, end = json.JSONDecoder(object_pairs_hook=objects.append, parse_constant=int).raw_decode(
-            reply, start
-        )
+        # int refuses NaN and Infinity.
+        value, end = json.JSONDecoder(object_pairs_hook=keep, parse_constant=int).raw_decode(reply, start)
     except (ValueError, RecursionError):
-        return None
-    if reply[start] != "{":
-        return None
+        raise UnreadableError(_NO_OBJECT) from None
+    if is_nested_deeper(value, MAX_NESTING):
+        raise UnreadableError("Your answer is nested too deeply")
     return FoundObject(reply[start:end], objects[-1], any(len(dict(pairs)) < len(pairs) for pairs in objects))

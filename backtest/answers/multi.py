@@ -2,7 +2,7 @@
 
 from statistics import fmean
 
-from .options import EXAMPLE, WithOptions, options_named
+from .options import EXAMPLE, WithOptions, options_named, squared_errors
 
 
 class Multi(WithOptions):
@@ -15,18 +15,20 @@ class Multi(WithOptions):
 
     def outcome(self, value: object) -> list[str]:
         is_none = str(value).strip().lower() == "none"  # unless an option has that name
-        return options_named(value, self.shape.options, or_none=is_none)
+        return options_named(value, self.format.options, or_none=is_none)
 
     def scores(self, forecast: dict[str, float], outcome: list[str]) -> dict[str, float]:
         picked = _picked(forecast)
-        both = len(picked) + len(outcome)
+        f1 = 1.0
+        if picked or outcome:
+            f1 = 2 * len(set(picked) & set(outcome)) / (len(picked) + len(outcome))
         return {
-            "brier": fmean((share - (text in outcome)) ** 2 for text, share in forecast.items()),
-            "f1": 2 * len({*picked} & {*outcome}) / both if both else 1.0,
+            "brier": fmean(squared_errors(forecast, outcome)),
+            "f1": f1,
         }
 
     def uninformed(self) -> dict[str, float]:
-        return dict.fromkeys(self.shape.options, 0.5)
+        return dict.fromkeys(self.format.options, 0.5)
 
     def in_words(self, forecast: dict[str, float]) -> str:
         return self.outcome_in_words(_picked(forecast))

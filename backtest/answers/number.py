@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter
 
-from .interface import AnswerType, UnreadableError, VoidError
+from .interface import AnswerType, UnreadableError, VoidError, distinct
 from .lines import read_object
 
 LEVELS = ("0.1", "0.25", "0.5", "0.75", "0.9")
@@ -36,14 +36,15 @@ class Number(AnswerType):
     last_line = f"`{_EXAMPLE}`"
 
     def shown(self) -> dict[str, str]:
-        span = " to ".join(f"{each:.15g}" for each in self.shape.range or ())
-        if self.shape.zero_point is not None:
+        span = " to ".join(f"{each:.15g}" for each in self.format.range or ())
+        if self.format.zero_point is not None:
             span += ", on a logarithmic scale"
-        for end, side, is_open in zip(
-            ("lower", "upper"), ("below", "above"), self.shape.open_bounds, strict=True
-        ):
-            span += f". The {end} bound is open, so the number may be {side} it" if is_open else ""
-        return {"Range": span, "Unit": self.shape.unit}
+        is_open_below, is_open_above = self.format.open_bounds
+        if is_open_below:
+            span += ". The lower bound is open, so the number may be below it"
+        if is_open_above:
+            span += ". The upper bound is open, so the number may be above it"
+        return {"Range": span, "Unit": self.format.unit}
 
     def read(self, reply: str) -> dict[str, float]:
         given = read_object(reply, _QUANTILES)
@@ -60,9 +61,14 @@ class Number(AnswerType):
     def doubt(self, forecast: dict[str, float], reply: str) -> str | None:
         if _SCALE.search(reply.rpartition("}")[2]):
             return "Your quantiles must be written out in full, in the question's own unit"
-        low, high = self.shape.range or (-math.inf, math.inf)
+        low, high = self.format.range or (-math.inf, math.inf)
         least, most = forecast[LEVELS[0]], forecast[LEVELS[-1]]
-        nearest, bound = (most, low) if most < low else (least, high) if least > high else (0, 0)
+        if most < low:
+            nearest, bound = most, low
+        elif least > high:
+            nearest, bound = least, high
+        else:
+            return None
         small, large = sorted((abs(nearest), abs(bound)))
         if abs(nearest - bound) > high - low or 0 < _FAR * small < large:
             return (
@@ -72,29 +78,28 @@ class Number(AnswerType):
 
     @property
     def pool(self) -> str:
-        return "number" if self.shape.range else UNSCALED
+        return "number" if self.format.range else UNSCALED
 
     def outcome(self, value: object) -> float:
         if (end := _BEYOND.get(str(value).strip().lower())) is not None:
-            if not self.shape.range:
+            if not self.format.range:
                 raise VoidError
-            return self.shape.range[end]
+            return self.format.range[end]
         if (number := number_in(value)) is None:
             raise ValueError("is not a plain number")
         return number
 
     def scores(self, forecast: dict[str, float], outcome: float) -> dict[str, float]:
-        *quantiles, actual = map(self._position, (*map(forecast.__getitem__, LEVELS), outcome))
-        loss = fmean(
-            (actual - quantile) * (float(level) - (actual < quantile))
-            for level, quantile in zip(LEVELS, quantiles, strict=True)
-        )
-        return {"pinball": abs(loss), "coverage": float(quantiles[0] <= actual <= quantiles[-1])}
+        actual = self._position(outcome)
+        quantiles = {level: self._position(forecast[level]) for level in LEVELS}
+        loss = fmean(_pinball(float(level), quantile, actual) for level, quantile in quantiles.items())
+        is_covered = quantiles[LEVELS[0]] <= actual <= quantiles[LEVELS[-1]]
+        return {"pinball": loss, "coverage": float(is_covered)}
 
     def uninformed(self) -> dict[str, float] | None:
-        if not self.shape.range:
+        if not self.format.range:
             return None
-        (low, high), zero = self.shape.range, self.shape.zero_point
+        (low, high), zero = self.format.range, self.format.zero_point
         if zero is None:
             return {level: low + float(level) * (high - low) for level in LEVELS}
         return {
@@ -102,16 +107,16 @@ class Number(AnswerType):
         }
 
     def base_rate(self, outcomes: list[float], weights: list[float]) -> dict[str, float] | None:
-        if self.shape.range:
+        if self.format.range:
             return None
         ordered = sorted(outcomes)
         return {level: ordered[math.ceil(Fraction(level) * len(ordered)) - 1] for level in LEVELS}
 
     def _position(self, value: float) -> float:
-        """From 0 to 1 along the range, on its own scale. Without a range, the value itself."""
-        if not self.shape.range:
+        """Place a value from 0 to 1 along the range, on its own scale. Without a range it stays as it is."""
+        if not self.format.range:
             return _bounded(value)
-        (low, high), zero = self.shape.range, self.shape.zero_point
+        (low, high), zero = self.format.range, self.format.zero_point
         value = min(max(value, low), high)
         if zero is None:
             return (value - low) / (high - low)
@@ -121,10 +126,12 @@ class Number(AnswerType):
         return {level: fmean(_bounded(each[level]) for each in forecasts) for level in LEVELS}
 
     def distance(self, forecast: dict[str, float], other: dict[str, float]) -> float:
-        """The largest shift of a quantile, as a share of the range, or else of all that the two span."""
+        """Return the largest shift of a quantile, as a share of the range or of all that the two span."""
         ours, theirs = ([self._position(each[level]) for level in LEVELS] for each in (forecast, other))
-        span = 1 if self.shape.range else max(*ours, *theirs) - min(*ours, *theirs)
-        return max(abs(a - b) for a, b in zip(ours, theirs, strict=True)) / span if span else 0
+        shift = max(abs(a - b) for a, b in zip(ours, theirs, strict=True))
+        if self.format.range or not shift:
+            return shift
+        return shift / (max(*ours, *theirs) - min(*ours, *theirs))
 
     def cells(self, forecast: dict[str, float]) -> dict[str, Any]:
         return {f"q_{level}": forecast[level] for level in LEVELS}
@@ -134,27 +141,31 @@ class Number(AnswerType):
 
     def spread(self, forecasts: list[dict[str, float]]) -> str:
         medians = [each["0.5"] for each in forecasts]
-        return " to ".join(dict.fromkeys(map(_short, (min(medians), max(medians)))))
+        return " to ".join(distinct(map(_short, (min(medians), max(medians)))))
 
     def outcome_in_words(self, outcome: float) -> str:
-        return f"{_short(outcome)} {self.shape.unit}".strip()
+        return f"{_short(outcome)} {self.format.unit}".strip()
 
     def drawing(self, forecast: dict[str, float], outcome: float | None) -> dict[str, tuple[float, str]]:
-        """Each point's place on the axis, in percent, and its label."""
-        points = self.average([forecast]) | ({} if outcome is None else {"outcome": _bounded(outcome)})
-        values = [*points.values(), *(self.shape.range or ())]
-        if self.shape.range and self.shape.zero_point is not None:
-            points |= dict(zip(("start", "end"), self.shape.range, strict=True))
+        """Return each point's place on the axis, in percent, and its label."""
+        points = self.average([forecast])
+        if outcome is not None:
+            points["outcome"] = _bounded(outcome)
+        values = [*points.values(), *(self.format.range or ())]
+        if self.format.range and self.format.zero_point is not None:
+            points |= dict(zip(("start", "end"), self.format.range, strict=True))
             return {name: (100 * self._position(value), _short(value)) for name, value in points.items()}
-        points |= {"start": (start := min(values)), "end": (end := max(values))}
+        start, end = min(values), max(values)
+        points |= {"start": start, "end": end}
+        if start == end:
+            return {name: (50, _short(value)) for name, value in points.items()}
         return {
-            name: (100 * (value - start) / (end - start) if end > start else 50, _short(value))
-            for name, value in points.items()
+            name: (100 * (value - start) / (end - start), _short(value)) for name, value in points.items()
         }
 
 
 def number_in(value: object) -> float | None:
-    """None for 1,500 too, which is another number in other countries."""
+    """Read a plain, finite number. 1,500 is not one, since it is another number in other countries."""
     try:
         number = float(str(value).replace("\u2212", "-"))
     except ValueError:
@@ -162,8 +173,14 @@ def number_in(value: object) -> float | None:
     return number if math.isfinite(number) else None
 
 
+def _pinball(level: float, quantile: float, actual: float) -> float:
+    if actual < quantile:
+        return (quantile - actual) * (1 - level)
+    return (actual - quantile) * level
+
+
 def _bounded(value: float) -> float:
-    """An earlier version took any forecast, and an outcome can be any number."""
+    """Keep a value from overflowing a sum. An outcome, or a stored forecast, can be any number."""
     return min(max(value, -_LARGEST), _LARGEST)
 
 

@@ -21,24 +21,25 @@ class WithOptions(AnswerType, ABC):
 
     @property
     def last_line(self) -> str:
-        letters = [*map(letter, range(len(self.shape.options)))]
-        pairs = [f'"{each}": <probability>' for each in letters]
-        shown = pairs if len(pairs) <= 4 else [*pairs[:2], "...", pairs[-1]]
-        return f"`Answer: {{{', '.join(shown)}}}`"
+        pairs = [f'"{letter(number)}": <probability>' for number in range(len(self.format.options))]
+        if len(pairs) > 4:
+            pairs = [*pairs[:2], "...", pairs[-1]]
+        return f"`Answer: {{{', '.join(pairs)}}}`"
 
     def shown(self) -> dict[str, str]:
-        return {"Options": lettered(self.shape.options)}
+        return {"Options": lettered(self.format.options)}
 
     def read(self, reply: str) -> dict[str, float]:
         given = read_object(reply, _BY_LETTER)
-        options = {letter(number): text for number, text in enumerate(self.shape.options)}
+        options = {letter(number): text for number, text in enumerate(self.format.options)}
         if not given or given.keys() - options.keys():
-            raise UnreadableError(f"The keys of your answer must be the letters from A to {[*options][-1]}")
+            last = letter(len(options) - 1)
+            raise UnreadableError(f"The keys of your answer must be the letters from A to {last}")
         return {text: given.get(key, 0.0) for key, text in options.items()}
 
     def cells(self, forecast: dict[str, float]) -> dict[str, Any]:
-        """By letter, since each question has options of its own."""
-        return {f"p_{letter(number)}": forecast[text] for number, text in enumerate(self.shape.options)}
+        """Name the columns by letter, since each question has options of its own."""
+        return {f"p_{letter(number)}": forecast[text] for number, text in enumerate(self.format.options)}
 
     def drawing(self, forecast: dict[str, float], outcome: Any) -> list[tuple[str, float, str, bool]]:
         happened = outcome if isinstance(outcome, list) else [outcome]
@@ -46,8 +47,11 @@ class WithOptions(AnswerType, ABC):
 
 
 def letter(number: int) -> str:
-    """A to Z, then AA."""
-    return (letter(number // 26 - 1) if number >= 26 else "") + chr(ord("A") + number % 26)
+    """Return the letter of an option that is counted from 0: A to Z, and then AA."""
+    last = chr(ord("A") + number % 26)
+    if number < 26:
+        return last
+    return letter(number // 26 - 1) + last
 
 
 def lettered(options: list[str]) -> str:
@@ -55,27 +59,41 @@ def lettered(options: list[str]) -> str:
 
 
 def option_text(value: object) -> str:
-    """One spelling for 1, 1.0 and "1"."""
-    is_whole = isinstance(value, float) and value.is_integer()
-    return " ".join((f"{value:.0f}" if is_whole else str(value)).split())
+    """Spell an option in one way, whether it came as 1, 1.0 or "1"."""
+    if isinstance(value, float) and value.is_integer():
+        return f"{value:.0f}"
+    return " ".join(str(value).split())
+
+
+def squared_errors(forecast: dict[str, float], happened: list[str]) -> list[float]:
+    errors = []
+    for text, share in forecast.items():
+        truth = 1 if text in happened else 0
+        errors.append((share - truth) ** 2)
+    return errors
 
 
 def options_named(value: object, options: list[str], *, or_none: bool = False) -> list[str]:
-    """The options that an outcome names, by their text or their letters."""
-    letters = {letter(number): text for number, text in enumerate(options)}
+    """Return the options that an outcome names, by their text or their letters."""
+    spellings = [{text: text for text in options}]
     folded = {text.casefold(): text for text in options}
-    spellings = [{text: text for text in options}, folded if len(folded) == len(options) else {}]
+    if len(folded) == len(options):
+        spellings.append(folded)
+    letters = {letter(number): text for number, text in enumerate(options)}
     if letters.keys().isdisjoint(map(str.upper, options)):  # or a letter could be either
         spellings.append(letters)
-    text = option_text(value)
-    readings = (
-        [value] if isinstance(value, list) else [[text], *(re.split(each, text) for each in ("[;|]", ","))]
-    )
-    for names in ([option_text(name) for name in names] for names in readings):
+    for names in _ways_to_split(value):
         for known in spellings:
-            found = [known.get(name) or known.get(name.casefold(), "") for name in names]
+            found = [known.get(name) or known.get(name.casefold(), "") for name in map(option_text, names)]
             if all(found):
                 return [option for option in options if option in found]
     if or_none:
         return []
     raise ValueError(f"is not among the options {json.dumps(options, ensure_ascii=False)[:120]}")
+
+
+def _ways_to_split(value: object) -> list[list[Any]]:
+    if isinstance(value, list):
+        return [value]
+    text = option_text(value)
+    return [[text], re.split("[;|]", text), text.split(",")]

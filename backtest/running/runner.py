@@ -156,7 +156,7 @@ class Run:
             self._setup._replace(profile=profile),
             chains.message_after(earlier, question),
             question.as_of,
-            answer_type(question, self._setup.own.answer),
+            answer_type(question, self._setup.user_code.answer),
             self._plan.definition.instructions[question.type],
         )
         play, began = ModelLoop(attempt, self._plan.driver, self._events.put), time.monotonic()

@@ -19,30 +19,31 @@ from ..errors import StudyError
 _MAX_NESTING = 10
 # Some providers refuse any other keyword. Pydantic still checks all that the function asks for.
 _KEYWORDS = ("type", "description", "enum", "required")
+_HINTS = ("format", "minimum", "maximum", "const")
 
 
 class UserTool(NamedTuple):
     schema: dict[str, Any]
     function: Callable[..., Any] | None = None
     arguments: type[BaseModel] | None = None
-    """Neither is needed in a replay."""
+    """A replay needs only the schema."""
 
 
 class UserCode(NamedTuple):
     answer: type[BaseModel] | None = None
     tools: Sequence[UserTool] = ()
     digest: str | None = None
-    """Of the file that defines them, and of the modules beside it that it imports."""
+    """The digest covers the file that defines them, and the modules beside it that it imports."""
 
     @property
     def defaults(self) -> list[dict[str, Any]]:
-        """Of the tools' parameters, where a key is often kept."""
+        """Return the defaults of each tool's parameters, where a key is often kept."""
         models = (tool.arguments for tool in self.tools if tool.arguments)
         return [{name: field.default for name, field in each.model_fields.items()} for each in models]
 
 
 def load(path: Path) -> UserCode:
-    """Runs the file. Raises StudyError."""
+    """Run the user's file, and return what it defines. Raise StudyError if that cannot be used."""
     spec = importlib.util.spec_from_file_location("backsearch_definitions", path.absolute())
     if not (spec and spec.loader and path.is_file()):
         raise StudyError(f"--define needs a Python file, and {path} is not one.")
@@ -62,21 +63,21 @@ def load(path: Path) -> UserCode:
     if not (hasattr(module, "Answer") or hasattr(module, "TOOLS")):
         raise StudyError(f"{path} defines neither Answer nor TOOLS.")
     try:
-        own = checked(getattr(module, "Answer", None), getattr(module, "TOOLS", ()))
+        code = checked(getattr(module, "Answer", None), getattr(module, "TOOLS", ()))
     except ValueError as error:
         raise StudyError(f"{path}: {error}") from None
-    return own._replace(digest=hashlib.sha256("\n".join(sources).encode()).hexdigest())
+    return code._replace(digest=hashlib.sha256("\n".join(sources).encode()).hexdigest())
 
 
 def _sources(path: Path) -> list[str]:
-    """Of a file and the modules beside it that it imports, without their comments and layout."""
+    """Return the code of a file and of the modules beside it that it imports, without comments or layout."""
     paths, sources = [path], []
     for each in paths:
         tree = ast.parse(each.read_bytes(), each)
         sources.append(ast.unparse(tree))
         for name in _imports(tree):
-            files = (path.with_name(f"{name}.py"), path.with_name(name) / "__init__.py")
-            if (sibling := next(filter(Path.is_file, files), None)) and sibling not in paths:
+            sibling = _module_beside(path, name)
+            if sibling and sibling not in paths:
                 found = importlib.util.find_spec(name)
                 if found and not (found.origin and sibling.samefile(found.origin)):
                     raise StudyError(
@@ -85,6 +86,13 @@ def _sources(path: Path) -> list[str]:
                     )
                 paths.append(sibling)
     return sources
+
+
+def _module_beside(path: Path, name: str) -> Path | None:
+    for file in (path.with_name(f"{name}.py"), path.with_name(name) / "__init__.py"):
+        if file.is_file():
+            return file
+    return None
 
 
 def _imports(tree: ast.AST) -> Iterator[str]:
@@ -96,10 +104,10 @@ def _imports(tree: ast.AST) -> Iterator[str]:
 
 
 def checked(answer: object, functions: object) -> UserCode:
-    """Raises ValueError."""
+    """Check the user's answer and tools, and give each tool its schema. Raise ValueError."""
     if not isinstance(functions, list | tuple) or not all(map(callable, functions)):
         raise ValueError("The tools must be a list of functions.")
-    tools = [*map(_tool, functions)]
+    tools = [_tool(function) for function in functions]
     if len({tool.schema["name"] for tool in tools}) < len(tools):
         raise ValueError("Two of the tools have the same name.")
     if answer is None:
@@ -129,10 +137,10 @@ def _tool(function: Callable[..., Any]) -> UserTool:
             raise ValueError(f"The tool {name} has no parameter as_of, so it cannot keep to the cutoff.")
         if bare := [each.name for each in parameters.values() if each.annotation is each.empty]:
             raise ValueError(f"The parameter {bare[0]} of the tool {name} needs a type annotation.")
-        fields: dict[str, Any] = {
-            each.name: (each.annotation, ... if each.default is each.empty else each.default)
-            for each in parameters.values()
-        }
+        fields: dict[str, Any] = {}
+        for each in parameters.values():
+            default = ... if each.default is each.empty else each.default
+            fields[each.name] = (each.annotation, default)
         arguments = create_model(name, __config__=ConfigDict(extra="forbid"), **fields)
         whole = arguments.model_json_schema()
     except (NameError, PydanticUserError) as error:
@@ -142,7 +150,7 @@ def _tool(function: Callable[..., Any]) -> UserTool:
 
 
 def _plain(schema: dict[str, Any], definitions: dict[str, Any], depth: int) -> dict[str, Any]:
-    """Without references and alternatives. Of the alternatives, the first stands for all."""
+    """Return a schema without references or alternatives. The first alternative stands for them all."""
     if depth > _MAX_NESTING:
         raise ValueError("A tool's parameter is nested too deeply.")
     if choices := [each for each in schema.get("anyOf", ()) if each.get("type") != "null"]:
@@ -150,12 +158,10 @@ def _plain(schema: dict[str, Any], definitions: dict[str, Any], depth: int) -> d
     if "$ref" in schema:
         schema = definitions[schema["$ref"].rpartition("/")[2]] | schema
     plain = {"type": "string"} | {word: schema[word] for word in _KEYWORDS if word in schema}
-    if hints := [
-        f"{word} {schema[word]}"
-        for word in ("format", "minimum", "maximum", "const", "default")
-        # A default that is not a number may be a key.
-        if schema.get(word) is not None and (word != "default" or isinstance(schema[word], int | float))
-    ]:
+    hints = [f"{word} {schema[word]}" for word in _HINTS if schema.get(word) is not None]
+    if isinstance(schema.get("default"), int | float):  # any other default may be a key
+        hints.append(f"default {schema['default']}")
+    if hints:
         plain["description"] = f"{schema.get('description', '')} ({', '.join(hints)})".strip()
     inner: dict[str, Any] = {}
     if plain["type"] == "array":

@@ -1,4 +1,4 @@
-"""Runs, records and replays an episode's calls to the user's own tools."""
+"""An episode's calls to the user's own tools: how they are run, recorded and replayed."""
 
 import asyncio
 import contextvars
@@ -21,12 +21,14 @@ from ...archive.base.text import clip, encodable
 from ...archive.host import hermes
 from ...archive.ledger import store
 from ...archive.ledger.recorder import Recorder
-from ...archive.ledger.rows import ToolRow
+from ...archive.ledger.rows import Finding, ToolRow
+from ..endings import End, broken_down, ending
 from ..secrets import Secrets
 from ..threads import shared_loop
 from .user_code import UserTool
 
 MAX_RESULT_CHARS = 30_000
+_MAX_FAULT_CHARS = 2_000
 _WAS_CUT = "\n[This result was too long, and was cut here. Ask for less.]"
 
 
@@ -37,27 +39,22 @@ class _UnshowableError(TypeError):
 class UserToolCalls:
     def __init__(self, recorder: Recorder, secrets: Secrets, seconds: float) -> None:
         self.running = ""
-        self.failure: str | None = None
-        """The first, which makes the episode a failed one."""
+        self.failure: End | None = None
+        """The first failure of a tool becomes the end of the episode, whatever the model then answers."""
         self.has_timed_out = False
         self._recorder, self._secrets, self._seconds = recorder, secrets, seconds
         self._recorded: list[ToolRow] | None = None
         self._awaited: Future[Any] | None = None
 
-    def call(
-        self, tool: UserTool, given: dict[str, Any] | None, loop: asyncio.AbstractEventLoop | None
-    ) -> str:
-        """What the model gets."""
-        if given is None:
-            return error_result("The arguments must be a JSON object.")
+    def call(self, tool: UserTool, given: dict[str, Any], loop: asyncio.AbstractEventLoop | None) -> str:
+        """Run or replay a call, record it, and return what the model gets."""
         arguments = {name: value for name, value in given.items() if name != "as_of"}
         row = ToolRow(tool=tool.schema["name"], allowed=True, is_own=True, arguments=arguments)
         try:
             row = self._replayed(row) if self._recorder.is_replay else self._run(tool, row, loop)
             self._recorder.add(row)
         except ToolError as error:
-            row = _failed(row, error.cause)
-        self.failure = self.failure or row.failure
+            row = self._failed(row, broken_down(Finding(error.code, error.cause)))
         return row.result or ""
 
     def _run(self, tool: UserTool, row: ToolRow, loop: asyncio.AbstractEventLoop | None) -> ToolRow:
@@ -83,57 +80,61 @@ class UserToolCalls:
             try:
                 values = dict(tool.arguments.model_validate(row.arguments))
             except ValidationError as error:
-                faults = "; ".join(
-                    f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors()
-                )
-                return row.model_copy(
-                    update={"result": error_result(f"The arguments are not valid. {faults}.")}
-                )
+                return row.model_copy(update={"result": _invalid_arguments(error)})
             value = tool.function(**values, as_of=self._recorder.pin)
             if inspect.isawaitable(value):
                 self._awaited = asyncio.run_coroutine_threadsafe(_caught(value), loop or shared_loop())
                 value, raised = self._awaited.result()
                 if raised:
                     raise raised
-            text = self._secrets.hide(encodable(_as_text(value)))
+            text = self._secrets.hide_in_tool_output(encodable(_as_text(value)))
         except _UnshowableError as error:
-            cure = "Return a string, a list or a dict"
-            return _failed(row, f"your tool {row.tool} returned {error}, which cannot be shown whole. {cure}")
+            return self._failed(row, ending("user_result_unshowable", tool=row.tool, value=error))
         except BaseException as error:  # such as SystemExit and CancelledError
-            kind, words = type(error).__name__, clip(self._secrets.hide(encodable(str(error))), 300)
-            return _failed(row, f"your tool {row.tool} raised {kind}: {words}", f" with {kind}")
-        if is_cut := len(text) > MAX_RESULT_CHARS:
+            kind, cause = type(error).__name__, clip(self._secrets.hide(encodable(str(error))), 300)
+            end = ending("user_tool_raised", tool=row.tool, error=kind, cause=cause)
+            return self._failed(row, end, f" with {kind}")
+        is_cut = len(text) > MAX_RESULT_CHARS
+        if is_cut:
             text = text[: MAX_RESULT_CHARS - len(_WAS_CUT)] + _WAS_CUT
-        return row.model_copy(
-            update={"result": hermes.disarmed(text).strip() or "(nothing)", "is_cut": is_cut}
-        )
+        shown = hermes.disarmed(text).strip() or "(nothing)"
+        return row.model_copy(update={"result": shown, "is_cut": is_cut})
 
     def _replayed(self, row: ToolRow) -> ToolRow:
-        """Equal calls get their results in order, and the last one is repeated."""
+        """Return the recorded row. Equal calls get their results in order, and the last one is repeated."""
         if self._recorded is None:
             named, pin = self._recorder.profile.settings.replay_of, self._recorder.pin_text
             self._recorded = self._recorder.read(lambda db: _recorded_calls(db, named, pin)) or []
         same = [each for each in self._recorded if (each.tool, each.arguments) == (row.tool, row.arguments)]
         if not same:
-            failure = f"the call {row.tool} {clip(json.dumps(row.arguments), 200)} is not in the recording"
-            return _failed(row, failure, ", since this run is a replay and the call is not in the recording")
+            arguments = clip(json.dumps(row.arguments), 200)
+            end = ending("user_call_not_recorded", tool=row.tool, arguments=arguments)
+            return self._failed(row, end, ", since this run is a replay and the call is not in the recording")
+        recorded = same[0]
         if len(same) > 1:
-            self._recorded.remove(same[0])
-        return row.model_copy(update=same[0].model_dump(include={"result", "failure", "is_cut"}))
+            self._recorded.remove(recorded)
+        if recorded.failure and not self.failure:
+            self.failure = broken_down(Finding("user_tool_raised", recorded.failure))
+        return row.model_copy(update=recorded.model_dump(include={"result", "failure", "is_cut"}))
+
+    def _failed(self, row: ToolRow, end: End, how: str = "") -> ToolRow:
+        """Note a failure. The model is not told its words, which may tell of data from after the cutoff."""
+        self.failure = self.failure or end
+        result = error_result(f"{row.tool} failed{how}. This is not a sign that there is no data.")
+        return row.model_copy(update={"result": result, "failure": end.fault})
 
 
 def error_result(text: str) -> str:
     return json.dumps({"success": False, "error": text})
 
 
-def _failed(row: ToolRow, failure: str, how: str = "") -> ToolRow:
-    """The model is not told the failure's words, since they may tell of data from after the cutoff."""
-    result = error_result(f"{row.tool} failed{how}. This is not a sign that there is no data.")
-    return row.model_copy(update={"result": result, "failure": failure})
+def _invalid_arguments(error: ValidationError) -> str:
+    faults = "; ".join(f"{'.'.join(map(str, each['loc']))}: {each['msg']}" for each in error.errors())
+    return error_result(f"The arguments are not valid. {clip(faults, _MAX_FAULT_CHARS)}.")
 
 
 async def _caught(awaitable: Awaitable[Any]) -> tuple[Any, BaseException | None]:
-    """A SystemExit would otherwise stop the loop, which may be the caller's."""
+    """Return a value or what was raised. A SystemExit would stop the loop, which may be the caller's."""
     try:
         return await awaitable, None
     except (SystemExit, asyncio.CancelledError) as error:
@@ -148,7 +149,7 @@ def _as_text(value: Any) -> str:
 
 
 def _whole(value: Any) -> Any:
-    """A table or an array prints only some of its rows, and many objects print only their address."""
+    """Return all of an object. A table prints only some rows, and many objects only their address."""
     for method in ("to_csv", "write_csv", "to_pylist", "tolist"):
         if hasattr(value, method):
             return getattr(value, method)()
@@ -159,7 +160,10 @@ def _whole(value: Any) -> Any:
 
 
 def _recorded_calls(db: Connection, named: str | None, pin: str | None) -> list[ToolRow]:
-    """Of the conversation that is named, or else of all under this pin."""
-    query = "SELECT DISTINCT conversation FROM ledger WHERE kind = 'tool' AND pin IS ? ORDER BY id DESC"
-    names = [named] if named else [name for (name,) in db.execute(query, [pin]).fetchall()]
+    """Return the calls of the conversation that is named, or else of all conversations under this pin."""
+    if named:
+        names = [named]
+    else:
+        query = "SELECT DISTINCT conversation FROM ledger WHERE kind = 'tool' AND pin IS ? ORDER BY id DESC"
+        names = [name for (name,) in db.execute(query, [pin]).fetchall()]
     return [row for name in names for row in store.rows_of(db, name) if row.kind == "tool" and row.is_own]
