@@ -26,6 +26,7 @@ _CODES_BY_ADVICE = {
     f"{NEW_STUDY} a later cutoff.": ["before_archive"],
     f"Add credit to your BackSearch account. {RUN_AGAIN}": ["balance_exhausted"],
     f"The archive limits how fast it is asked. Give fewer --workers. {RUN_AGAIN}": ["rate_limited"],
+    f"{NEW_STUDY} another --model, or a --prompt that says how to search.": ["only_bad_requests"],
     REPLAY_STOPPED: ["not_recorded"],
     _CHECK_THE_SETUP: ["not_configured", "key_rejected", "request_rejected", "all_rejected", "tools_unusable"],
     _WAIT: ["unavailable", "bad_response", "partial_answer", "undated_records", "pages_failed"],

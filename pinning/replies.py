@@ -21,6 +21,8 @@ _OTHER_TAGS = {
 }
 # Hermes makes up such a reply, as if it were cut at max_tokens, when a stream breaks off.
 _BROKEN_STREAM = "partial-stream-stub"
+# In the Responses API, a message of one of these phases tells what the model is about to do.
+_NOT_AN_ANSWER = ("commentary", "analysis")
 
 
 def calls_of(reply: Any) -> list[shapes.ToolCall]:
@@ -28,42 +30,61 @@ def calls_of(reply: Any) -> list[shapes.ToolCall]:
 
 
 def text_of(reply: Any) -> str:
-    parts = []
-    for message in _messages(reply):
-        if isinstance(content := field_of(message, "content"), str):
-            parts.append(content)
-        for block in list_in(message, "content"):
-            if field_of(block, "type") in ("text", "output_text"):
-                parts.append(field_of(block, "text") or "")
-    return "\n".join(parts)
+    return _text_in(_messages(reply))
+
+
+def answer_text(reply: Any) -> str:
+    """Return a reply's text without its commentary."""
+    return _text_in([each for each in _messages(reply) if field_of(each, "phase") not in _NOT_AN_ANSWER])
+
+
+def is_only_a_step(reply: Any) -> bool:
+    """Tell whether a reply of the Responses API holds reasoning or commentary, and nothing else."""
+    if calls_of(reply) or answer_text(reply).strip() or refusal_in(reply):
+        return False
+    return any(
+        field_of(item, "type") == "reasoning" or field_of(item, "phase") in _NOT_AN_ANSWER
+        for item in list_in(reply, "output")
+    )
 
 
 def spoken(text: str) -> str:
-    """Without what the model wrote while thinking, or meant for a tool."""
-    kept, position, open_tag, text = "", 0, None, _with_plain_tags(text)
+    """Return the text without what the model wrote while thinking, or meant for a tool."""
+    text = _with_plain_tags(text)
+    kept: list[str] = []
+    position = 0
+    open_tag = None
     for tag in _TAG.finditer(text):
-        is_closing, name = tag[1], tag[2].lower()
-        if not open_tag:
-            # A chat template can open the tag itself, so a lone closing tag ends a thought too.
-            kept, open_tag = ("", None) if is_closing else (kept + text[position : tag.start()], name)
-        elif is_closing and name == open_tag:
-            open_tag = None
+        is_closing, name = bool(tag[1]), tag[2].lower()
+        if open_tag:
+            if is_closing and name == open_tag:
+                open_tag = None
+        elif is_closing:  # a chat template can open the tag itself, so all before this was a thought
+            kept.clear()
+        else:
+            kept.append(text[position : tag.start()])
+            open_tag = name
         position = tag.end()
-    return (kept if open_tag else kept + text[position:]).strip()
+    if not open_tag:
+        kept.append(text[position:])
+    return "".join(kept).strip()
 
 
 def has_call_as_text(text: str) -> bool:
-    """Whether the model tried to call a tool after thinking, and its server did not see that."""
+    """Tell whether the model tried to call a tool after thinking, and its server did not see that."""
     marked = _CALL_AS_TEXT.sub("\0", _with_plain_tags(text).replace("\0", ""))
     return "\0" in spoken(re.split("</(?:tool|function)_call", marked)[0])
 
 
 def reasoning_in(message: dict[str, Any]) -> str:
-    """Of a message of the chat API, whether its server has parsed the thinking out or not."""
+    """Return the reasoning in a message of the chat API, whether or not its server has parsed it out."""
     given = message.get("reasoning_content") or message.get("reasoning")
-    text = _with_plain_tags(text_of(message)) if message["role"] == "assistant" else ""
-    thought, is_closed, _ = text.rpartition("</think>")
-    return given if isinstance(given, str) else thought.replace("<think>", "").strip() if is_closed else ""
+    if isinstance(given, str):
+        return given
+    if message["role"] != "assistant":
+        return ""
+    thought, _, _ = _with_plain_tags(text_of(message)).rpartition("</think>")
+    return thought.replace("<think>", "").strip()
 
 
 def refusal_in(reply: Any) -> str:
@@ -72,7 +93,7 @@ def refusal_in(reply: Any) -> str:
 
 
 def finish_reason(reply: Any) -> str | None:
-    """The provider's own word for why the reply ended."""
+    """Return the provider's own word for why the reply ended."""
     if field_of(reply, "id") == _BROKEN_STREAM:
         return None
     words = (
@@ -85,6 +106,8 @@ def finish_reason(reply: Any) -> str | None:
 
 
 def tokens(usage: Any) -> dict[str, int]:
+    """Return the tokens that a request used, under the names that a result has for them."""
+
     def count(*paths: str) -> int:
         values = (reduce(field_of, path.split("."), usage) for path in paths)
         return sum(value for value in values if isinstance(value, int))
@@ -92,15 +115,28 @@ def tokens(usage: Any) -> dict[str, int]:
     read = count("prompt_tokens") or count(
         "input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens"
     )
+    cached = count("prompt_tokens_details.cached_tokens", "input_tokens_details.cached_tokens")
     written = count("completion_tokens") or count("output_tokens")
     thought = count("completion_tokens_details.reasoning_tokens", "output_tokens_details.reasoning_tokens")
-    cached = count("prompt_tokens_details.cached_tokens", "input_tokens_details.cached_tokens")
+    # Some providers count reasoning apart from what was written. Its size or the total then shows that.
+    if thought > written:
+        written += thought
     return {
         "input_tokens": read,
         "cached_input_tokens": cached or count("cache_read_input_tokens", "prompt_cache_hit_tokens"),
-        # Some providers leave reasoning out of what was written, which the total or its size then shows.
-        "output_tokens": max(written + thought * (thought > written), count("total_tokens") - read),
+        "output_tokens": max(written, count("total_tokens") - read),
     }
+
+
+def _text_in(messages: list[Any]) -> str:
+    parts = []
+    for message in messages:
+        if isinstance(content := field_of(message, "content"), str):
+            parts.append(content)
+        for block in list_in(message, "content"):
+            if field_of(block, "type") in ("text", "output_text"):
+                parts.append(field_of(block, "text") or "")
+    return "\n".join(parts)
 
 
 def _with_plain_tags(text: str) -> str:

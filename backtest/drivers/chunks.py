@@ -1,4 +1,4 @@
-"""Puts a streamed reply of the chat API together.
+"""Reads a reply of the chat API, whole or streamed, as the model wrote it.
 
 Hermes's own assembly would repair the model's arguments, make up a finish reason, and lose a refusal.
 """
@@ -6,21 +6,35 @@ Hermes's own assembly would repair the model's arguments, make up a finish reaso
 from collections.abc import Iterable
 from typing import Any
 
-from .interface import Completion, Message, ProviderError
+from ...pinning import shapes
+from ..messages import Message, storable
+from .interface import Completion, ProviderError
 
 _JOINED = ("content", "reasoning", "reasoning_content", "refusal", "arguments", "text", "summary")
-_LISTS = ("tool_calls", "reasoning_details")
+
+
+def whole(reply: Any) -> Completion:
+    """Read a reply that was not streamed. Raise ProviderError if it holds an error, or no choice."""
+    reply = storable(reply)
+    _raise_any_error(reply)
+    match reply:
+        case {"choices": [{"message": dict(message)} as choice, *_]}:
+            return Completion(
+                {"role": "assistant"} | message, choice.get("finish_reason"), reply.get("usage")
+            )
+        case {"choices": [{"finish_reason": str(reason)}, *_]}:  # Gemini's filter leaves the message out
+            return Completion({"role": "assistant", "content": None}, reason, reply.get("usage"))
+    raise ProviderError(reply or "Its reply was empty.")
 
 
 def assembled(chunks: Iterable[Any]) -> Completion:
-    """A whole reply counts as one chunk."""
+    """Put a stream's chunks together. Raise ProviderError if one holds an error."""
     message: Message = {"role": "assistant", "content": None}
     finish_reason = usage = None
-    for chunk in map(plain, chunks):
-        if chunk.get("error"):
-            raise ProviderError(chunk)
+    for chunk in map(storable, chunks):
+        _raise_any_error(chunk)
         usage = chunk.get("usage") or usage
-        for choice in (chunk.get("choices") or ())[:1]:
+        for choice in shapes.list_in(chunk, "choices")[:1]:
             _add(message, choice.get("delta") or choice.get("message") or {})
             finish_reason = choice.get("finish_reason") or finish_reason
     for call in message.get("tool_calls", ()):
@@ -29,34 +43,47 @@ def assembled(chunks: Iterable[Any]) -> Completion:
     return Completion(message, finish_reason, usage)
 
 
-def plain(value: Any) -> Any:
-    """An SDK's object as JSON values."""
-    if hasattr(value, "model_dump"):
-        return value.model_dump(exclude_unset=True, warnings=False)
-    if isinstance(value, list):
-        return [*map(plain, value)]
-    fields = value if isinstance(value, dict) else getattr(value, "__dict__", None)
-    return value if fields is None else {name: plain(inner) for name, inner in fields.items()}
+def _raise_any_error(reply: Any) -> None:
+    """A router that has already sent a 200 puts its error beside the choices, or in one."""
+    for holder in (reply, *shapes.list_in(reply, "choices")):
+        if shapes.field_of(holder, "error"):
+            raise ProviderError(holder)
 
 
-def _add(whole: dict[str, Any], delta: dict[str, Any]) -> None:
+def _add(so_far: dict[str, Any], delta: dict[str, Any]) -> None:
     for name, value in delta.items():
         if name == "content" and isinstance(value, list):
             value = "".join(part.get("text", "") for part in value)
         if name in _JOINED and isinstance(value, str):
-            whole[name] = (whole.get(name) or "") + value
-        elif name in _LISTS and value:
-            items = whole.setdefault(name, [])
+            so_far[name] = (so_far.get(name) or "") + value
+        elif name in ("tool_calls", "reasoning_details") and value:
             for part in value:
-                if not (same := [item for item in items if _continues(item, part)]):
-                    items.append({})
-                _add((same or items)[-1], part)
+                _add(_item_for(part, so_far.setdefault(name, [])), part)
         elif isinstance(value, dict):
-            _add(whole.setdefault(name, {}), value)
+            _add(so_far.setdefault(name, {}), value)
         elif value not in (None, "", []):
-            whole[name] = value
+            so_far[name] = value
 
 
-def _continues(item: dict[str, Any], part: dict[str, Any]) -> bool:
-    """Some servers give every call the index 0, so the ids count too."""
-    return all(part.get(name) in (None, "", item.get(name)) for name in ("index", "id", "type"))
+def _item_for(part: dict[str, Any], items: list[dict[str, Any]]) -> dict[str, Any]:
+    """Return the item that this part continues, or else a new one at the end of the list."""
+    for item in reversed(items):
+        if all(part.get(name) in (None, "", item.get(name)) for name in ("index", "id", "type")):
+            if not _starts_another_call(part.get("function") or {}, item.get("function") or {}):
+                return item
+            break
+    item = {}
+    items.append(item)
+    return item
+
+
+def _starts_another_call(part: dict[str, Any], call: dict[str, Any]) -> bool:
+    """Some servers give every call the same index and no id, and others repeat the name in every part."""
+    if not (part.get("name") and call.get("name")):
+        return False
+    if part["name"] != call["name"]:
+        return True
+    written = call.get("arguments")
+    if isinstance(written, dict):
+        return True
+    return str(written).rstrip().endswith("}") and shapes.parsed(written) is not None

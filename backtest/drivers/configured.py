@@ -2,187 +2,286 @@
 
 import asyncio
 import re
-import socket
-from contextlib import suppress
-from copy import deepcopy
-from functools import partial
-from typing import Any
+import time
+import warnings
+from collections import deque
+from typing import Any, NamedTuple
 
 from ...archive.base.dates import days_in
 from ...pinning import bridge, context, replies, shapes
+from ..messages import Message, storable
 from ..threads import in_thread, started
-from . import agent
-from .agent import Agent
-from .chunks import assembled
-from .interface import Completion, Message, ProviderError
-from .provider import Model, ModelChoice, ModelSettings, SettingError, configured_attempts
+from . import chat
+from .agent import CHAT_API, Agent
+from .interface import GOES_ON, Completion, ProviderError, stalled
+from .internals import agent_class
+from .provider import ModelChoice, ModelSettings, SettingError, UnreachableError
+from .route import Route, configured_attempts
+from .streaming import ChatClient
+
+_ABOUT_STREAMS = re.compile(r"\bstream", re.IGNORECASE)
+
+
+class Worker:
+    """A worker is an agent and its client. Both are slow to make, so a study's episodes reuse them."""
+
+    def __init__(self, agent: Agent) -> None:
+        self.agent = agent
+        self.client: ChatClient | None = None
+
+    def close(self) -> None:
+        if self.client:
+            self.client.close()
+        self.agent.close()
 
 
 class Configured:
-    def __init__(self, choice: ModelChoice, settings: ModelSettings | None = None) -> None:
-        """`settings` take the place of the config's. Raises ValueError or UnreachableError."""
-        agent.load()
-        self.model = Model(choice, settings)
-        self.name, self.provider = self.model.name, str(self.model.reach()["provider"])
-        self.settings, self.attempts = self.model.settings, configured_attempts()
+    def __init__(
+        self, choice: ModelChoice, settings: ModelSettings | None = None, recorded_name: str | None = None
+    ) -> None:
+        """Prefer a study's settings and name to the config's. Raise ValueError or UnreachableError."""
+        agent_class()
+        self.route = Route(choice, settings, recorded_name)
+        self.name = self.route.name
+        self.provider = str(self.route.reach()["provider"])
+        self.attempts = configured_attempts()
+        self.warnings: list[str] = []
+        self.has_new_limit_name = False
+        self.is_for_a_study = False
+        """A study shows the warnings itself, and closes the driver, which can therefore keep workers."""
+        self._idle: deque[Worker] = deque()
+
+    @property
+    def settings(self) -> ModelSettings:
+        return self.route.settings
 
     @property
     def secrets(self) -> dict[str, Any]:
-        reach = self.model.reach()
-        return {"key": reach["api_key"], "url": reach["base_url"], "body": self.model.settings.extra_body}
+        reach = self.route.reach()
+        return {"key": reach["api_key"], "url": reach["base_url"], "body": self.settings.extra_body}
 
-    def agent(self, session_id: str, tools: list[dict[str, Any]]) -> Agent:
+    async def connect(
+        self, session_id: str, tools: list[dict[str, Any]], stall_seconds: float
+    ) -> "_AgentConnection":
+        return await in_thread(_AgentConnection, self, session_id, tools, stall_seconds)
+
+    def close(self) -> None:
+        self.is_for_a_study = False
+        while worker := self._take_idle():
+            worker.close()
+
+    def new_agent(self, tools: list[dict[str, Any]]) -> Agent:
         # Hermes renames some of its own tools for a provider, or swaps them for the provider's.
         taken = {*context.tool_names(), *bridge.TOOLS} - {"backsearch", "backfetch"}
         if names := taken.intersection(tool["function"]["name"] for tool in tools):
             raise SettingError(f"Hermes already has a tool named {min(names)}. Give yours another name.")
         try:
-            return Agent(session_id, self.model, tools)
+            agent = Agent(self.route, tools)
+        except SettingError:
+            raise
         except ValueError as error:
-            if isinstance(error, SettingError):
-                raise
             raise ValueError(f"{error} With --base-url, a model is asked without Hermes.") from None
+        self.warnings = agent.warnings
+        if not self.is_for_a_study:
+            for sentence in agent.warnings:
+                warnings.warn(sentence, RuntimeWarning, stacklevel=1)
+        return agent
 
-    async def connect(self, session_id: str, tools: list[dict[str, Any]]) -> "_AgentConnection":
-        return await in_thread(_AgentConnection, self, session_id, tools)
+    def lend(self, session_id: str, tools: list[dict[str, Any]]) -> Worker:
+        worker = self._take_idle()
+        if worker and worker.agent.key != self.route.reach()["api_key"]:  # its token has been renewed
+            worker.close()
+            worker = None
+        worker = worker or Worker(self.new_agent(tools))
+        worker.agent.begin(session_id, tools)
+        if worker.client:
+            worker.client.forget_cookies()
+        return worker
+
+    def take_back(self, worker: Worker) -> None:
+        if self.is_for_a_study:
+            self._idle.append(worker)
+        else:
+            started(worker.close)  # it is slow, and nothing waits for it
+
+    def _take_idle(self) -> Worker | None:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return None
+
+
+class _Reply(NamedTuple):
+    """Outside the chat API, a reply must be sent back with more than the episode keeps of it."""
+
+    place: int
+    message: Message
+    as_hermes_keeps: Message
 
 
 class _AgentConnection:
-    def __init__(self, driver: Configured, session_id: str, tools: list[dict[str, Any]]) -> None:
-        self._model, self._make_agent = driver.model, partial(driver.agent, session_id, tools)
-        self._key, self._agent = self._model.reach()["api_key"], self._make_agent()
-        self._as_hermes_keeps: dict[int, Message] = {}
-        """Replies, by their places among the messages."""
-        self._client: Any = None
-        self._sockets: list[socket.socket] = []
-        self._streams, self._is_cancelled = True, False
+    def __init__(
+        self, driver: Configured, session_id: str, tools: list[dict[str, Any]], stall_seconds: float
+    ) -> None:
+        self._driver = driver
+        self._session_id = session_id
+        self._tools = tools
+        self._stall_seconds = stall_seconds
+        self._worker = driver.lend(session_id, tools)
+        self._replies: list[_Reply] = []
+        self._streams = True
+        self._sent_max_tokens = False
+        self._has_failed = False
 
-    async def ask(self, messages: list[Message]) -> Completion:
+    async def ask(self, messages: list[Message], max_tokens: int | None = None) -> Completion:
         try:
-            return await in_thread(self._ask, messages)
+            if self._worker.agent.api == CHAT_API:
+                return await self._ask_in_chat_api(messages, max_tokens)
+            return await in_thread(self._ask_in_other_api, messages, max_tokens)
         except asyncio.CancelledError:
-            self._is_cancelled = True
-            self._agent.interrupt()
+            self._has_failed = True
+            self._worker.agent.interrupt()
             self._hang_up()
             raise
-
-    async def close(self) -> None:
-        started(self._close)  # it is slow, and nothing waits for it
-
-    def _close(self) -> None:
-        if self._client:
-            self._client.close()
-        self._client = None
-        self._agent.close()
-
-    def _ask(self, messages: list[Message]) -> Completion:
-        request = self._request(messages)
-        try:
-            if self._agent.api == "chat_completions":
-                return self._chat(request)
-            reply = self._agent.send(request)
-        except ProviderError:
+        except (SettingError, UnreachableError, _AddedDateError):
             raise
         except Exception as error:  # each provider's SDK has errors of its own
+            self._has_failed = True
             failure = _as_failure(error)
-            if not self._is_cancelled and self._mend(failure):
-                return self._ask(messages)
-            raise failure from None
-        return self._completion(reply, len(messages))
+        if await in_thread(self._find_another_way, failure):
+            return await self.ask(messages, max_tokens)
+        raise failure
 
-    def _request(self, messages: list[Message]) -> dict[str, Any]:
-        history = [deepcopy(self._as_hermes_keeps.get(n, each)) for n, each in enumerate(messages)]
-        for call in (call for message in history for call in shapes.calls(message)):
-            if call.arguments is None:  # a provider would refuse the whole request
-                call.rewrite(call.name, {})
-        request = self._agent.request(history)
+    async def close(self) -> None:
+        if self._has_failed:  # Hermes remembers interrupts and failures, which no other episode may inherit
+            started(self._worker.close)
+        else:
+            self._driver.take_back(self._worker)
+
+    def _request(self, messages: list[Message], max_tokens: int | None) -> dict[str, Any]:
+        history = list(messages)
+        for reply in reversed(self._replies):
+            # A reply that was asked for again, or only as a test, is not in the conversation.
+            if messages[reply.place : reply.place + 1] == [reply.message]:
+                history[reply.place] = reply.as_hermes_keeps
+        request = self._worker.agent.request([chat.with_valid_calls(each) for each in history], max_tokens)
         # A tool without a name is the provider's own, such as a search of today's web.
         kept = [tool for tool in shapes.tools(request) if shapes.tool_name(tool) or "cachePoint" in tool]
         shapes.set_tools(request, kept)
-        ours = "\n".join(text.value for text in shapes.texts({"messages": messages}))
-        if any(
-            days_in(text.value) - days_in(ours) for text in shapes.texts(request) if text.value not in ours
-        ):
-            raise RuntimeError("it added a date to the request, so that was not sent")
-        if (temperature := self._model.settings.temperature) is not None:
-            shapes.set_temperature(request, temperature)
+        _refuse_added_dates(request, messages)
+        if self._driver.settings.temperature is not None:
+            shapes.set_temperature(request, self._driver.settings.temperature)
         return request
 
-    def _chat(self, request: dict[str, Any]) -> Completion:
-        if not self._client:
-            self._client = self._agent.chat_client(request)
-            with suppress(AttributeError):  # it is not OpenAI's
-                self._client._client.event_hooks["request"].append(self._watch)
-        if not self._streams:
-            return assembled([self._client.chat.completions.create(**request)])
-        stream = self._client.chat.completions.create(
-            **request | {"stream": True, "stream_options": {"include_usage": True}}
-        )
+    async def _ask_in_chat_api(self, messages: list[Message], max_tokens: int | None) -> Completion:
+        client = self._worker.client = self._worker.client or await in_thread(self._new_client)
+        client.last_chunk_at = None
+        reply = asyncio.ensure_future(in_thread(self._send, client, messages, max_tokens))
         try:
-            return assembled(chunk for chunk in stream if self._goes_on())
+            if self._streams:
+                await self._watch_for_a_stall(reply, client)
+            completion = await reply
         finally:
-            stream.close()
+            reply.cancel()
+        chat.give_calls_ids(completion.message, len(messages))
+        return completion
 
-    def _goes_on(self) -> bool:
-        if self._is_cancelled:
-            raise InterruptedError
-        return True
+    def _send(self, client: ChatClient, messages: list[Message], max_tokens: int | None) -> Completion:
+        request = self._request(messages, max_tokens)
+        if self._driver.has_new_limit_name:
+            chat.use_new_limit_name(request)
+        self._sent_max_tokens = "max_tokens" in request
+        return client.send(request, streamed=self._streams)
 
-    def _watch(self, request: Any) -> None:
-        """Notes a request's socket, since shutting that is the only way to end a read from another thread."""
+    def _new_client(self) -> ChatClient:
+        return ChatClient(self._worker.agent.chat_client())
 
-        def trace(event: str, info: dict[str, Any]) -> None:
-            if event.endswith(("connect_tcp.complete", "start_tls.complete")):
-                self._sockets.append(info["return_value"].get_extra_info("socket"))
-                if self._is_cancelled:
-                    self._hang_up()
-
-        request.extensions["trace"] = trace
+    async def _watch_for_a_stall(self, reply: asyncio.Future[Completion], client: ChatClient) -> None:
+        """Only chunks count as signs of life, since a router sends comments for as long as it waits."""
+        sent_at = time.monotonic()
+        while not reply.done():
+            if client.last_chunk_at is None:  # a busy server's queue, or unseen reasoning, comes first
+                since, allowed = sent_at, 2 * self._stall_seconds
+            else:
+                since, allowed = client.last_chunk_at, self._stall_seconds
+            left = since + allowed - time.monotonic()
+            if left <= 0:
+                self._hang_up()
+                raise stalled(allowed)
+            await asyncio.wait([reply], timeout=min(left, self._stall_seconds))
 
     def _hang_up(self) -> None:
-        for each in self._sockets:
-            with suppress(OSError):
-                each.shutdown(socket.SHUT_RDWR)
+        if client := self._worker.client:
+            self._worker.client = None
+            client.hang_up()
+            started(client.close)
 
-    def _mend(self, failure: ProviderError) -> bool:
-        """Whether it can be sent in another way: whole, with a renewed token, or with another key."""
-        if self._streams and failure.status in (400, 422) and re.search(r"\bstream", str(failure), re.I):
-            self._streams = False
-            return True
-        if failure.status == 401 and (key := self._model.reach(afresh=True)["api_key"]) != self._key:
-            self._close()
-            self._key, self._agent = key, self._make_agent()
-            return True
-        pool = self._model.reach().get("credential_pool")
-        if failure.status in (401, 402, 429) and pool and len(pool.entries()) > 1:
-            self._client = None
-            return self._agent.take_next_key(failure.status)
-        return False
-
-    def _completion(self, reply: Any, place: int) -> Completion:
-        message: Message = {"role": "assistant", "content": replies.text_of(reply) or None}
+    def _ask_in_other_api(self, messages: list[Message], max_tokens: int | None) -> Completion:
+        """Hermes itself gives up on a stream that stalls in these APIs."""
+        reply = self._worker.agent.send(self._request(messages, max_tokens))
+        if error := shapes.field_of(reply, "error"):
+            raise ProviderError({name: shapes.field_of(error, name) for name in ("code", "message")})
+        reason = replies.finish_reason(reply)
+        if reason == "completed" and replies.is_only_a_step(reply):
+            reason = GOES_ON
+        message: Message = {"role": "assistant", "content": replies.answer_text(reply) or None}
         if refusal := replies.refusal_in(reply):
             message["refusal"] = refusal
-        reason = replies.finish_reason(reply)
-        if reason and (message["content"] or replies.calls_of(reply)):
-            kept = self._as_hermes_keeps[place] = self._agent.as_message(reply)
+        if reason == GOES_ON or (reason and (message["content"] or replies.calls_of(reply))):
+            kept = self._worker.agent.as_message(reply)
             kept["content"] = message["content"] or ""
-            for call in kept.get("tool_calls", ()):
-                call["function"]["name"] = call["function"]["name"].removeprefix(shapes.OAUTH_PREFIX)
-                own = {"id": call["id"], "type": "function", "function": dict(call["function"])}
-                message.setdefault("tool_calls", []).append(own)
-            if kept.get("reasoning"):
-                message["reasoning_content"] = kept["reasoning"]
+            _copy_calls_and_reasoning(kept, message)
+            self._replies.append(_Reply(len(messages), storable(message), kept))
         return Completion(message, reason, shapes.field_of(reply, "usage"))
+
+    def _find_another_way(self, failure: ProviderError) -> bool:
+        """Tell whether the request can now be sent differently: renamed, whole, or with another key."""
+        if self._worker.agent.api == CHAT_API and failure.status in (400, 422):
+            if self._sent_max_tokens and chat.wants_new_limit_name(failure):
+                self._driver.has_new_limit_name = True
+                return True
+            if self._streams and _ABOUT_STREAMS.search(failure.words):
+                self._streams = False
+                return True
+        if (
+            failure.status == 401
+            and self._driver.route.reach(afresh=True)["api_key"] != self._worker.agent.key
+        ):
+            self._worker.close()
+            self._worker = self._driver.lend(self._session_id, self._tools)
+            return True
+        if failure.status in (401, 402, 429) and self._worker.agent.take_next_key(failure.status):
+            self._hang_up()
+            return True
+        return False
+
+
+class _AddedDateError(RuntimeError):
+    pass
+
+
+def _refuse_added_dates(request: dict[str, Any], messages: list[Message]) -> None:
+    texts = [text.value for text in shapes.texts({"messages": messages})]
+    ours = "\n".join([*texts, *map(replies.reasoning_in, messages)])
+    for text in shapes.texts(request):
+        if text.value not in ours and days_in(text.value) - days_in(ours):
+            raise _AddedDateError("it added a date to the request, so that was not sent")
+
+
+def _copy_calls_and_reasoning(kept: Message, message: Message) -> None:
+    for call in kept.get("tool_calls", ()):
+        call["function"]["name"] = call["function"]["name"].removeprefix(shapes.OAUTH_PREFIX)
+        plain_call = {"id": call["id"], "type": "function", "function": dict(call["function"])}
+        message.setdefault("tool_calls", []).append(plain_call)
+    if kept.get("reasoning"):
+        message["reasoning_content"] = kept["reasoning"]
 
 
 def _as_failure(error: Exception) -> ProviderError:
-    response, said = getattr(error, "response", None), getattr(error, "body", None) or str(error)
+    if isinstance(error, ProviderError):
+        return error
+    response = getattr(error, "response", None)
     if isinstance(response, dict):  # Bedrock
-        return ProviderError(said, response.get("ResponseMetadata", {}).get("HTTPStatusCode"))
-    status = getattr(error, "status_code", None)
-    return ProviderError(
-        said or type(error).__name__,
-        status if isinstance(status, int) else None,
-        getattr(response, "headers", None),
-    )
+        return ProviderError(str(error), response.get("ResponseMetadata", {}).get("HTTPStatusCode"))
+    said = getattr(error, "body", None) or str(error) or type(error).__name__
+    return ProviderError(said, getattr(error, "status_code", None), getattr(response, "headers", None))

@@ -131,7 +131,7 @@ def make_plan(order: RunRequest) -> Plan:
         raise StudyError(fault)
     try:
         tools = tools_of(theirs, closed_book=closed_book)
-        driver, model_settings = choose(order.choice, profile, tools, existing, recorded)
+        driver, model_settings = choose(order.choice, profile, tools, inherited=recorded)
     except ValueError as error:
         raise StudyError(str(error)) from None
     draw(file, order.selection, can_be_drawn(file.questions, profile, driver.name, driver.provider))

@@ -1,0 +1,69 @@
+"""Asks for the names that Hermes does not promise to keep, each only where it is used."""
+
+import inspect
+import threading
+from collections.abc import Callable, Collection
+from importlib import import_module
+from typing import Any
+
+from ...archive.host import hermes
+from .provider import UnreachableError
+
+_loading = threading.Lock()
+
+
+def agent_class() -> Any:
+    """Return Hermes's class of agents. Importing it also loads Hermes's .env and its tools."""
+    if not hermes.is_installed():
+        raise UnreachableError(
+            "No model was named, and only Hermes has a config to take one from, but it is not installed in "
+            "this Python. Give --base-url and --model (base_url and model in Python)."
+        )
+    with _loading:
+        return required("run_agent", "AIAgent")
+
+
+def find(holder: Any, name: str) -> Any:
+    """Return an attribute of an object, or of the module with that name, or None if there is none."""
+    if isinstance(holder, str):
+        try:
+            holder = import_module(holder)
+        except ImportError:
+            return None
+    return getattr(holder, name, None)
+
+
+def required(holder: Any, name: str) -> Any:
+    found = find(holder, name)
+    if found is None:
+        raise unsupported(f"has no {name}")
+    return found
+
+
+def accepted(
+    function: Callable[..., Any], keywords: dict[str, Any], needed: Collection[str] = ()
+) -> dict[str, Any]:
+    """Return the keywords that the function takes. Raise UnreachableError if it lacks a needed one."""
+    parameters = inspect.signature(function).parameters
+    if any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
+        return keywords
+    for name in needed:
+        if name not in parameters:
+            raise unsupported(f"has no keyword {name} in {function.__name__}")
+    return {name: value for name, value in keywords.items() if name in parameters}
+
+
+def unsupported(fault: str) -> UnreachableError:
+    return UnreachableError(
+        f"This Hermes {fault}, so upgrade the plugin, or reach the model with --base-url and --model."
+    )
+
+
+def changed(error: Exception) -> UnreachableError:
+    """Return the error for a call into Hermes that failed as a changed name or signature would make it."""
+    return unsupported(f"does not work as the plugin expects ({type(error).__name__}: {error})")
+
+
+def lacking(name: str, consequence: str) -> str:
+    """Return the warning for a name that a study can do without."""
+    return f"This Hermes has no {name}, so {consequence}."
