@@ -67,14 +67,15 @@ def _add(so_far: dict[str, Any], delta: dict[str, Any]) -> None:
 
 def _item_for(part: dict[str, Any], items: list[dict[str, Any]]) -> dict[str, Any]:
     """Return the item that this part continues, or else a new one at the end of the list."""
-    for item in reversed(items):
-        if all(part.get(name) in (None, "", item.get(name)) for name in ("index", "id", "type")):
-            if not _starts_another_call(part.get("function") or {}, item.get("function") or {}):
-                return item
-            break
-    item = {}
-    items.append(item)
-    return item
+    latest = next((item for item in reversed(items) if _has_same_place(part, item)), None)
+    if latest is None or _starts_another_call(part.get("function") or {}, latest.get("function") or {}):
+        latest = {}
+        items.append(latest)
+    return latest
+
+
+def _has_same_place(part: dict[str, Any], item: dict[str, Any]) -> bool:
+    return all(part.get(name) in (None, "", item.get(name)) for name in ("index", "id", "type"))
 
 
 def _starts_another_call(part: dict[str, Any], call: dict[str, Any]) -> bool:

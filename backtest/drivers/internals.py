@@ -55,7 +55,8 @@ def accepted(
 
 def unsupported(fault: str) -> UnreachableError:
     return UnreachableError(
-        f"This Hermes {fault}, so upgrade the plugin, or reach the model with --base-url and --model."
+        f"This Hermes is not supported, because it {fault}: upgrade the plugin, or reach the model with "
+        "--base-url and --model."
     )
 
 

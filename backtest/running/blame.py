@@ -89,6 +89,8 @@ _TOTAL = re.compile(r"requested (?:about |a total of )?(\d+) tokens")
 _PROMPT = re.compile(r"(\d+) (?:input|`inputs`) tokens|(\d+) \+ \d+ >")
 _ONLY_A_BOUND = re.compile(r"at least|upper bound")
 _AFFORDABLE = re.compile(r"can only afford (\d+)")
+# A conversation that comes this close to the end of its context has filled it.
+_NO_ROOM_TOKENS = 1_000
 
 
 class Blame(NamedTuple):
@@ -196,8 +198,8 @@ def _of_overflow(words: str, messages: list[Message], reserved: int | None) -> B
     stated = _figure(_RESERVED, words)
     if stated is None:
         # The error gives no figures, so only a request that reserves nothing can tell.
-        outweighs_the_prompt = 2 * (reserved or 0) > len(str(messages))
-        may_be_the_reserve = outweighs_the_prompt or _WORDING["max_tokens_refused"].search(words)
+        is_large = (reserved or 0) >= _NO_ROOM_TOKENS
+        may_be_the_reserve = is_large or _WORDING["max_tokens_refused"].search(words)
         if may_be_the_reserve and reserved != NO_LIMIT:
             return Blame("max_tokens_refused", max_tokens=NO_LIMIT)
         return of_full_context(messages)

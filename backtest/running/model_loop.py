@@ -55,7 +55,7 @@ class ModelLoop:
     def waiting_for(self) -> str:
         if self._last_failure:
             return f"the model's provider, which last failed with {clip(self._last_failure, 100)}"
-        if tool := self.state.own_calls.running:
+        if tool := self.state.user_calls.running:
             return f"your tool {tool}"
         return "the model" if self._is_asking else "the archive"
 
@@ -83,13 +83,13 @@ class ModelLoop:
         except asyncio.CancelledError:
             self.cancel(ending("caller_cancelled"))
             await asyncio.wait([conversation])  # until its request is closed
-            started(self.state.played)
+            started(self.state.result)
             raise
         finally:
             timer.cancel()
         if not conversation.cancelled():
             conversation.result()
-        return self.state.judged or await in_thread(self.state.played)
+        return self.state.judged or await in_thread(self.state.result)
 
     async def _converse(self, tools_loop: asyncio.AbstractEventLoop | None) -> None:
         state, connection = self.state, None
