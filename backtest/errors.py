@@ -60,9 +60,7 @@ def unusable(path: Path, why: str) -> StudyError:
     return StudyError(f"{path} cannot be used: {why}.")
 
 
-def refuse(path: Path, faults: Sequence[Fault | str]) -> None:
+def refuse(path: Path, faults: Sequence[Fault]) -> None:
     """Raise a StudyError that lists the faults of a file, if it has any."""
     if faults:
-        lines = by_kind(each for each in faults if isinstance(each, Fault))
-        lines += [each for each in faults if isinstance(each, str)]
-        raise StudyError(listing(f"{path} cannot be used:", lines))
+        raise StudyError(listing(f"{path} cannot be used:", by_kind(faults)))

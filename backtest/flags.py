@@ -13,11 +13,19 @@ def whole_number(text: str, lowest: int) -> int:
 
 
 def days(text: str, fewest: int) -> list[int]:
-    """With the earliest cutoff first."""
-    if not re.fullmatch(r"[0-9]{1,4}(, ?[0-9]{1,4})*", text) or min(map(int, text.split(","))) < fewest:
-        why = ": a closing day is never a cutoff" if fewest else ""
-        raise ValueError(f"must be days such as 30,7,1, each {fewest} or more{why}")
-    return sorted({*map(int, text.split(","))}, reverse=bool(fewest))
+    """Read counts of days, with the earliest cutoff first. Only those before a close start at 1."""
+    counts = []
+    if re.fullmatch(r"[0-9]{1,4}(, ?[0-9]{1,4})*", text):
+        counts = sorted({int(each) for each in text.split(",")})
+    is_before_the_close = fewest > 0
+    if not counts or counts[0] < fewest:
+        rule = f"must be days such as 30,7,1, each {fewest} or more"
+        if is_before_the_close:
+            rule += ": a closing day is never a cutoff"
+        raise ValueError(rule)
+    if is_before_the_close:
+        counts.reverse()
+    return counts
 
 
 def column(text: str) -> tuple[str, str]:
@@ -28,9 +36,12 @@ def column(text: str) -> tuple[str, str]:
 
 
 def by_role(pairs: Iterable[tuple[str, str]]) -> dict[str, list[str]]:
+    """Gather the headings of each role. A role that is given an empty heading has none."""
     columns: dict[str, list[str]] = {}
     for role, heading in pairs:
-        columns.setdefault(role, []).extend([heading] if heading else [])
+        columns.setdefault(role, [])
+        if heading:
+            columns[role].append(heading)
     return columns
 
 

@@ -1,4 +1,4 @@
-"""One question at one cutoff, as a study keeps it."""
+"""Holds one question at one cutoff, as a study keeps it."""
 
 import json
 import re
@@ -10,44 +10,46 @@ from typing import Any, Literal, NamedTuple
 from pydantic import Field
 
 from .answers.interface import AnswerFormat
-from .errors import StudyError
-from .files.cells import FileRow, identifier, squashed
+from .errors import RowError, StudyError
+from .files.cells import FileRow, headings_in_words, identifier, squashed
 
 _OF_EVERY_QUESTION = {squashed(name): name for name in ("type", "as_of", "question")}
 
 
 class Question(AnswerFormat):
-    """These names are part of a study's format."""
+    """A question is asked at one cutoff. The names of its fields are part of a study's format."""
 
     id: str
     as_of: date
     question: str
     message: str
-    """All that the model is shown of it."""
+    """This is all that the model is shown of the question."""
     group: str
-    """Shared by the horizons, or the cutoffs, of one question in the file."""
+    """The horizons, or the cutoffs, of one question in the file share a group."""
     kind: Literal["market", "dataset"] | None = None
     crowd: float | None = None
     has_undated_price: bool = False
     """This is true if the file gave a price that is no crowd, because a flag chose the cutoff."""
     closes: date | Literal["unreadable"] | None = None
     """This is the UTC day on which the question was scheduled to close, if the file says."""
+    close_may_have_moved: bool = False
+    """This is true if the publisher overwrites the scheduled close when a question settles early."""
     outcome: Any = None
     is_void: bool = False
     outcome_fault: str | None = None
-    """Why the outcome that the file gives cannot be read."""
+    """This says why the outcome that the file gives cannot be read."""
     is_resolved_apart: bool = False
     """Whether its outcome is from a file of resolutions, and so stays when the study is resumed."""
     revision: int = 0
-    """How often an amendment has made its results void."""
+    """This counts the amendments that have made its results void."""
     unchecked: list[str] = Field(default_factory=list)
-    """If a flag set its cutoff, those of the roles `opens` and `resolved_at` that its row lacks."""
+    """If a flag set its cutoff, these are those of the roles `opens` and `resolved_at` that its row lacks."""
     chain: str | None = None
     columns: dict[str, Any] = Field(default_factory=dict)
 
     @property
     def identity(self) -> tuple[str, date]:
-        """Its id has the cutoff added if the file asks it at several, and this is the same either way."""
+        """Return the id, without any cutoff that was added to it, and the cutoff."""
         return self.id.removesuffix(f"@{self.as_of}"), self.as_of
 
     @property
@@ -63,18 +65,25 @@ class Question(AnswerFormat):
         """Tell whether the question has an outcome, or is known to be void."""
         return self.outcome is not None or self.is_void
 
+    def has_closed_by(self, day: date) -> bool:
+        """Tell whether the question is known to have been due to close before this day."""
+        return isinstance(self.closes, date) and self.closes < day
+
     def cell(self, column: str) -> Any:
-        """However the heading is spelt. A row without an id has the one that was made for it."""
+        """Return a column's value. A row without an id has the one that was made for it."""
         value = FileRow("", self.columns).get(column)
-        return self.group if value is None and squashed(column) == "id" else value
+        if value is None and squashed(column) == "id":
+            return self.group
+        return value
 
     def value(self, column: str) -> Any:
-        """Also of the columns that every question has."""
-        name = _OF_EVERY_QUESTION.get(squashed(column))
-        return getattr(self, name) if name else self.cell(column)
+        """Return the value of one of the file's columns, or of one that every question has."""
+        if name := _OF_EVERY_QUESTION.get(squashed(column)):
+            return getattr(self, name)
+        return self.cell(column)
 
     def text_in(self, column: str) -> str:
-        """One spelling for each value, and nothing for none."""
+        """Return a column's value in one spelling, or an empty text if there is none."""
         value = self.value(column)
         if isinstance(value, list | dict):
             return json.dumps(value, ensure_ascii=False)
@@ -86,30 +95,33 @@ class Question(AnswerFormat):
 
 
 class Draft(NamedTuple):
-    """A row at one cutoff, before its publisher has had a say."""
+    """A draft is a row at one cutoff, before its publisher has had a say."""
 
     id: str
     has_id: bool
-    """False if the id was made from its text."""
+    """This is false if the id was made from its text."""
     as_of: date
     parts: dict[str, str]
-    """Of the message, by their labels."""
+    """These are the parts of the message, by their labels."""
     fields: dict[str, Any]
 
     def question(self, **changes: Any) -> Question:
         message = labelled(self.parts)
         if unfilled := re.search(r"\{(?:resolution_date|forecast_due_date)\}", message):
-            raise ValueError(f"holds {unfilled[0]}, but nothing to fill it with")
+            raise RowError("unfilled", f"holds {unfilled[0]}, but nothing to fill it with")
         asked = {"as_of": self.as_of, "question": self.parts["Question"], "message": message}
         return Question.model_validate(self.fields | asked | {"id": self.id, "group": self.id} | changes)
 
 
 def check_column(questions: Iterable[Question], column: str, flag: str) -> None:
+    """Raise StudyError unless the questions have the column that a flag names."""
     names = dict.fromkeys(
         [*_OF_EVERY_QUESTION.values(), "id", *(name for q in questions for name in q.columns)]
     )
     if squashed(column) not in map(squashed, names):
-        raise StudyError(f"The questions have no column {column} for {flag}. They have {', '.join(names)}.")
+        raise StudyError(
+            f"The questions have no column {column} for {flag}. They have {headings_in_words(names)}."
+        )
 
 
 def count_unchecked(questions: Iterable[Question]) -> dict[str, int]:
@@ -128,6 +140,11 @@ def unchecked_in_words(counts: dict[str, int]) -> list[str]:
 
 
 def labelled(parts: dict[str, str]) -> str:
-    """A part that starts with a line break stands under its label."""
-    texts = {label: text if text.startswith("\n") else f" {text}" for label, text in parts.items() if text}
-    return "\n\n".join(f"{label}:{text}" for label, text in texts.items())
+    """Join the parts of a message. One that starts with a line break stands under its label."""
+    paragraphs = []
+    for label, text in parts.items():
+        if text.startswith("\n"):
+            paragraphs.append(f"{label}:{text}")
+        elif text:
+            paragraphs.append(f"{label}: {text}")
+    return "\n\n".join(paragraphs)

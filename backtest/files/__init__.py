@@ -1,1 +1,1 @@
-"""From the files that users bring to questions and outcomes."""
+"""Reads the files that users bring: questions, resolutions and prices. Start at `questions.py`."""

@@ -1,62 +1,71 @@
-"""What a model is asked of one plain row."""
+"""Decides what a model is asked of one plain row."""
 
 import hashlib
 
 from ..answers import answer_type
 from ..answers.binary import yes_or_no
-from ..answers.deciding import COMBINATION, UnaskableError, custom_shape, shape_of
+from ..answers.deciding import COMBINATION, UnaskableError, answer_format_of, custom_format
 from ..answers.interface import AnswerFormat
+from ..errors import RowError
 from ..question import Draft, labelled
-from .cells import FileRow, identifier, options_in, squashed
+from .cells import FileRow, identifier, options_in, squashed, structured
 from .headings import Layout
 from .outcomes import outcome_fields
 from .timing import Cutoff
 
+_ROLES_NOT_KEPT_AS_COLUMNS = ("question", "as_of", "background", "criteria")
 
-def shape_in(record: FileRow, layout: Layout, *, has_own_answer: bool = False) -> AnswerFormat:
-    """Raises UnaskableError, or ValueError for a fault in the row."""
-    if isinstance(layout.value(record, "id"), list):
+
+def answer_format_in(row: FileRow, layout: Layout, *, has_own_answer: bool = False) -> AnswerFormat:
+    """Return the kind of answer that a row takes. Raises UnaskableError, or RowError for a fault in it."""
+    if isinstance(layout.value(row, "id"), list):
         raise UnaskableError(COMBINATION)
-    options = options_in(layout.value(record, "options"))
+    cell = structured(layout.value(row, "options"))
+    if isinstance(cell, dict) and "max" in cell:  # Autocast gives the answer as a share of this range.
+        raise UnaskableError("it gives a range in place of its options")
+    options = options_in(cell)
     if has_own_answer:
-        return custom_shape(options)
-    is_open_below, is_open_above = (
-        bool(yes_or_no(layout.value(record, role))) for role in ("open_lower", "open_upper")
-    )
-    return shape_of(
-        layout.values(record, "type"),
+        return custom_format(options)
+    is_open_below = bool(yes_or_no(layout.value(row, "open_lower")))
+    is_open_above = bool(yes_or_no(layout.value(row, "open_upper")))
+    return answer_format_of(
+        layout.values(row, "type"),
         options,
-        (layout.value(record, "lower"), layout.value(record, "upper")),
-        unit=str(layout.value(record, "unit") or "").strip(),
+        (layout.number(row, "lower"), layout.number(row, "upper")),
+        unit=str(layout.value(row, "unit") or "").strip(),
         open_bounds=(is_open_below, is_open_above),
-        zero_point=layout.value(record, "zero_point"),
+        zero_point=layout.number(row, "zero_point"),
     )
 
 
-def draft_of(record: FileRow, layout: Layout, shape: AnswerFormat, cutoff: Cutoff) -> Draft:
-    def text(role: str) -> str:
-        values = layout.values(record, role)[: None if role == "criteria" else 1]
-        if not all(isinstance(value, str) for value in values):
-            raise ValueError(f"{record.column(layout.headings(role))} must be text")
-        return "\n\n".join(dict.fromkeys(value.replace("\r\n", "\n").strip() for value in values))
+shape_in = answer_format_in
 
-    if not (question := text("question")):
-        raise ValueError("has no question")
+
+def draft_of(row: FileRow, layout: Layout, answer_format: AnswerFormat, cutoff: Cutoff) -> Draft:
+    """Return the row as it is asked at one cutoff. Raises RowError."""
     parts = {
-        "Question": question,
-        "Yes means": text("yes_means") if layout.value(record, "yes_means") else "",
-        "Background": text("background"),
-        "Resolution criteria": text("criteria"),
-        **answer_type(shape).shown(),
+        "Question": _text_of(row, layout, "question"),
+        "Yes means": _text_of(row, layout, "yes_means"),
+        "Background": _text_of(row, layout, "background"),
+        "Resolution criteria": _text_of(row, layout, "criteria"),
+        **answer_type(answer_format).shown(),
     }
-    used = {
-        squashed(name)
-        for role in ("question", "as_of", "background", "criteria")
-        for name in layout.headings(role)
-    }
-    columns = {heading: value for heading, value in record.cells.items() if squashed(heading) not in used}
-    fields = dict(shape) | outcome_fields(record, layout, shape)
+    used = {squashed(name) for role in _ROLES_NOT_KEPT_AS_COLUMNS for name in layout.headings(role)}
+    columns = {heading: value for heading, value in row.cells.items() if squashed(heading) not in used}
+    fields = dict(answer_format) | outcome_fields(row, layout, answer_format)
     fields |= {"columns": columns | cutoff.distance, "unchecked": cutoff.unchecked}
-    given = layout.value(record, "id")
-    name = hashlib.sha256(labelled(parts).encode()).hexdigest()[:12] if given is None else identifier(given)
-    return Draft(name, given is not None, cutoff.day, parts, fields)
+    given_id = layout.value(row, "id")
+    if given_id is None:
+        name = hashlib.sha256(labelled(parts).encode()).hexdigest()[:12]
+    else:
+        name = identifier(given_id)
+    return Draft(name, given_id is not None, cutoff.day, parts, fields)
+
+
+def _text_of(row: FileRow, layout: Layout, role: str) -> str:
+    values = layout.values(row, role)
+    if role != "criteria":
+        values = values[:1]
+    if not all(isinstance(value, str) for value in values):
+        raise RowError("not_text", f"{row.column(layout.headings(role))} must be text")
+    return "\n\n".join(dict.fromkeys(value.replace("\r\n", "\n").strip() for value in values))

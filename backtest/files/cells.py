@@ -3,121 +3,159 @@
 import ast
 import json
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from functools import lru_cache
+from itertools import chain
 from typing import Any, NamedTuple
 
-from ...archive.base.text import is_blank
+from ...archive.base.text import clip, is_blank
+from ..errors import Fault, RowError
 
-_HEADER_WITHIN_ROWS = 30
+HEADER_WITHIN_ROWS = 30
+_MAX_HEADING_CHARS_SHOWN = 300
 
 
-class FileRow(NamedTuple):
-    place: str
-    """Such as "row 7", counted as the user's editor or spreadsheet counts."""
-    cells: dict[str, Any]
+class FileRow:
+    """A row holds its cells by their headings, and finds them however a heading is spelt."""
+
+    __slots__ = ("_headings", "cells", "place")
+
+    def __init__(self, place: str, cells: dict[str, Any]) -> None:
+        self.place = place
+        """The place, such as "row 7", is counted as the user's editor or spreadsheet counts."""
+        self.cells = cells
+        self._headings = _by_spelling(tuple(cells))
 
     def column(self, names: Iterable[str]) -> str | None:
-        """The heading of the first of these columns that the record has, however it is spelt."""
-        headings = _by_spelling(tuple(self.cells))
-        return next((headings[squashed(name)] for name in names if squashed(name) in headings), None)
+        """Return the heading of the first of these columns that the row has."""
+        for name in names:
+            if (heading := self._headings.get(squashed(name))) is not None:
+                return heading
+        return None
 
     def get(self, *names: str) -> Any:
-        """The first of these columns that has a value; None if there is none."""
-        values = (self.cells[heading] for name in names if (heading := self.column([name])) is not None)
-        return next((value for value in values if not is_missing(value)), None)
+        """Return the value of the first of these columns that has one, or None."""
+        for name in names:
+            heading = self._headings.get(squashed(name))
+            if heading is not None and not is_missing(self.cells[heading]):
+                return self.cells[heading]
+        return None
 
     def with_cells(self, cells: dict[str, Any]) -> "FileRow":
-        """Each takes the place of any cell with that heading, however it is spelt."""
-        present = headings_in([self])
-        return self._replace(cells=self.cells | {present.get(squashed(n), n): v for n, v in cells.items()})
+        """Return a row in which these cells take the place of any with the same headings."""
+        if not cells:
+            return self
+        changes = {self._headings.get(squashed(name), name): value for name, value in cells.items()}
+        return FileRow(self.place, self.cells | changes)
 
 
 class Sheet(NamedTuple):
-    """One way to read a file, or one table in it."""
+    """A sheet is one way to read a file, or one table in it."""
 
     headings_known: int
-    records: list[FileRow]
-    faults: list[str]
+    rows: list[FileRow]
+    faults: list[Fault]
+    is_regional: bool = False
+    """This is true if a spreadsheet may have written the numbers in any country's way."""
 
 
-@lru_cache(maxsize=4_096)
+@lru_cache(maxsize=32_768)
 def squashed(heading: str) -> str:
+    """Return a heading without its case, spaces and punctuation."""
     return re.sub(r"[\W_]", "", heading.lower())
 
 
 @lru_cache(maxsize=256)
 def _by_spelling(headings: tuple[str, ...]) -> dict[str, str]:
-    """Of two that are spelt alike the first counts, so a nested field hides no column."""
+    # Of two that are spelt alike the first counts, so a nested field hides no column.
     return {squashed(heading): heading for heading in reversed(headings)}
 
 
-def headings_in(records: Sequence[FileRow]) -> dict[str, str]:
-    """By their squashed spelling."""
+def headings_in(rows: Sequence[FileRow]) -> dict[str, str]:
+    """Return every heading that any row has, by its squashed spelling."""
     found: dict[str, str] = {}
-    for name in dict.fromkeys(name for each in records for name in each.cells):
+    for name in dict.fromkeys(chain.from_iterable(row.cells for row in rows)):
         found.setdefault(squashed(name), name)
     return found
 
 
+def headings_in_words(headings: Iterable[str]) -> str:
+    """Return as many headings as suit a message."""
+    return clip(", ".join(headings), _MAX_HEADING_CHARS_SHOWN)
+
+
 def is_missing(value: object) -> bool:
-    return is_blank(value) or (
-        isinstance(value, str) and value.strip().lower() in ("n/a", "#n/a", "nan", "null")
-    )
+    if isinstance(value, str):
+        return value.strip().lower() in ("", "n/a", "#n/a", "nan", "null")
+    return value is None
 
 
 def structured(value: object) -> Any:
-    """A cell's list or mapping, where a CSV holds it as JSON or as Python prints it."""
-    if isinstance(value, str) and value.strip()[:1] + value.strip()[-1:] in ("[]", "{}"):
+    """Return the list or mapping that a cell holds as JSON or as Python prints it, or else the cell."""
+    if isinstance(value, str) and (text := value.strip()) and text[0] + text[-1] in ("[]", "{}"):
         for parse in (json.loads, ast.literal_eval):
             with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                return parse(value.strip())
+                return parse(text)
     return value
 
 
 def objects_in(cell: object) -> list[dict[str, Any]] | None:
+    """Return the cell's list of objects, or None if it holds anything else."""
     value = structured(cell)
-    return value if isinstance(value, list) and all(isinstance(each, dict) for each in value) else None
+    if isinstance(value, list) and all(isinstance(each, dict) for each in value):
+        return value
+    return None
 
 
 def options_in(cell: object) -> list[object]:
+    """Return the options that a cell lists, or raise RowError."""
     value = structured(cell)
-    if isinstance(value, str) and not value.lstrip().startswith("["):
-        # A comma is no separator, since so many options hold one.
-        is_yes_no = re.fullmatch(r"\s*(yes|no)\s*[,/]\s*(yes|no)\s*", value, re.IGNORECASE)
-        separator = next((each for each in "\n|;" if each in value.strip()), None)
-        value = (
-            list(is_yes_no.groups()) if is_yes_no else value.strip().split(separator) if separator else value
-        )
     if value is None:
         return []
-    if not isinstance(value, list) or not all(isinstance(each, str | int | float) for each in value):
-        raise ValueError('has options that cannot be told apart; write them as ["a", "b"] or as a|b')
-    return value
+    if isinstance(value, list) and all(isinstance(each, str | int | float) for each in value):
+        return value
+    if isinstance(value, str) and not (text := value.strip()).startswith("["):
+        if yes_and_no := re.fullmatch(r"(yes|no)\s*[,/]\s*(yes|no)", text, re.IGNORECASE):
+            return list(yes_and_no.groups())
+        for separator in "\n|;":  # A comma is no separator, since so many options hold one.
+            if separator in text:
+                return list(text.split(separator))
+    raise RowError("options", 'has options that cannot be told apart; write them as ["a", "b"] or as a|b')
 
 
 def identifier(value: object) -> str:
-    """One spelling for 7, 7.0 and "7"."""
+    """Return one spelling for 7, 7.0 and "7"."""
     return re.sub(r"^(\d+)\.0$", r"\1", str(value).strip())
 
 
-def from_grid(rows: list[list[Any]], known: set[str]) -> Sheet:
-    """The header is the row with the most headings that are known, since a title may stand above it."""
-    rows = [[cell.strip() if isinstance(cell, str) else cell for cell in row] for row in rows]
-    words = ({squashed(str(cell)) for cell in row} for row in rows[:_HEADER_WITHIN_ROWS])
-    scores = [len(known & each) for each in words] or [0]
-    top = scores.index(max(scores))
-    header = [str(cell) for cell in rows[top]] if rows else []
-    records, faults = [], []
-    if twice := [name for name in dict.fromkeys(header) if name and header.count(name) > 1]:
-        faults.append(f"row {top + 1}: has the heading {twice[0]} twice")
-    for number, cells in enumerate(rows[top + 1 :], top + 2):
+def find_header(grid: Sequence[Sequence[Any]], known: set[str]) -> tuple[int, int]:
+    """Return the index of the row with the most known headings, and their count. A title may be above it."""
+    counts = [len(known & {squashed(str(cell)) for cell in row}) for row in grid[:HEADER_WITHIN_ROWS]]
+    if not counts:
+        return 0, 0
+    return counts.index(max(counts)), max(counts)
+
+
+def from_grid(grid: list[list[Any]], known: set[str]) -> Sheet:
+    """Read rows of cells by their header. Empty rows and repeats of the header are passed over."""
+    top, headings_known = find_header(grid, known)
+    if not headings_known:
+        return Sheet(0, [], [])
+    header = [str(cell).strip() for cell in grid[top]]
+    rows, faults = [], []
+    if twice := [name for name, count in Counter(header).items() if name and count > 1]:
+        faults.append(Fault(f"row {top + 1}", "heading_twice", f"has the heading {twice[0]} twice"))
+    for number, written in enumerate(grid[top + 1 :], top + 2):
+        cells = [cell.strip() if isinstance(cell, str) else cell for cell in written]
+        if all(map(is_blank, cells)) or cells == header:
+            continue
         if not all(map(is_blank, cells[len(header) :])):
-            faults.append(
-                f"row {number}: has more cells than the header; quote a cell that holds a separator"
-            )
-        elif not all(map(is_blank, cells)) and cells != header:
-            pairs = zip(header, cells + [""] * len(header), strict=False)
-            records.append(FileRow(f"row {number}", {name: cell for name, cell in pairs if name}))
-    return Sheet(max(scores), records, faults)
+            words = "has more cells than the header; quote a cell that holds a separator"
+            faults.append(Fault(f"row {number}", "too_many_cells", words))
+            continue
+        cells += [""] * (len(header) - len(cells))
+        named = {name: cell for name, cell in zip(header, cells, strict=False) if name}
+        rows.append(FileRow(f"row {number}", named))
+    return Sheet(headings_known, rows, faults)

@@ -11,6 +11,10 @@ from ...archive.base.dates import parse_day, readings, today, utc_moment
 from ...archive.host.settings import parse_pin
 from ..errors import RowError
 
+FIRST_YEAR = 1980
+_MAX_YEARS_AHEAD = 200
+# Programs and databases write these for no date, as they do the year 1.
+_PLACEHOLDERS = {"1601-01-01", "1753-01-01", "1899-12-30", "1900-01-01", "1969-12-31", "1970-01-01"}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _ISO = re.compile(r"\d{4}-\d\d-\d\d(?P<clock>[T ]\d\d:\d\d[\d:.]*(?:Z|[+-][\d:]+)?)?")
 _CLOCK = re.compile(
@@ -43,7 +47,12 @@ class Moment(NamedTuple):
     @property
     def is_placeholder(self) -> bool:
         """Tell whether this is how programs write that there is no date, such as the year 1."""
-        return self.day.year == 1 or self.day in (_EPOCH.date(), date(1969, 12, 31), date(1899, 12, 30))
+        return self.day.year == 1 or str(self.day) in _PLACEHOLDERS
+
+    @property
+    def is_possible(self) -> bool:
+        """Tell whether the year can be meant. One in the Thai or the Hijri calendar cannot."""
+        return FIRST_YEAR <= self.day.year <= today().year + _MAX_YEARS_AHEAD
 
     @property
     def is_in_the_future(self) -> bool:
@@ -51,6 +60,8 @@ class Moment(NamedTuple):
         return self.day > today() + timedelta(days=1)
 
     def as_cutoff(self) -> date:
+        if self.is_placeholder:
+            raise RowError("placeholder", f"the cutoff {self.day} is how programs write that there is none")
         try:
             return parse_pin(self.last_whole_day)
         except ValueError as error:
@@ -74,7 +85,7 @@ def read_moments(values: Sequence[object], what: str) -> list[Moment | RowError 
         try:
             moments[written] = _moment(text, orders)
         except RowError as error:
-            moments[written] = RowError(f"{what}:{error.kind}", f"the {what} {text[:40]!r} {error}")
+            moments[written] = RowError(error.kind, f"the {what} {text[:40]!r} {error}")
     return [None if value is None else moments[str(value)] for value in values]
 
 
@@ -135,7 +146,7 @@ def _day(text: str, orders: set[str]) -> date:
             "mixed_order", "is in a column that has the day first in some rows and the month in others"
         )
     days = readings(text)
-    if len(days) == 1:
+    if len(days) == 1 or (days and not Moment(days[0]).is_possible):
         return days[0]
     if days and not orders:
         raise RowError(

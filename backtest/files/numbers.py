@@ -1,39 +1,88 @@
-"""Reads numbers and probabilities as people in any country write them."""
+"""Reads numbers as people in any country write them."""
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping
 
 from ..errors import RowError
 
-_PROBABILITY = re.compile(
-    r"\$? ?(?P<number>(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d{1,3})?) ?(?P<percent>%|¢|per ?cent)?", re.I
-)
+Marks = Mapping[str, bool]
+"""For a point and for a comma, this says whether it is a file's decimal mark. One in doubt is left out."""
+
+POINT_BY_DEFAULT: Marks = {".": True}
+
+_SIGN = r"(?P<sign>[-+]?)[$€£¥₹]? ?"
+_END = r"(?P<exponent>[eE][-+]?\d{1,3})? ?[$€£¥₹]?"
+# Thousands are grouped in threes, or in India in twos before the last three.
+_GROUPED = r"[1-9]\d{0,2}(?:[%(mark)s '’]\d{3})+|[1-9]\d?(?:[%(mark)s]\d\d)+[%(mark)s]\d{3}"
+_NUMBERS = {
+    decimal: re.compile(
+        rf"{_SIGN}(?P<whole>\d+|{_GROUPED % {'mark': thousands}}|(?=[{decimal}]\d))"
+        rf"(?:[{decimal}](?P<fraction>\d+))?{_END}"
+    )
+    for decimal, thousands in ((".", ","), (",", "."))
+}
+_MAX_NUMBER_CHARS = 60
+_BELOW_ONE = re.compile(r"-?0[.,]\d+")
 
 
-def read_probabilities(values: Sequence[object], what: str) -> list[float | RowError]:
-    """Read a column of probabilities. A column of whole numbers up to 100 is in cents."""
-    texts = [unicodedata.normalize("NFKC", str(value)).strip() for value in values]
-    matches = {text: _PROBABILITY.fullmatch(text) for text in set(texts)}
-    bare = {_value(match) for match in matches.values() if match and not match["percent"]}
-    is_in_cents = max(bare, default=0) > 1 and all(number.is_integer() for number in bare)
+def read_number(value: object, marks: Marks, what: str) -> object:
+    """Return the number that a text holds, or else the value as it is. Raises RowError if it could be two."""
+    if not isinstance(value, str) or not (readings := _readings(value)):
+        return value
+    if len(set(readings.values())) == 1:
+        return next(iter(readings.values()))
+    mark, other = (".", ",") if "." in value else (",", ".")
+    if mark not in marks:
+        small, large = readings[mark], readings[other]
+        words = f"the {what} {value!r} could be {small:g} or {large:g}, and the file does not show which"
+        raise RowError("decimal_mark", f"{words}; write {small:.4f} or {large:g}")
+    return readings[mark] if marks[mark] else readings[other]
 
-    probabilities: dict[str, float | RowError] = {}
-    for text, match in matches.items():
-        cell = f"the {what} {text[:40]!r}"
-        if not match or _value(match) > 100:
-            probabilities[text] = RowError(
-                "not_a_probability", f"{cell} is no probability; write 0.35 or 35%"
+
+def is_in_doubt(value: object) -> bool:
+    """Tell whether a cell is one number with a decimal point and another with a decimal comma."""
+    return isinstance(value, str) and len(set(_readings(value).values())) > 1
+
+
+def marks_of(numbers: Iterable[object], other_cells: Iterable[object], *, is_regional: bool) -> Marks:
+    """Decide a file's decimal mark from the cells that are read as numbers, or failing that from the rest."""
+    shown = _marks_shown(numbers)
+    if not shown:
+        shown = _marks_shown(other_cells)
+        if not shown and not is_regional:
+            return POINT_BY_DEFAULT
+        # Such a cell may be a list or a version, so it settles only what is likely anyway.
+        if is_regional and not any(_BELOW_ONE.fullmatch(text) for texts in shown.values() for text in texts):
+            return {}
+        if not is_regional and "," in shown:
+            return {}
+    if len(shown) > 1:
+        return {}
+    return {".": "." in shown, ",": "," in shown}
+
+
+def _marks_shown(cells: Iterable[object]) -> dict[str, list[str]]:
+    """Return, for each decimal mark, the texts that are numbers only with that mark."""
+    shown: dict[str, list[str]] = {}
+    for text in {cell for cell in cells if isinstance(cell, str) and len(cell) <= _MAX_NUMBER_CHARS}:
+        if len(readings := _readings(text)) == 1:
+            shown.setdefault(next(iter(readings)), []).append(text)
+    return shown
+
+
+def _readings(text: str) -> dict[str, float]:
+    """Return the number that the text is with each decimal mark that it can have."""
+    if len(text) > _MAX_NUMBER_CHARS:
+        return {}
+    text = unicodedata.normalize("NFKC", text).strip().replace("\u2212", "-")
+    if text.startswith("(") and text.endswith(")"):  # Accountants write a loss so.
+        text = f"-{text[1:-1]}"
+    readings = {}
+    for mark, pattern in _NUMBERS.items():
+        if match := pattern.fullmatch(text):
+            whole = re.sub(r"\D", "", match["whole"])
+            readings[mark] = float(
+                f"{match['sign']}{whole}.{match['fraction'] or 0}{match['exponent'] or ''}"
             )
-        elif match["percent"] or is_in_cents:
-            probabilities[text] = round(_value(match) / 100, 12)
-        elif _value(match) > 1:
-            words = f"{cell} is over 1, in a column that is not all whole cents; write 0.35 or 35%"
-            probabilities[text] = RowError("percent_or_fraction", words)
-        else:
-            probabilities[text] = round(_value(match), 12)
-    return [probabilities[text] for text in texts]
-
-
-def _value(match: re.Match[str]) -> float:
-    return float(match["number"].replace(",", "."))
+    return readings

@@ -1,5 +1,7 @@
 """Reads a price history, which has the columns id, time and price."""
 
+import re
+import unicodedata
 from collections import defaultdict
 from datetime import UTC, date, datetime, time
 from pathlib import Path
@@ -7,9 +9,9 @@ from typing import NamedTuple
 
 from ..errors import Fault, RowError, refuse, unusable
 from .cells import FileRow, headings_in, identifier, squashed
-from .cutoffs import Moment, read_moments
+from .cutoffs import FIRST_YEAR, Moment, read_moments
 from .headings import HEADINGS
-from .numbers import read_probabilities
+from .publishers import unwrapped
 from .tables import read_table
 
 # The first heading of each role that the file has is read.
@@ -18,6 +20,9 @@ _HEADINGS = {
     "time": ("time", "timestamp", "datetime", "date"),
     "price": ("price", "probability"),
 }
+_PRICE = re.compile(
+    r"\$? ?(?P<number>(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d{1,3})?) ?(?P<percent>%|¢|per ?cent)?", re.I
+)
 
 
 class Price(NamedTuple):
@@ -36,13 +41,14 @@ class _Quote(NamedTuple):
 
 def read_prices(path: Path, encoding: str | None = None) -> dict[str, list[Price]]:
     """Return each id's prices, oldest first. A row without a price is passed over. Raises StudyError."""
-    rows = read_table(path, [name for names in _HEADINGS.values() for name in names], encoding)
+    sheet = read_table(path, [name for names in _HEADINGS.values() for name in names], encoding)
+    rows = [inner for row in sheet.rows for inner in unwrapped(row)]
     id_heading, time_heading, price_heading = (_heading(path, rows, role) for role in _HEADINGS)
     rows = [row for row in rows if row.get(price_heading) is not None]
     if not rows:
         raise unusable(path, "none of its rows has a price")
     moments = read_moments([row.get(time_heading) for row in rows], "time")
-    prices = read_probabilities([row.get(price_heading) for row in rows], "price")
+    prices = _read_probabilities([row.get(price_heading) for row in rows])
 
     quotes: dict[str, list[_Quote]] = defaultdict(list)
     faults = []
@@ -52,7 +58,7 @@ def read_prices(path: Path, encoding: str | None = None) -> dict[str, list[Price
             faults.append(Fault(row.place, "no_id", "has no id"))
         elif isinstance(moment, RowError):
             faults.append(moment.at(row.place))
-        elif moment is None or moment.is_placeholder:
+        elif moment is None or moment.is_placeholder or moment.day.year < FIRST_YEAR:
             faults.append(Fault(row.place, "no_time", "has no time"))
         elif moment.is_in_the_future:
             words = f"has a price for {moment.day}, which is still ahead; write the time as YYYY-MM-DD"
@@ -73,6 +79,32 @@ def _heading(path: Path, rows: list[FileRow], role: str) -> str:
         if squashed(name) in present:
             return present[squashed(name)]
     raise unusable(path, f"it has no column named {role}. A price history needs id, time and price")
+
+
+def _read_probabilities(values: list[object]) -> list[float | RowError]:
+    """Read the column of prices. Only whole numbers are taken as cents, since 1.85 may be odds."""
+    texts = [unicodedata.normalize("NFKC", str(value)).strip() for value in values]
+    matches = {text: _PRICE.fullmatch(text) for text in set(texts)}
+    bare = {_number(match) for match in matches.values() if match and not match["percent"]}
+    is_in_cents = max(bare, default=0) > 1 and all(number.is_integer() for number in bare)
+
+    prices: dict[str, float | RowError] = {}
+    for text, match in matches.items():
+        if not match or _number(match) > 100:
+            words = f"the price {text[:40]!r} is no probability; write 0.35 or 35%"
+            prices[text] = RowError("not_a_probability", words)
+        elif match["percent"] or is_in_cents:
+            prices[text] = round(_number(match) / 100, 12)
+        elif _number(match) > 1:
+            words = f"the price {text[:40]!r} is over 1, but not all are whole cents; write 0.35 or 35%"
+            prices[text] = RowError("percent_or_fraction", words)
+        else:
+            prices[text] = round(_number(match), 12)
+    return [prices[text] for text in texts]
+
+
+def _number(match: re.Match[str]) -> float:
+    return float(match["number"].replace(",", "."))
 
 
 def _in_order(quotes: list[_Quote], faults: list[Fault]) -> list[Price]:

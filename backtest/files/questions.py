@@ -1,31 +1,27 @@
 """Turns files into the questions of a study."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date
 from pathlib import Path
 from typing import NamedTuple
 
-from ..answers import answer_type
-from ..answers.binary import probability_in
 from ..answers.deciding import UnaskableError
-from ..answers.number import number_in
-from ..errors import Fault, StudyError, refuse
-from ..question import Question
-from . import earlier, outcomes
-from .asking import draft_of, shape_in
-from .cells import FileRow, headings_in, squashed
-from .headings import KNOWN, SHOWN_ROLES, Layout, layout_of
-from .publishers import plain_rows
+from ..errors import RowError, StudyError, refuse
+from ..question import Draft, Question
+from . import outcomes
+from .asking import answer_format_in, draft_of
+from .cells import FileRow, headings_in, headings_in_words, squashed
+from .crowds import read_crowds
+from .doubts import Asked, check_unused_columns
+from .headings import SHOWN_ROLES, Layout, read_rows
+from .lifetimes import read_lifetimes
 from .publishers.manifold import without_later_updates
-from .tables import read_table
-from .timing import Timing
-
-_OPTIONS_CHANGED = "its options were changed after its cutoff"
+from .timing import Cutoff, CutoffFlags, Timing
 
 
 class ReadOptions(NamedTuple):
-    """How the user wants a file read."""
+    """These options say how the user wants a file read."""
 
     as_of: str | None = None
     days_before: Sequence[int] = ()
@@ -35,182 +31,144 @@ class ReadOptions(NamedTuple):
     has_own_answer: bool = False
 
 
-class Begun(NamedTuple):
-    """A study that was begun in an earlier format."""
-
-    format: int
-    questions: Sequence[Question]
-
-
 class Questions(NamedTuple):
+    """These are the questions that were read, and what the plan says about them."""
+
     questions: list[Question]
     notes: list[str]
     skipped: Counter[str]
+    """For each reason, this counts the rows, or the cutoffs of rows, that are not asked."""
     roles: dict[str, list[str]]
     hidden: list[str]
-    """The headings of the columns that the model never sees."""
+    """These are the headings of the columns that the model never sees."""
 
 
-class _Found(NamedTuple):
-    row: FileRow
-    question: Question
-    was_cut: bool
+_Seen = dict[tuple[str, date], tuple[str, Question]]
+"""Each question that has been read is held with its place, by its id and its cutoff."""
 
 
-_Firsts = dict[tuple[str, date], tuple[str, Question]]
-"""By id and cutoff, each question and its place."""
-
-
-def read_questions(
-    paths: Path | Sequence[Path], reading: ReadOptions, begun: Begun | None = None
-) -> Questions:
-    """Raises StudyError with every faulty row."""
-    paths = [paths] if isinstance(paths, Path) else paths
-    whole, first = Questions([], [], Counter(), {}, []), _Firsts()
+def read_questions(paths: Path | Sequence[Path], options: ReadOptions) -> Questions:
+    """Read one file or several, or raise StudyError with the faulty rows."""
+    if isinstance(paths, Path):
+        paths = [paths]
+    whole, seen = Questions([], [], Counter(), {}, []), _Seen()
     for path in paths:
-        _add_file(whole, first, path, reading, begun, f" of {path}" if len(paths) > 1 else "")
-    uses = Counter(name for name, _ in first)
-    for (name, day), (_, question) in first.items():
-        question.id = f"{name}@{day}" if uses[name] > 1 else name
+        file = _FileReader(path, options).read(seen, is_one_of_several=len(paths) > 1)
+        whole.notes.extend(file.notes)
+        whole.skipped.update(file.skipped)
+        whole.hidden.extend(file.hidden)
+        for role, names in file.roles.items():
+            whole.roles[role] = list(dict.fromkeys(whole.roles.get(role, []) + names))
+    cutoffs_of = Counter(name for name, _ in seen)
+    for (name, day), (_, question) in seen.items():
+        if cutoffs_of[name] > 1:
+            question.id = f"{name}@{day}"
         whole.questions.append(question)
-    notes = [*dict.fromkeys(whole.notes), *outcomes.notes_on(whole.questions)]
-    return whole._replace(notes=notes, hidden=[*dict.fromkeys(whole.hidden)])
+    whole.notes.extend(outcomes.notes_on(whole.questions))
+    return whole._replace(hidden=list(dict.fromkeys(whole.hidden)))
 
 
-def _add_file(
-    whole: Questions, first: _Firsts, path: Path, reading: ReadOptions, begun: Begun | None, of_file: str
-) -> None:
-    chosen = [name for names in reading.columns.values() for name in names]
-    records = read_table(path, (*KNOWN, *chosen), reading.encoding)
-    notes: list[str] = []
-    publisher, rows = plain_rows(records)
-    refuse(path, [] if rows else ["it has no rows"])
-    layout, headings = layout_of(rows, publisher, reading.columns), headings_in(rows)
-    if not layout.headings("question"):
-        raise StudyError(
-            f"{path} has no column named question. It has {', '.join(headings.values())}. "
-            "Name one with --column question=HEADING."
-        )
-    reader = _Reader(rows, layout, reading)
-    found, skipped, faults = reader.read(), reader.skipped, reader.faults
-    notes += reader.timing.notes()
-    if begun:
-        then = _Reader(records, earlier.layout_then(begun.format, records, reading.columns), reading)
-        found = _as_begun(begun, then.read(checks_lifetime=False), found, notes)
-        layout, skipped = then.layout, then.skipped if len(found) == then.count else skipped
-    for row, question, _ in found:  # a question may be asked at several cutoffs, but only once at each
-        place, same = first.setdefault((question.id, question.as_of), (row.place + of_file, question))
-        if same is not question and (same.message, same.outcome) == (question.message, question.outcome):
-            skipped["it repeats an earlier row"] += 1
-        elif same is not question:
-            what = "question" if layout.value(row, "id") is None else "id"
-            faults.append(Fault(row.place, "repeated", f"has the same {what} and cutoff as {place}"))
-    refuse(path, faults)
+class _FileReader:
+    """A reader turns the rows of one file into questions."""
 
-    notes += _read_crowd(path, found, layout)
-    if cut := sum(each.was_cut for each in found):
-        notes.append(f"Questions from which updates dated after the cutoff were cut: {cut}.")
-    roles = dict(layout.roles)
-    if also_shown := [headings[word] for word in map(squashed, publisher.also_shown) if word in headings]:
-        roles["horizon"] = also_shown
-    shown = {name for role in (*SHOWN_ROLES, "as_of", "horizon") for name in roles.get(role, ())}
-    whole.hidden.extend(name for name in headings.values() if name not in shown)
-    whole.notes.extend(f"{path.name}: {note}" if of_file else note for note in notes)
-    whole.skipped.update(skipped)
-    for role, names in roles.items():
-        whole.roles[role] = [*dict.fromkeys(whole.roles.get(role, []) + names)]
+    def __init__(self, path: Path, options: ReadOptions) -> None:
+        self._path, self._options = path, options
+        self._rows, self._layout = read_rows(path, options.encoding, options.columns)
+        if not self._layout.headings("question"):
+            present = headings_in_words(headings_in(self._rows).values())
+            raise StudyError(
+                f"{path} has no column named question. It has {present}. "
+                "Name one with --column question=HEADING."
+            )
+        self._lifetimes, faults = read_lifetimes(self._rows, self._layout)
+        refuse(path, faults)
+        self._skipped: Counter[str] = Counter()
+        flags = CutoffFlags(options.as_of, options.days_before, options.days_after_open)
+        self._timing = Timing(self._rows, self._layout, self._lifetimes, flags, self._skipped)
+        self._crowds: list[tuple[object, Question]] = []
+        self._with_updates_cut: set[str] = set()
 
-
-class _Reader:
-    def __init__(self, rows: Sequence[FileRow], layout: Layout, reading: ReadOptions) -> None:
-        self.layout, self._rows, self._reading = layout, rows, reading
-        self.skipped: Counter[str] = Counter()
-        self.faults: list[Fault] = []
-        self.count = 0
-        flags = reading.as_of, reading.days_before, reading.days_after_open
-        self.timing = Timing(rows, layout, *flags, self.skipped)
-
-    def read(self, *, checks_lifetime: bool = True) -> list[_Found]:
-        found: list[_Found] = []
+    def read(self, seen: _Seen, *, is_one_of_several: bool) -> Questions:
+        """Add the file's questions to those that have been seen, and return them with the file's notes."""
+        of_file = f" of {self._path}" if is_one_of_several else ""
+        asked, faults = [], []
         for number, row in enumerate(self._rows):
             try:
-                found += self._questions_in(number, row, checks_lifetime)
+                for question in self._questions_in(number, row):
+                    if self._is_new(question, row, row.place + of_file, seen):
+                        asked.append(Asked(row, self._lifetimes[number], question))
             except UnaskableError as why:
-                self.skipped[str(why)] += 1
-            except ValueError as error:
-                self.faults.append(Fault(row.place, getattr(error, "kind", "other"), str(error)))
-        self.count = len(found)
-        return found
+                self._skipped[str(why)] += 1
+            except RowError as error:
+                faults.append(error.at(row.place))
+        refuse(self._path, faults)
+        check_unused_columns(self._path, asked, self._layout, self._options.columns)
 
-    def _questions_in(self, number: int, row: FileRow, checks_lifetime: bool) -> Iterator[_Found]:
-        publisher = self.layout.publisher
-        if checks_lifetime and (why := publisher.objection(row)):
+        notes = list(self._timing.notes())
+        notes += read_crowds(self._path, ", ".join(self._layout.headings("crowd")), self._crowds)
+        if count := len(self._with_updates_cut):
+            notes.append(f"Questions from which updates dated after the cutoff were cut: {count:,}.")
+        if is_one_of_several:
+            notes = [f"{self._path.name}: {note}" for note in notes]
+        roles, hidden = _roles_and_hidden(self._rows, self._layout)
+        return Questions([each.question for each in asked], notes, self._skipped, roles, hidden)
+
+    def _questions_in(self, number: int, row: FileRow) -> Iterator[Question]:
+        publisher = self._layout.publisher
+        if why := publisher.objection(row):
             raise UnaskableError(why)
-        shape = shape_in(row, self.layout, has_own_answer=self._reading.has_own_answer)
-        for cutoff in self.timing.cutoffs(number):
-            draft = whole = draft_of(row, self.layout, shape, cutoff)
-            if checks_lifetime:
-                has_later_options = (publisher.options_changed(row) or date.min) > cutoff.day
-                if (
-                    why := self.timing.objection(number, cutoff)
-                    or (has_later_options and _OPTIONS_CHANGED)
-                    or None
-                ):
-                    self.skipped[why] += 1
-                    continue
-                # Other sets copy Manifold's descriptions, so any file may hold its updates.
-                texts = ("Background", "Resolution criteria")
-                known = {label: without_later_updates(whole.parts[label], cutoff.day) for label in texts}
-                draft = whole._replace(parts=whole.parts | known)
-            for question in publisher.questions(row, draft, self.skipped):
-                yield _Found(row, question, draft.parts != whole.parts)
+        if self._layout.value(row, "question") is None:
+            if publisher.name:  # The user did not write the row, and could not mend it.
+                raise UnaskableError("it has no question text")
+            raise RowError("no_question", "has no question")
+        answer_format = answer_format_in(row, self._layout, has_own_answer=self._options.has_own_answer)
+        options_changed = publisher.options_changed(row)
+        for cutoff in self._timing.cutoffs(number):
+            draft = draft_of(row, self._layout, answer_format, cutoff)
+            if why := self._timing.objection(number, cutoff):
+                self._skipped[why] += 1
+            elif options_changed and options_changed > cutoff.day:
+                self._skipped["its options were changed after its cutoff"] += 1
+            else:
+                draft.fields.update(self._lifetimes[number].closing_fields())
+                for question in publisher.questions(row, self._as_it_read_then(draft), self._skipped):
+                    self._note_crowd(question, row, cutoff)
+                    yield question
+
+    def _as_it_read_then(self, draft: Draft) -> Draft:
+        """Cut the updates from after the cutoff. Any file may hold them, since sets copy Manifold's text."""
+        parts = dict(draft.parts)
+        for label in ("Background", "Resolution criteria"):
+            parts[label] = without_later_updates(parts[label], draft.as_of)
+        if parts != draft.parts:
+            self._with_updates_cut.add(draft.id)
+        return draft._replace(parts=parts)
+
+    def _note_crowd(self, question: Question, row: FileRow, cutoff: Cutoff) -> None:
+        """Keep the row's price for its question. It says nothing of a cutoff that a flag chose."""
+        cell = self._layout.value(row, "crowd")
+        if cutoff.is_from_a_flag:
+            has_a_price = question.crowd is not None or isinstance(cell, str | int | float)
+            question.crowd, question.has_undated_price = None, has_a_price and question.type == "binary"
+        elif not question.kind:
+            self._crowds.append((cell, question))
+
+    def _is_new(self, question: Question, row: FileRow, place: str, seen: _Seen) -> bool:
+        """Tell whether no earlier row asks it. A question may have several cutoffs, but one row for each."""
+        first_place, first = seen.setdefault((question.id, question.as_of), (place, question))
+        if first is question:
+            return True
+        if (first.message, first.outcome) != (question.message, question.outcome):
+            what = "question" if self._layout.value(row, "id") is None else "id"
+            raise RowError("repeated", f"has the same {what} and cutoff as {first_place}")
+        self._skipped["it repeats an earlier row"] += 1
+        return False
 
 
-def _as_begun(begun: Begun, then: list[_Found], now: list[_Found], notes: list[str]) -> list[_Found]:
-    """What the study has stays as it was read. Whatever is added has to pass today's checks."""
-
-    def origin(found: _Found) -> tuple[object, ...]:
-        question = found.question
-        return found.row.place.partition(",")[0], question.as_of, question.kind and question.id
-
-    has = {(each.identity, each.message, each.type) for each in begun.questions}
-    todays = defaultdict(list)
-    for each in now:
-        todays[origin(each)].append(each)
-    kept, doubtful = [], 0
-    for each in then:
-        question, today = each.question, todays[origin(each)]
-        is_sound = bool(today) and not any(other.was_cut for other in today)
-        if (question.identity, question.message, question.type) in has:
-            kept.append(each)
-            doubtful += not is_sound
-        else:  # format 1 knew only yes/no, and a study does not mix that with other types
-            kept += today if begun.format > 1 else [each] * is_sound
-    if doubtful:
-        notes.append(
-            "Questions that this study keeps from an earlier version, although a new study would skip or "
-            f"cut them, as it does what comes from after a cutoff: {doubtful}."
-        )
-    return kept
-
-
-def _read_crowd(path: Path, found: list[_Found], layout: Layout) -> list[str]:
-    """Gives each question its crowd's probability. The unit is decided for the column. Returns notes."""
-    has_crowd = [(layout.value(row, "crowd"), question) for row, question, _ in found if not question.kind]
-    cells = [
-        (str(value).strip(), each) for value, each in has_crowd if value is not None and _is_yes_no(each)
-    ]
-    numbers = [number for text, _ in cells if (number := number_in(text.replace(",", "."))) is not None]
-    heading, in_cents = ", ".join(layout.headings("crowd")), any(number > 1 for number in numbers)
-    if in_cents and not all(number == 0 or 1 <= number <= 100 for number in numbers):
-        refuse(path, [f"the column {heading} is neither all probabilities nor all cents; write 0.35 or 35%"])
-    for text, question in cells:
-        question.crowd = probability_in(f"{text}%" if in_cents and not text.endswith("%") else text)
-    notes = [f"The column {heading} is read as cents, so that 35 means 0.35."] if in_cents else []
-    if unread := sum(question.crowd is None for _, question in cells):
-        notes.append(f"Values of {heading} that are no probability, and are left out: {unread}.")
-    return notes
-
-
-def _is_yes_no(question: Question) -> bool:
-    return answer_type(question).probability(0.5) is not None
+def _roles_and_hidden(rows: Sequence[FileRow], layout: Layout) -> tuple[dict[str, list[str]], list[str]]:
+    headings, roles = headings_in(rows), dict(layout.roles)
+    also_shown = [squashed(name) for name in layout.publisher.also_shown]
+    if horizon := [headings[word] for word in also_shown if word in headings]:
+        roles["horizon"] = horizon
+    shown = {name for role in (*SHOWN_ROLES, "as_of", "horizon") for name in roles.get(role, ())}
+    return roles, [name for name in headings.values() if name not in shown]

@@ -8,12 +8,10 @@ from typing import Any, NamedTuple
 from ...archive.base.dates import readings, utc_day
 from ..errors import RowError, refuse, unusable
 from ..question import Question
-from .cells import FileRow, headings_in, identifier
+from .cells import FileRow, headings_in, headings_in_words, identifier
 from .cutoffs import Moment, read_moments
-from .headings import KNOWN, Layout, layout_of
+from .headings import Layout, read_rows
 from .outcomes import outcome_fields
-from .publishers import plain_rows
-from .tables import read_table
 
 
 class Contradiction(NamedTuple):
@@ -50,10 +48,6 @@ def apply_resolutions(
     return Resolutions(unmatched, joiner.contradictions)
 
 
-def resolve(paths: Sequence[Path], questions: list[Question]) -> Counter[str]:
-    return apply_resolutions(paths, questions).warnings
-
-
 class _Joiner:
     """A joiner settles questions from one file after another, and refuses rows that disagree."""
 
@@ -69,11 +63,10 @@ class _Joiner:
 
     def apply(self, path: Path, encoding: str | None) -> list[str]:
         """Apply one file, and return the id of each row that matches no question."""
-        publisher, rows = plain_rows(read_table(path, KNOWN, encoding))
-        layout = layout_of(rows, publisher)
+        rows, layout = read_rows(path, encoding)
         for role in ("id", "outcome"):
             if not layout.headings(role):
-                present = ", ".join(headings_in(rows).values())
+                present = headings_in_words(headings_in(rows).values())
                 raise unusable(path, f"it has no column named {role}. It has {present}")
         faults, unmatched = [], []
         cutoffs = read_moments([layout.value(row, "as_of") for row in rows], "cutoff")

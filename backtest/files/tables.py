@@ -1,60 +1,67 @@
-"""Reads a file of records. JSON, JSON lines and CSV are read here, and the rest in `packed.py`."""
+"""Reads a file of rows. JSON, JSON lines and CSV are read here, and the rest in `packed.py`."""
 
+import csv
 import io
 import json
 import re
-from collections.abc import Collection
-from importlib.util import find_spec, module_from_spec
+from collections import Counter
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from ...archive.base.text import encodable, safe
-from ..errors import StudyError, refuse
+from ..errors import Fault, StudyError, refuse, unusable
 from . import packed
-from .cells import FileRow, Sheet, from_grid, squashed
+from .allowance import Allowance, read_bytes
+from .cells import HEADER_WITHIN_ROWS, FileRow, Sheet, find_header, from_grid, squashed
 
-MAX_FILE_BYTES = 100_000_000
 _MAX_DEPTH = 100
+_MAX_BROKEN_LINES = 1_000
+_LISTS_OF_ROWS = ("questions", "resolutions", "prices", "data")
+_DECODER = json.JSONDecoder(parse_constant=lambda name: None)  # pandas writes NaN.
+_SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
 def load_text(path: Path, encoding: str | None = None) -> str:
     """Return the text of a file that is in Unicode, or else in the given encoding."""
-    return _decoded(path, _read_bytes(path), encoding)
+    return _decoded(path, read_bytes(path), encoding)
 
 
 def read_text(path: Path) -> tuple[str, list[str]]:
     return load_text(path), []
 
 
-def read_table(path: Path, known: Collection[str], encoding: str | None = None) -> list[FileRow]:
-    """`known` are the headings by which a header is told from a title, and one table from another."""
-    raw, words = _read_bytes(path), set(map(squashed, known))
-    if not (sheet := packed.read(path, raw, words, MAX_FILE_BYTES)):
+def read_table(path: Path, known: Collection[str], encoding: str | None = None) -> Sheet:
+    """Return a file's table. The known headings tell a header from a title, and one table from another."""
+    raw, names = read_bytes(path), {squashed(name): name for name in known}
+    sheet = packed.read(path, raw, set(names))
+    if sheet is None:
         text = _decoded(path, raw, encoding)
-        by_name = {".csv": False, ".tsv": False, ".json": True, ".jsonl": True}
-        is_json = text.strip() and by_name.get(path.suffix.lower(), text.lstrip()[0] in "{[")
-        sheet = Sheet(1, *_from_json(text)) if is_json else _from_csv(text, words)
-    headings_known, records, faults = sheet
-    if not headings_known:
-        refuse(path, ["no header was found: one column must be headed question, or id for resolutions"])
-    names = {squashed(name): name for name in known}
-    for record in records:
-        headings = [squashed(heading) for heading in record.cells]
-        if twice := [names[each] for each in headings if each in names and headings.count(each) > 1]:
-            faults.append(f"{record.place}: has {twice[0]} twice")
-    refuse(path, faults or ([] if records else ["it has no rows"]))
-    return records
+        if _is_json(path, text):
+            sheet = _from_json(path, text, set(names))
+        else:
+            sheet = _from_csv(path, text, set(names))
+    refuse(path, sheet.faults + _headings_twice(sheet.rows, names))
+    if not sheet.headings_known:
+        raise unusable(path, "no header was found. One column must be headed question or id")
+    if not sheet.rows:
+        raise unusable(path, "it has no rows")
+    return sheet
 
 
-def _read_bytes(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            raw = file.read(MAX_FILE_BYTES + 1)
-    except OSError as error:
-        raise StudyError(f"{path} cannot be read: {error.strerror}.") from None
-    if len(raw) > MAX_FILE_BYTES:
-        raise StudyError(f"{path} is over {MAX_FILE_BYTES // 10**6} MB. Split it into several studies.")
-    return raw
+def _headings_twice(rows: list[FileRow], names: dict[str, str]) -> list[Fault]:
+    """Return a fault for the first row of each form that has two spellings of a known heading."""
+    firsts: dict[tuple[str, ...], str] = {}
+    for row in rows:
+        firsts.setdefault(tuple(row.cells), row.place)
+    faults = []
+    for headings, place in firsts.items():
+        counts = Counter(word for word in map(squashed, headings) if word in names)
+        if twice := [names[word] for word, count in counts.items() if count > 1]:
+            faults.append(Fault(place, "heading_twice", f"has {twice[0]} twice"))
+    return faults
 
 
 def _decoded(path: Path, raw: bytes, encoding: str | None) -> str:
@@ -84,73 +91,133 @@ def _line_of(error: UnicodeDecodeError) -> str:
     return f"line {len(before)}: {safe(shown)}"
 
 
-def _from_json(text: str) -> tuple[list[FileRow], list[str]]:
-    shared: dict[str, Any] = {}
-    faults = []
+def _is_json(path: Path, text: str) -> bool:
+    start, suffix = text.lstrip()[:1], path.suffix.lower()
+    if not start or suffix in (".csv", ".tsv"):
+        return False
+    return suffix in (".json", ".jsonl") or start in "{["
+
+
+def _from_json(path: Path, text: str, known: set[str]) -> Sheet:
+    # Counted before they are parsed, since an empty object takes far more memory than its two characters.
+    containers = text.count("{") + text.count("[")
+    Allowance(path).check(cells=max(3 * containers, text.count(",") // 2))
     try:
         whole = _parsed(text)
     except ValueError as error:
-        lines = [(n, line) for n, line in enumerate(re.split(r"\r\n?|\n", text), 1) if line.strip()]
-        if lines[0][1].strip() in ("[", "{") or len(lines) == 1 or text.lstrip()[0] == "[":
-            return [], [f"it is not JSON: {error}"]
-        items = []
-        for number, line in lines:
-            try:
-                items.append((f"line {number}", _parsed(line)))
-            except ValueError as fault:
-                faults.append(f"line {number}: is not one JSON object ({str(fault).partition(':')[0]})")
-    else:
-        if isinstance(whole, dict):
-            # ForecastBench wraps its lists, and gives the cutoff once.
-            shared = {name: whole[name] for name in ("forecast_due_date",) if name in whole}
-            lists = (whole.get(name) for name in ("questions", "resolutions"))
-            whole = next((each for each in lists if isinstance(each, list)), [whole])
-        items = [
-            (f"row {n}", item) for n, item in enumerate(whole if isinstance(whole, list) else [whole], 1)
-        ]
-    faults += [f"{place}: is not a JSON object" for place, item in items if not isinstance(item, dict)]
-    return [FileRow(place, shared | item) for place, item in items if isinstance(item, dict)], faults
+        first_lines = [line.strip() for _, line in islice(_lines(text), 2)]
+        if len(first_lines) == 1 or first_lines[0] == "{" or first_lines[0].startswith("["):
+            raise unusable(path, f"it is not JSON: {error}") from None
+        return _from_json_lines(text)
+
+    shared = {}
+    items = whole if isinstance(whole, list) else [whole]
+    if isinstance(whole, dict):
+        if "forecast_due_date" in whole:  # ForecastBench gives the cutoff once.
+            shared["forecast_due_date"] = whole["forecast_due_date"]
+        for name in _LISTS_OF_ROWS:
+            is_a_cell = name in ("prices", "data") and not known.isdisjoint(map(squashed, whole))
+            if isinstance(whole.get(name), list) and not is_a_cell:
+                items = whole[name]
+                break
+    sheet = Sheet(1, [], [])
+    for number, item in enumerate(items, 1):
+        _add_object(sheet, f"row {number}", item, shared)
+        if len(sheet.faults) == _MAX_BROKEN_LINES:
+            break
+    return sheet
+
+
+def _from_json_lines(text: str) -> Sheet:
+    sheet = Sheet(1, [], [])
+    for number, line in _lines(text):
+        try:
+            _add_object(sheet, f"line {number}", _parsed(line), {})
+        except ValueError as error:
+            words = f"is not one JSON object ({str(error).partition(':')[0]})"
+            sheet.faults.append(Fault(f"line {number}", "not_json", words))
+        if len(sheet.faults) == _MAX_BROKEN_LINES:
+            break
+    return sheet
+
+
+def _lines(text: str) -> Iterator[tuple[int, str]]:
+    """Yield each line that is not blank, with its number."""
+    for number, line in enumerate(io.StringIO(text, newline=None), 1):
+        if not line.isspace():
+            yield number, line
+
+
+def _add_object(sheet: Sheet, place: str, item: object, shared: dict[str, Any]) -> None:
+    if not isinstance(item, dict):
+        sheet.faults.append(Fault(place, "not_an_object", "is not a JSON object"))
+    elif item:
+        sheet.rows.append(FileRow(place, shared | item))
 
 
 def _parsed(text: str) -> Any:
     try:
-        value = json.loads(text, parse_constant=lambda name: None)  # pandas writes NaN
-        _check_depth(value, _MAX_DEPTH)
+        value = _DECODER.decode(text)
+        _check_depth([value], _MAX_DEPTH)
     except RecursionError:
         raise ValueError(f"it is nested more than {_MAX_DEPTH} deep") from None
-    return json.loads(encodable(json.dumps(value, ensure_ascii=False)))
+    if _SURROGATE_ESCAPE.search(text):
+        return json.loads(encodable(json.dumps(value, ensure_ascii=False)))
+    return value
 
 
-def _check_depth(value: object, allowed: int) -> None:
-    if isinstance(value, dict | list):
-        if not allowed:
-            raise RecursionError
-        for inner in value.values() if isinstance(value, dict) else value:
-            _check_depth(inner, allowed - 1)
+def _check_depth(values: Collection[object], allowed: int) -> None:
+    if allowed < 0:
+        raise RecursionError
+    for value in values:
+        if isinstance(value, dict):
+            _check_depth(value.values(), allowed - 1)
+        elif isinstance(value, list):
+            _check_depth(value, allowed - 1)
 
 
-def _from_csv(text: str, known: set[str]) -> Sheet:
-    csv = _own_csv()
-    sheets = [_read_with(csv, separator, text, known) for separator in ",;\t|"]
-    return max(sheets, key=lambda sheet: (sheet.headings_known, -len(sheet.faults)))
+def _from_csv(path: Path, text: str, known: set[str]) -> Sheet:
+    """Read the text with the separator that shows the most known headings, and then the fewest faults."""
+    counts = {}
+    for separator in ",;\t|":
+        Allowance(path).check(cells=text.count(separator) // 2)  # One line could hold them all.
+        top: list[list[str]] = []
+        with suppress(csv.Error):
+            top.extend(islice(_csv_rows(text, separator), HEADER_WITHIN_ROWS))
+        _, counts[separator] = find_header(top, known)
+    if not any(counts.values()):
+        return Sheet(0, [], [])
+
+    first, *others = [separator for separator, count in counts.items() if count == max(counts.values())]
+    best = _read_with(first, text, known, Allowance(path))
+    for separator in others:
+        if best.faults:
+            other = _read_with(separator, text, known, Allowance(path))
+            best = min(best, other, key=lambda sheet: len(sheet.faults))
+    return best
 
 
-def _own_csv() -> Any:
-    """A copy of csv's parser. Its limit on a cell belongs to the module, which the whole process shares."""
-    spec: Any = find_spec("_csv")
-    csv = module_from_spec(spec)
-    spec.loader.exec_module(csv)
-    csv.field_size_limit(MAX_FILE_BYTES)
-    return csv
+def _csv_rows(text: str, separator: str) -> Iterator[list[str]]:
+    lines = io.StringIO(text, newline=None)
+    return csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True)
 
 
-def _read_with(csv: Any, separator: str, text: str, known: set[str]) -> Sheet:
-    rows: list[list[str]] = []
+def _read_with(separator: str, text: str, known: set[str], allowance: Allowance) -> Sheet:
+    grid: list[list[str]] = []
     faults = []
+    width = 2  # Even an empty row takes room.
     try:
-        lines = io.StringIO(text, newline=None)
-        rows.extend(csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True))
-    except csv.Error:
-        faults.append(f"row {len(rows) + 1}: has a quotation mark that is not closed, or not doubled")
-    sheet = from_grid(rows, known)
-    return sheet._replace(faults=faults + sheet.faults)
+        for cells in _csv_rows(text, separator):
+            width = max(width, len(cells))
+            grid.append(cells)
+            allowance.check(cells=width * len(grid))  # A short row is filled up to the header.
+    except csv.Error as error:
+        words = "has a quotation mark that is not closed, or not doubled"
+        if "field limit" in str(error):
+            words = (
+                f"has a cell of over {csv.field_size_limit():,} characters, or a quotation mark that is "
+                "not closed. Longer text needs JSON lines"
+            )
+        faults.append(Fault(f"row {len(grid) + 1}", "quoting", words))
+    sheet = from_grid(grid, known)
+    return sheet._replace(faults=faults + sheet.faults, is_regional=separator != ",")

@@ -6,8 +6,7 @@ from pathlib import Path
 
 from ..definition import Definition
 from ..errors import StudyError
-from ..files.earlier import read_outcomes_of_format_1
-from ..files.questions import Begun, Questions, ReadOptions, read_questions
+from ..files.questions import Questions, ReadOptions, read_questions
 from ..files.selection import Selection, check_any, narrow
 from ..folder import Folder
 from . import chains
@@ -26,11 +25,7 @@ def gather(
     if any(Folder(source).exists() for source in sources):
         file = _of_a_study(sources, reading)
     else:
-        first = min(earlier, key=lambda each: each.first_format, default=None)
-        begun = Begun(first.first_format, first.questions) if first and first.first_format < 3 else None
-        file = read_questions(sources, reading, begun)
-        if begun and begun.format == 1:
-            read_outcomes_of_format_1(file.questions)
+        file = read_questions(sources, reading)
     check_any(file, sources)
     for study in earlier:
         study.lend_ids(file.questions)

@@ -12,7 +12,7 @@ import pandas
 import pytest
 
 from hermes_backsearch.backtest.errors import StudyError
-from hermes_backsearch.backtest.files import tables
+from hermes_backsearch.backtest.files import allowance, headings, packed, tables
 from hermes_backsearch.backtest.files.questions import ReadOptions, read_questions
 from standin.publishers import ROWS as ROWS_OF
 from standin.questions import forecastbench_round
@@ -81,7 +81,7 @@ def test_another_encoding_is_read_only_if_it_is_named(read, text, encoding):
 def test_only_the_question_its_background_and_its_criteria_are_shown(read):
     row = {"qid": 7.0, "title": "Q?", "description": "B.", "resolution_criteria": "C.", "fine_print": "F."}
     secrets = {"resolution": "Yes", "url": "PLANTED", "actual_close_time": "PLANTED", "crowd": "35%"}
-    (question,) = read(json.dumps(row | secrets), "2026-01-15").questions
+    (question,) = read(json.dumps(row | secrets | {"as_of": "2026-01-15"})).questions
     assert question.message == "Question: Q?\n\nBackground: B.\n\nResolution criteria: C.\n\nF."
     assert (question.id, question.crowd, question.columns) == ("7", 0.35, {"qid": 7.0, **secrets})
 
@@ -157,7 +157,7 @@ def test_every_fault_is_named_with_its_row(read, content, faults):
 
 
 def test_a_file_over_the_limit_is_refused(read, monkeypatch):
-    monkeypatch.setattr(tables, "MAX_FILE_BYTES", 20)
+    monkeypatch.setattr(allowance, "MAX_FILE_BYTES", 20)
     with pytest.raises(StudyError, match="is over"):
         read(CSV)
 
@@ -212,10 +212,10 @@ def test_cells_that_are_only_formatted_are_not_read(read, tmp_path):
     ids=["workbook", "repeated", "compressed", "nested", "empty"],
 )
 def test_what_a_file_unpacks_to_is_held_to_the_limit(read, monkeypatch, tmp_path, name, cells):
-    monkeypatch.setattr(tables, "MAX_FILE_BYTES", 10**6)
+    monkeypatch.setattr(allowance, "MAX_FILE_BYTES", 10**6)
     frame = pandas.DataFrame({"question": cells})
     (frame.to_excel if name == "q.xlsx" else frame.to_parquet)(tmp_path / name)
-    with pytest.raises(StudyError, match="unpacks to over 1 MB"):
+    with pytest.raises(StudyError, match=r"unpacks to over 1 MB|has over 50,000 cells"):
         read((tmp_path / name).read_bytes())
 
 
@@ -235,24 +235,25 @@ ENDLESS = (
     ],
 )
 def test_a_view_is_read_as_a_table(monkeypatch, tmp_path, view, expected):
-    monkeypatch.setattr(tables, "MAX_FILE_BYTES", 10**6)
+    monkeypatch.setattr(packed, "MAX_SQLITE_SECONDS", 0.5)
+    monkeypatch.setattr(allowance, "MAX_FILE_BYTES", 10**6)
     with closing(sqlite3.connect(tmp_path / "q.db")) as db:
         db.executescript(f"CREATE TABLE raw AS SELECT 'Q?' AS question; CREATE VIEW asked AS {view}")
     if "RECURSIVE" in view:
         with pytest.raises(StudyError, match=expected):
             tables.read_table(tmp_path / "q.db", ["id", "question"])
     else:
-        (row,) = tables.read_table(tmp_path / "q.db", ["id", "question"])
+        (row,) = tables.read_table(tmp_path / "q.db", ["id", "question"]).rows
         assert (row.get("id"), row.get("question")) == (expected, "Q?")
 
 
 def test_a_view_that_gives_no_row_in_time_does_not_spoil_a_table(monkeypatch, tmp_path):
-    monkeypatch.setattr(tables, "MAX_FILE_BYTES", 10**6)
+    monkeypatch.setattr(allowance, "MAX_FILE_BYTES", 10**6)
     with closing(sqlite3.connect(tmp_path / "q.db")) as db:
         db.executescript(
             f"CREATE VIEW slow AS {ENDLESS} WHERE n < 0; CREATE TABLE raw AS {ENDLESS} LIMIT 9000"
         )
-    assert len(tables.read_table(tmp_path / "q.db", ["id", "question"])) == 9000
+    assert len(tables.read_table(tmp_path / "q.db", ["id", "question"]).rows) == 9000
 
 
 @pytest.mark.parametrize(("start", "module"), [(b"PAR1", "pyarrow.parquet"), (b"PK\x03\x04", "openpyxl")])
@@ -281,7 +282,7 @@ def test_an_empty_outcome_is_not_filled_from_another_column(read):
 
 
 def test_a_column_of_cents_is_read_as_cents(read):
-    found = read("question,crowd\nA?,1\nB?,35\nC?,80", "2026-01-15")
+    found = read("question,as_of,crowd\nA?,2026-01-15,1\nB?,2026-01-15,35\nC?,2026-01-15,80")
     assert ([each.crowd for each in found.questions], "cents" in found.notes[0]) == ([0.01, 0.35, 0.8], True)
 
 
@@ -315,13 +316,17 @@ def test_columns_of_ones_own_are_not_taken_for_a_publishers(read):
         ({"range_min": 0, "range_max": 9, "outcome": "above_upper_bound"}, 9.0),
         *(({"outcome": word}, "void") for word in ("MKT", "void", "scalar", 0.5, "annulled")),
         ({"outcome": "perhaps"}, "unreadable"),
-        ({"type": "numeric", "outcome": "1,500"}, "unreadable"),
+        ({"type": "numeric", "outcome": "1.5 million"}, "unreadable"),
         ({"options": ["x", "y"], "outcome": 1}, "unreadable"),
     ],
 )
 def test_an_outcome_is_read_as_its_type_has_it(read, row, outcome):
     (question,), notes, *_ = read(json.dumps({"question": "Q?", **row}), "2026-01-15")
-    found = "void" if question.is_void else "unreadable" if question.outcome_fault else question.outcome
+    found = question.outcome
+    if question.is_void:
+        found = "void"
+    if question.outcome_fault:
+        found = "unreadable"
     assert (found, bool(notes)) == (outcome, outcome in ("void", "unreadable"))
 
 
@@ -358,12 +363,183 @@ def test_metaculuss_numbers_keep_their_unit_range_and_scale_and_a_group_its_labe
     assert [each.question[-7:] for each in questions[-2:]] == ["(By 25)", "(By 50)"]
 
 
-def test_a_long_cell_is_read_without_touching_the_limit_that_the_process_shares(read, monkeypatch):
-    usual, seen, from_grid = csv.field_size_limit(), set(), tables.from_grid
-    monkeypatch.setattr(
-        tables, "from_grid", lambda *given: seen.add(csv.field_size_limit()) or from_grid(*given)
-    )
+def test_a_cell_past_the_limit_of_csv_gets_a_message_and_json_reads_it(read):
+    usual = csv.field_size_limit()
     words = "Will it rain? " * (usual // 10) + "Or not?"
-    [question] = read(f"id,question,as_of\n1,{words},2026-01-15\n").questions
-    assert question.question == words
-    assert seen == {usual}
+    with pytest.raises(StudyError, match=f"row 2: has a cell of over {usual:,} characters.*JSON lines"):
+        read(f"id,question,as_of\n1,{words},2026-01-15\n")
+    assert read(json.dumps({"question": words}), "2026-01-15").questions[0].question == words
+    assert csv.field_size_limit() == usual
+
+
+def test_faults_are_grouped_by_their_kind_and_not_by_their_words(read):
+    rows = [f"Q{n}?,2026-01-15,{word}" for n, word in enumerate(["FAUX", "l'an", 'a"b', "[x", "né 1"])]
+    with pytest.raises(StudyError) as refusal:
+        read("\n".join(["question,as_of,resolved,outcome", *rows]))
+    _, fault = str(refusal.value).splitlines()
+    assert fault == "  row 2: resolved is 'FAUX'; write true or false (5 rows have this fault)"
+
+
+@pytest.mark.parametrize("heading", ["resolved", "isResolved"])
+def test_a_row_that_is_not_resolved_has_no_outcome(read, heading):
+    words = ["TRUE", "1", "resolved", "", "false", "No", "0.0", "pending"]
+    rows = [f"Q{n}?,{word},0" for n, word in enumerate(words)]
+    found = read("\n".join([f"question,{heading},outcome", *rows]), "2026-01-15")
+    assert [each.outcome for each in found.questions] == [0] * 4 + [None] * 4
+
+
+def test_a_column_named_resolved_can_be_the_outcome(read):
+    found = read("question,resolved\nA?,Yes\nB?,No", "2026-01-15", columns={"outcome": ["resolved"]})
+    assert [each.outcome for each in found.questions] == [1, 0]
+
+
+def numbers(separator, *cells):
+    rows = [["question", "type", "range_min", "range_max", "outcome", "price"], ["Q?", "number", *cells]]
+    return "\n".join(separator.join(f'"{cell}"' for cell in row) for row in rows)
+
+
+@pytest.mark.parametrize(
+    ("content", "bounds", "outcome"),
+    [
+        (numbers(";", "", "", "12.450", "0,35"), None, 12450),
+        (numbers(";", "", "", "12,450", "0,35"), None, 12.45),
+        (numbers(";", "", "", "12.450", "0.35"), None, 12.45),
+        (numbers("\t", "0,5", "20.000", "1.234,5", ""), (0.5, 20000), 1234.5),
+        (numbers(";", "1.000", "2.000.000", "1.500", ""), (1000, 2000000), 1500),
+        (numbers(",", "0", "2,000", "1250.5", ""), (0, 2000), 1250.5),
+        (numbers(",", "0", "2,000", "7", "12.5"), (0, 2000), 7),
+        (numbers(",", "0", "2 000", "1\u202f250,5", ""), (0, 2000), 1250.5),
+        (numbers(",", "\u22121,5", "2'000", "$1,250.50", ""), (-1.5, 2000), 1250.5),
+        (numbers(",", "(2.5)", "1,00,000", "1E3", ""), (-2.5, 100000), 1000),
+        (numbers(",", "", "", "3.125", ""), None, 3.125),
+        (json.dumps({"question": "Q?", "type": "number", "outcome": "3.125"}), None, 3.125),
+    ],
+    ids=range(12),
+)
+def test_a_file_has_one_decimal_mark(read, content, bounds, outcome):
+    (question,) = read(content, "2026-01-15").questions
+    assert (question.range, question.outcome) == (bounds, outcome)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        numbers(";", "", "", "12.450", ""),
+        numbers(";", "", "", "12.450", "1.2"),
+        numbers(";", "0,5", "99.5", "12.450", ""),
+        numbers(",", "", "", "12.450", "0,35"),
+        numbers(",", "0", "2,000", "7", ""),
+        json.dumps({"question": "Q?", "type": "number", "outcome": "1,500"}),
+    ],
+    ids=range(6),
+)
+def test_a_number_that_could_be_two_is_refused(read, content):
+    with pytest.raises(StudyError, match=r"could be [\d.]+ or \d+, and the file does not show which; write"):
+        read(content, "2026-01-15")
+
+
+def test_a_merged_cell_holds_for_each_of_its_rows(read, tmp_path):
+    book = openpyxl.Workbook()
+    book.active.append(["Invented questions"])
+    book.active.append(["question", "as_of", "resolved_at", "outcome"])
+    book.active.append(["A?", "2026-01-09", date(2026, 1, 10), "Yes"])
+    book.active.append(["B?", "2026-01-15"])
+    book.active.append(["C?", "2026-01-15"])
+    for cells in ("A1:D1", "C3:C4", "D3:D5"):
+        book.active.merge_cells(cells)
+    book.save(tmp_path / "q.xlsx")
+    found = read((tmp_path / "q.xlsx").read_bytes())
+    assert [(each.question, each.outcome) for each in found.questions] == [("A?", 1), ("C?", 1)]
+    assert found.skipped == {"it had resolved by its cutoff": 1}
+
+
+def test_autocasts_types_and_choices_are_read(read):
+    rows = [
+        {"qtype": "mc", "choices": ["x", "y", "z"], "answer": "B"},
+        {"qtype": "t/f", "choices": ["yes", "no"], "answer": "no"},
+        {"qtype": "num", "choices": {"min": 0, "max": 50, "deriv_ratio": 1}, "answer": 0.4},
+    ]
+    found = read(json.dumps([{"id": n, "question": "Q?"} | row for n, row in enumerate(rows)]), "2026-01-15")
+    assert [(each.type, each.outcome) for each in found.questions] == [("choice", "y"), ("binary", 0)]
+    assert found.skipped == {"it gives a range in place of its options": 1}
+
+
+@pytest.mark.parametrize(
+    ("row", "role", "kind"),
+    [
+        ({"candidates": ["x", "y"], "outcome": "x"}, "options", "choice"),
+        ({"candidates": "x|y", "outcome": "B"}, "options", "choice"),
+        ({"candidates": "numeric", "outcome": 1}, "type", "number"),
+    ],
+)
+def test_a_column_that_would_change_the_type_is_settled_first(read, row, role, kind):
+    content = json.dumps({"question": "Q?", "as_of": "2026-01-15"} | row)
+    with pytest.raises(StudyError, match=f"Give --column {role}=candidates\n.* give --column {role}=$"):
+        read(content)
+    assert read(content, columns={role: ["candidates"]}).questions[0].type == kind
+    assert read(content, columns={role: []}).questions[0].type == "binary"
+
+
+MARKET = {"ticker": "A", "title": "Q?", "market_type": "binary", "result": "no"}
+
+
+@pytest.mark.parametrize(
+    ("reply", "skipped"),
+    [
+        ({"market": MARKET}, 0),
+        ({"data": [MARKET]}, 0),
+        ({"event": {"title": "E"}, "markets": [MARKET]}, 0),
+        ({"event": {"title": "E", "markets": [MARKET]}, "markets": []}, 0),
+        ({"markets": [MARKET | {"ticker": "B", "title": None}, {}, MARKET]}, 1),
+        ([MARKET, {"ticker": "B", "market_type": "binary"}], 1),
+    ],
+)
+def test_each_of_kalshis_replies_gives_its_markets(read, reply, skipped):
+    found = read(json.dumps(reply), "2026-01-15")
+    assert ([(each.id, each.outcome) for each in found.questions], found.skipped.total()) == (
+        [("A", 0)],
+        skipped,
+    )
+
+
+def test_a_polymarket_slot_that_never_traded_is_skipped(read):
+    usual = {"question": "Q?", "outcomes": '["Yes", "No"]', "outcomePrices": '["0", "1"]', "closed": True}
+    states = [(False, "0"), ("FALSE", 0.0), (False, None), (False, "12.5"), (True, "0")]
+    rows = [
+        usual | {"id": n, "active": active, "volume": volume} for n, (active, volume) in enumerate(states)
+    ]
+    found = read(json.dumps(rows), "2026-01-15")
+    assert ([each.id for each in found.questions], found.skipped.total()) == (["3", "4"], 3)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        ",".join(["question", *(f"h{n}" for n in range(500))]) + "\nQ?" * 200,
+        "question" + "\n" * 30_000 + "Q?",
+        "question\n" + "," * 200_000,
+        "[" + "{}," * 20_000 + "{}]",
+        "{}\n" * 20_000,
+        '{"question": "Q?", "list": [' + "0," * 200_000 + "0]}",
+    ],
+    ids=range(6),
+)
+def test_a_small_file_that_stands_for_a_great_many_cells_is_refused(read, monkeypatch, content):
+    monkeypatch.setattr(allowance, "MAX_FILE_BYTES", 10**6)
+    with pytest.raises(StudyError, match="has over 50,000 cells"):
+        read(content, "2026-01-15")
+
+
+def test_too_many_rows_are_refused_however_they_are_nested(read, monkeypatch):
+    monkeypatch.setattr(headings, "MAX_ROWS", 1)
+    for content in (CSV, json.dumps({"results": ROWS})):
+        with pytest.raises(StudyError, match="has over 1 rows"):
+            read(content)
+
+
+def test_views_that_never_end_share_one_allowance(read, monkeypatch, tmp_path):
+    monkeypatch.setattr(packed, "MAX_SQLITE_SECONDS", 0.2)
+    with closing(sqlite3.connect(tmp_path / "q.db")) as db:
+        db.executescript("".join(f"CREATE VIEW v{n} AS {ENDLESS} WHERE n < 0;" for n in range(40)))
+    with pytest.raises(StudyError, match="has a view that takes too long"):
+        read((tmp_path / "q.db").read_bytes())

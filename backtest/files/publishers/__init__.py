@@ -1,25 +1,16 @@
-"""One reader for each publisher, which turns that publisher's shapes into plain rows."""
+"""Each publisher has a reader here, which turns the publisher's own forms into plain rows."""
 
 from collections.abc import Iterator, Sequence
 from typing import Any
 
-from ..cells import FileRow, objects_in, structured
+from ..cells import FileRow, headings_in, objects_in, structured
 from .forecastbench import ForecastBench
 from .interface import Publisher
 from .kalshi import Kalshi
 from .manifold import Manifold
 from .metaculus import ForecastingTools, Metaculus
-from .openforesight import OpenForesight
-from .oracleproto import OracleProto
 from .polymarket import Polymarket
-from .prophet import ProphetArena
-
-
-class BenchToTheFuture(Publisher):
-    name = "Bench to the Future"
-    marks = ("present_date",)
-    headings = {"as_of": "* present_date", "unit": "units"}
-
+from .research import BenchToTheFuture, OpenForesight, OracleProto, ProphetArena
 
 PUBLISHERS = (
     OracleProto(),
@@ -36,29 +27,41 @@ PUBLISHERS = (
 _LISTS = ("results", "events", "markets")
 
 
-def plain_rows(records: Sequence[FileRow]) -> tuple[Publisher, list[FileRow]]:
-    """Whose file it is, and its rows. A nested field is also a column, such as `metadata.category`."""
-    records = [each for record in records for each in _unwrapped(record)]
-    publisher = publisher_of(records)
-    return publisher, [
-        row.with_cells(dict(_leaves(row.cells, ""))) for record in records for row in publisher.rows(record)
-    ]
+def plain_rows(rows: Sequence[FileRow]) -> tuple[Publisher, list[FileRow]]:
+    """Return a file's publisher and its plain rows. A nested field is a column, such as `metadata.topic`."""
+    rows = [inner for row in rows for inner in unwrapped(row)]
+    publisher = publisher_of(rows)
+    plain = [inner for row in rows for inner in publisher.rows(row)]
+    return publisher, [row.with_cells(dict(_leaves(row.cells, ""))) for row in plain]
 
 
-def publisher_of(records: Sequence[FileRow]) -> Publisher:
-    return next((each for each in PUBLISHERS if each.recognises(records)), Publisher())
+def publisher_of(rows: Sequence[FileRow]) -> Publisher:
+    headings = headings_in(rows)
+    return next((publisher for publisher in PUBLISHERS if publisher.recognises(rows, headings)), Publisher())
 
 
-def _unwrapped(record: FileRow) -> Iterator[FileRow]:
-    """A page of an API's reply holds its rows in a list, and so does an event."""
-    if record.get("question") is None:
-        for name in ("markets",) if record.get("title") else _LISTS:
-            if (inner := objects_in(record.get(name))) is not None:
-                event = {f"event.{key}": record.get(key) for key in ("id", "title") if record.get(key)}
-                for number, cells in enumerate(inner, 1):
-                    yield from _unwrapped(FileRow(f"{record.place}, {name[:-1]} {number}", cells | event))
-                return
-    yield record
+def unwrapped(row: FileRow) -> Iterator[FileRow]:
+    """Yield the rows that an API's reply or an event holds, or else the row itself."""
+    if row.get("question") is not None:
+        yield row
+        return
+    is_titled = row.get("title") is not None
+    single = row.get("market", "event")
+    is_a_wrapper = isinstance(single, dict) and not is_titled and row.get("id") is None
+    lists = ("markets",) if is_titled else _LISTS
+    for name in lists:
+        inner = objects_in(row.get(name))
+        if inner is not None and (inner or not is_a_wrapper):
+            event = FileRow(row.place, single) if is_a_wrapper else row
+            of_event = {f"event.{key}": event.get(key) for key in ("id", "title") if event.get(key)}
+            for number, cells in enumerate(inner, 1):
+                if cells:
+                    yield from unwrapped(FileRow(f"{row.place}, {name[:-1]} {number}", cells | of_event))
+            return
+    if is_a_wrapper:
+        yield from unwrapped(FileRow(row.place, single))
+    else:
+        yield row
 
 
 def _leaves(cells: dict[str, Any], path: str) -> Iterator[tuple[str, Any]]:

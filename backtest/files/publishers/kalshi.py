@@ -1,4 +1,4 @@
-"""Kalshi's markets."""
+"""Reads Kalshi's markets."""
 
 from ...answers.binary import yes_or_no
 from ...answers.deciding import COMBINATION
@@ -16,6 +16,7 @@ class Kalshi(Publisher):
         "ticker mve_collection_ticker",
     )
     headings = {"id": "id ticker", "outcome": "outcome result"}
+    scheduled_closes = ("latest_expiration_time", "expiration_time", "expected_expiration_time")
 
     def objection(self, row: FileRow) -> str | None:
         return COMBINATION if row.get("mve_collection_ticker") else None

@@ -1,4 +1,4 @@
-"""Manifold's markets, and the dated updates that it appends to their descriptions."""
+"""Reads Manifold's markets, and the dated updates that it appends to their descriptions."""
 
 import re
 from collections.abc import Iterator
@@ -23,29 +23,33 @@ class Manifold(Publisher):
         "text_description",
     )
 
-    def rows(self, record: FileRow) -> Iterator[FileRow]:
+    def rows(self, row: FileRow) -> Iterator[FileRow]:
         cells: dict[str, Any] = {}
-        if isinstance(tree := structured(record.get("description")), dict):
+        if isinstance(tree := structured(row.get("description")), dict):
             cells["description"] = _text_of(tree)
-        if answers := _answers(record):
+        if answers := _answers(row):
             cells["options"] = [each.get("text", "") for each in answers]
-            if not _is_single(record):
+            if not _is_single(row):
                 cells["choice_type"] = "multi"
             # One answer can be settled long before its market.
             if times := [each["resolutionTime"] for each in answers if each.get("resolutionTime")]:
                 cells["resolved_at"] = min(times, key=str)
-            if not record.column(["resolution"]):
+            if not row.column(["resolution"]):
                 cells["resolution"] = None
-        yield record.with_cells(cells)
+        yield row.with_cells(cells)
 
     def objection(self, row: FileRow) -> str | None:
-        is_bucketed = str(row.get("outcome_type")).upper() == "NUMBER"
-        return "its type, Manifold's NUMBER, cannot be asked" if is_bucketed else None
+        if _type_of(row) == "NUMBER":  # It is a set of buckets, and no plain number.
+            return "its type, Manifold's NUMBER, cannot be asked"
+        return None
 
     def options_changed(self, row: FileRow) -> date | None:
         made = utc_moment(identifier(row.get("created_time")))
-        times = filter(None, (utc_moment(identifier(each.get("createdTime"))) for each in _answers(row)))
-        added = (time.date() for time in times if not made or time - made > _WRITTEN_WITH_THE_MARKET)
+        added = []
+        for answer in _answers(row):
+            time = utc_moment(identifier(answer.get("createdTime")))
+            if time and (not made or time - made > _WRITTEN_WITH_THE_MARKET):
+                added.append(time.date())
         return max(added, default=None)
 
     def moves_close(self, row: FileRow) -> bool:
@@ -60,11 +64,13 @@ class Manifold(Publisher):
             return "void" if value == "CHOOSE_MULTIPLE" else value
         if verdicts <= {"YES", "NO"}:
             return [each.get("text") for each in answers if each["resolution"] == "YES"]
-        return None if None in verdicts else "void"
+        if None in verdicts:
+            return None
+        return "void"
 
 
 def without_later_updates(text: str, cutoff: date) -> str:
-    """An update has no closing mark, so all that follows a late one goes too."""
+    """Cut the text at its first update from the cutoff's day or later. An update has no closing mark."""
     for update in _UPDATE.finditer(text):
         year, first, second = update.groups()
         # Some have the day before the month. Their days are Pacific ones, which end after UTC's.
@@ -75,8 +81,13 @@ def without_later_updates(text: str, cutoff: date) -> str:
 
 
 def _answers(row: FileRow) -> list[dict[str, Any]]:
-    is_a_choice = str(row.get("outcome_type")).upper() == "MULTIPLE_CHOICE"
-    return (objects_in(row.get("answers")) or []) if is_a_choice else []
+    if _type_of(row) != "MULTIPLE_CHOICE":
+        return []
+    return objects_in(row.get("answers")) or []
+
+
+def _type_of(row: FileRow) -> str:
+    return str(row.get("outcome_type")).upper()
 
 
 def _is_single(row: FileRow) -> bool:
@@ -84,6 +95,7 @@ def _is_single(row: FileRow) -> bool:
 
 
 def _text_of(node: dict[str, Any]) -> str:
+    """Return the text of a node of a document tree."""
     inner = "".join(map(_text_of, objects_in(node.get("content")) or ()))
     end = {"paragraph": "\n\n", "heading": "\n\n", "hardBreak": "\n"}.get(str(node.get("type")), "")
     return f"{node.get('text') or ''}{inner}{end}"

@@ -1,4 +1,4 @@
-"""Polymarket's markets. Their prices are from the day of the export, so a settled one's are its outcome."""
+"""Reads Polymarket's markets. The prices of one that has settled are its outcome."""
 
 from typing import Any
 
@@ -10,20 +10,28 @@ from .interface import Publisher
 
 class Polymarket(Publisher):
     name = "Polymarket"
-    marks = ("outcome_prices closed",)
+    marks = ("outcome_prices closed", "condition_id active")
     headings = {"outcome": "* outcome_prices"}
 
     def objection(self, row: FileRow) -> str | None:
-        is_event = row.get("title") and not row.get("question", "outcomes", "outcome_prices")
-        return "it is an event without its markets" if is_event else None
+        if row.get("title") and not row.get("question", "outcomes", "outcome_prices"):
+            return "it is an event without its markets"
+        volume = row.get("volume", "volume_num")
+        if yes_or_no(row.get("active")) == 0 and (volume is None or yes_or_no(volume) == 0):
+            return "it never traded, as with a slot that is kept for a later entrant"
+        return None
 
     def outcome(self, row: FileRow, value: Any) -> Any:
         if value != row.get("outcome_prices"):
             return value
-        prices, options = structured(value), options_in(row.get("options", "outcomes"))
-        numbers = [*map(number_in, prices)] if isinstance(prices, list) else []
-        if not yes_or_no(row.get("closed")) or len(numbers) != len(options) or not numbers:
+        listed = structured(value)
+        if not yes_or_no(row.get("closed")) or not isinstance(listed, list):
             return None
-        if set(numbers) == {0, 1}:
-            return [option for option, price in zip(options, numbers, strict=True) if price]
-        return "void" if len(set(numbers)) == 1 else None
+        prices, options = [number_in(price) for price in listed], options_in(row.get("options", "outcomes"))
+        if len(prices) != len(options):
+            return None
+        if set(prices) == {0, 1}:
+            return [option for option, price in zip(options, prices, strict=True) if price]
+        if len(set(prices)) == 1:
+            return "void"
+        return None
