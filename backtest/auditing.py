@@ -16,12 +16,13 @@ Handler = Callable[[Namespace], bool]
 
 
 def extend(audit: ArgumentParser, show: ArgumentParser) -> None:
-    for parser, in_study, about in (
-        (audit, _audit, "in this study (default: all of it)"),
-        (show, _show, "in this study, and not your own store"),
-    ):
-        parser.add_argument("--study", type=Path, metavar="FOLDER", help=about)
-        parser.set_defaults(backsearch_run=partial(_run, in_study, parser.get_default("backsearch_run")))
+    _add_flag(audit, _audit, "in this study (default: all of it)")
+    _add_flag(show, _show, "in this study, and not your own store")
+
+
+def _add_flag(parser: ArgumentParser, in_study: Handler, about: str) -> None:
+    parser.add_argument("--study", type=Path, metavar="FOLDER", help=about)
+    parser.set_defaults(backsearch_run=partial(_run, in_study, parser.get_default("backsearch_run")))
 
 
 def _run(in_study: Handler, in_own_store: Handler, options: Namespace) -> bool:

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -9,18 +10,24 @@ from contextlib import ExitStack, contextmanager, suppress
 from datetime import date
 from functools import partial
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import Any, BinaryIO, NamedTuple
 
 from ..archive.base.lock import locked
+from ..archive.base.text import encodable
+from ..archive.host.hermes import our_command
 from ..archive.ledger.database import reading
 from ..archive.ledger.store import has_conversation
-from .definition import FORMAT_VERSION, Definition
+from ..pinning.models import Training
+from . import amending
+from .definition import Definition
 from .errors import StudyError, listing
+from .redacting import redact
 from .result import Result
-from .upgrades import definition_in, result_in
+from .secrets import Secrets
+from .upgrades import NewerFormatError, definition_in, result_in
 
 Key = tuple[str, int]
-"""A question's id, and a rollout."""
+"""A key names an episode by its question's id and its rollout."""
 
 LONG_TEXTS: dict[str, object] = {
     "messages": [],
@@ -29,10 +36,14 @@ LONG_TEXTS: dict[str, object] = {
     "columns": {},
     "question": "",
 }
+_DOUBTS_ABOUT_TRAINING = ("training_unknown", "training_ignored", "released_late")
+_SHARDS_RESULTS = "results-*-of-*[0-9].jsonl"
+_MAX_CHANGES_SHOWN = 5
+_LOCK_WAIT_SECONDS = 60
 
 
 class Entry(NamedTuple):
-    """A result without its long texts, and where to find them."""
+    """An entry is a result without its long texts, and the place where they can be read."""
 
     result: Result
     path: Path
@@ -40,8 +51,9 @@ class Entry(NamedTuple):
 
     @property
     def store(self) -> str:
-        """That of the shard which ran it."""
-        return str(self.path.with_name(f"store{self.path.stem.removeprefix('results')}.sqlite").absolute())
+        """Return the path of the store of the shard that ran the episode."""
+        suffix = self.path.stem.removeprefix("results")
+        return str(self.path.with_name(f"store{suffix}.sqlite").absolute())
 
     def whole(self) -> Result:
         with self.path.open("rb") as file:
@@ -63,34 +75,47 @@ class Folder:
         self.path = path
         self._definition = path / "study.json"
 
+    def is_same_as(self, other: "Folder") -> bool:
+        return self.path.resolve() == other.path.resolve()
+
     def exists(self) -> bool:
         return self._definition.exists()
 
     def definition(self) -> Definition:
+        """Read the study in today's form, whichever release wrote it. Nothing is written."""
         try:
             written = json.loads(self._definition.read_bytes())
-            if written["format"] > FORMAT_VERSION:
-                raise StudyError(f"{self.path} is from a newer version of the plugin; upgrade the plugin.")
-            return definition_in(written)
+            return definition_in(written, has_shards=any(self.path.glob(_SHARDS_RESULTS)))
         except OSError as error:
             raise StudyError(f"{self.path} is not a study: study.json: {error.strerror}.") from None
+        except NewerFormatError:
+            raise StudyError(
+                f"{self.path} is from a newer version of the plugin; upgrade the plugin."
+            ) from None
         except (ValueError, KeyError, TypeError):
             raise StudyError(f"{self._definition} is damaged, or is some other program's.") from None
 
-    def join(self, wanted: Definition, *, amends: bool) -> None:
-        """Has `wanted` go on from the study that is here, if any. Raises if that is another one."""
+    def join(self, wanted: Definition, secrets: Secrets, *, amends: bool) -> None:
+        """Make `wanted` what study.json would hold after a run. Raise StudyError if it is another study."""
         if not self.exists():
             if taken := self._results_files():
                 raise StudyError(f"{taken[0]} is not part of a study. Give a new --out.")
+            redact(wanted, None, secrets)
             return
         held = self.definition()
-        if found := held.differences(wanted):
-            head = f"{self.path} holds another study. Undo the change, or give a new --out:"
-            raise StudyError(listing(head, found, 5))
-        if not amends and (changes := held.changes(wanted)):
-            head = f"{self.path} has other questions. Undo the change, give a new --out, or give --amend:"
-            raise StudyError(listing(head, [each.words for each in changes], 5))
-        wanted.go_on_from(held)
+        redact(held, None, secrets)
+        redact(wanted, held, secrets)
+        amending.lend_outcomes(held, wanted.questions)
+        if differences := amending.differences_in_words(held, wanted):
+            raise self._refusal(f"{self.path} holds another study:", differences, "Undo the change")
+        if not amends:
+            self._refuse_amendment(held, wanted)
+        amending.go_on_from(held, wanted)
+
+    def define(self, wanted: Definition, secrets: Secrets, *, amends: bool) -> None:
+        """Write study.json, and run nothing."""
+        with self._changing():
+            self._define(wanted, secrets, amends=amends)
 
     def store(self, shard: Shard) -> str:
         return str((self.path / f"store{shard.suffix}.sqlite").absolute())
@@ -99,8 +124,8 @@ class Folder:
         return [str(path.absolute()) for path in sorted(self.path.glob("store*.sqlite"))]
 
     def store_with(self, session: str | None) -> str:
-        """The store that holds a session, or with None any that holds one. Raises StoreError too."""
-        self.definition()
+        """Find the store that holds a session, or for None any that holds one. Raises StoreError too."""
+        self.definition()  # which says so if this is no study
         for path in self.stores():
             with reading(path) as db:
                 if db and (not session or has_conversation(db, session)):
@@ -108,7 +133,7 @@ class Folder:
         raise StudyError(f"Nothing is recorded for {session or 'any session'} in {self.path}.")
 
     def attempts(self) -> list[Entry]:
-        """Every result, over all shards, in the order in which they ended."""
+        """Read every result, over all shards, in the order in which they ended."""
         found = [entry for path in self._results_files() for entry in _entries_in(path)]
         return sorted(found, key=lambda entry: entry.result.finished)
 
@@ -117,82 +142,136 @@ class Folder:
 
     @contextmanager
     def writing(
-        self, wanted: Definition, shard: Shard, *, amends: bool = False
+        self, wanted: Definition, shard: Shard, secrets: Secrets | None = None, *, amends: bool = False
     ) -> Iterator[Callable[[Result], None]]:
-        """Define the study, and give a function that adds a result. Refused if another run has the shard."""
-        with ExitStack() as held:
-            try:
-                self.path.mkdir(parents=True, exist_ok=True)
-                with locked(f"{self._definition}-lock", 60):
-                    self._claim(shard, held)
-                    self.join(wanted, amends=amends)
-                    self._define(wanted)
+        """Define the study, and give a function that adds a result. Only one run can have a shard."""
+        with ExitStack() as stack:
+            with self._changing():
+                self._claim(shard, stack)
+                self._define(wanted, secrets or Secrets(), amends=amends)
                 results = self.path / f"results{shard.suffix}.jsonl"
                 with results.open("a+b") as mended:
                     _mend_last_line(mended)
                 # With a buffer, a full disk would fail the write, and then the closing too.
-                file = held.enter_context(results.open("ab", buffering=0))
+                file = stack.enter_context(results.open("ab", buffering=0))
                 self._share_store(Path(self.store(shard)))
-            except OSError as error:
-                raise StudyError(f"{self.path} cannot be written: {error}.") from None
             yield partial(_append, file)
 
+    @contextmanager
+    def _changing(self) -> Iterator[None]:
+        try:
+            self.path.mkdir(parents=True, exist_ok=True)
+            with locked(f"{self._definition}-lock", _LOCK_WAIT_SECONDS):
+                yield
+        except OSError as error:
+            raise StudyError(f"{self.path} cannot be written: {error}.") from None
+
+    def _refuse_amendment(self, held: Definition, wanted: Definition) -> None:
+        changes = [change.words for change in amending.question_changes(held, wanted)]
+        outcomes = [amending.outcome_change_in_words(each) for each in amending.outcome_changes(held, wanted)]
+        if changes:
+            head = f"The questions now read differently from those in {self.path}:"
+            raise self._refusal(head, changes + outcomes, "Give --amend to take the changes")
+        if outcomes:
+            head = f"Some outcomes differ from those in {self.path}:"
+            raise self._refusal(head, outcomes, "Give --amend to change them on the record, at no cost")
+
+    def _refusal(self, head: str, changes: list[str], cure: str) -> StudyError:
+        path = shlex.quote(str(self.path))
+        return StudyError(
+            f"{listing(head, changes, _MAX_CHANGES_SHOWN)}\n{cure}, or give a new --out.\n"
+            f"To go on with the study as it is: {our_command()} run {path} --out {path}"
+        )
+
     def _share_store(self, store: Path) -> None:
-        """A store is made for its owner alone, but this one is for all who can read the study."""
+        """Let all who can read the study read its store, which would be made for its owner alone."""
         if not store.exists():
             store.touch()
         with suppress(PermissionError):  # it is a colleague's
             shutil.copymode(self._definition, store)
 
-    def _claim(self, shard: Shard, held: ExitStack) -> None:
+    def _claim(self, shard: Shard, stack: ExitStack) -> None:
         try:
             # Shards of another count overlap with ours.
             for other in self.path.glob("results*.jsonl-lock"):
                 if not other.name.endswith(f"-of-{shard.of}.jsonl-lock"):
                     with locked(str(other), 0):
                         pass
-            held.enter_context(locked(str(self.path / f"results{shard.suffix}.jsonl-lock"), 0))
+            stack.enter_context(locked(str(self.path / f"results{shard.suffix}.jsonl-lock"), 0))
         except TimeoutError:
             raise StudyError(
                 f"Another run is writing these results in {self.path}. Wait for it to end."
             ) from None
 
-    def _define(self, wanted: Definition) -> None:
+    def _define(self, wanted: Definition, secrets: Secrets, *, amends: bool) -> None:
+        self.join(wanted, secrets, amends=amends)
         draft = self.path / "study.json-new"
         draft.write_text(wanted.model_dump_json(indent=1), "utf-8")
         os.replace(draft, self._definition)
 
     def _results_files(self) -> list[Path]:
-        return sorted([*self.path.glob("results.jsonl"), *self.path.glob("results-*-of-*[0-9].jsonl")])
+        return sorted([*self.path.glob("results.jsonl"), *self.path.glob(_SHARDS_RESULTS)])
 
 
 def standing(definition: Definition, attempts: Iterable[Entry]) -> dict[Key, Entry]:
-    """For each id and rollout, the first attempt that counts, or else the latest.
+    """Return for each episode the first attempt that counts, or else the latest.
 
-    An attempt is passed over if its question was amended since, or an earlier day of its chain was redone.
+    An attempt is passed over if its question was amended since, if an earlier day of its chain was redone,
+    or if model_cutoff has since been set to a day after its cutoff.
     """
     tried = defaultdict(list)
     for entry in attempts:
         tried[entry.result.id, entry.result.revision, entry.result.rollout].append(entry)
+    training = Training(definition.model_cutoff)
+    is_training_known = training.doubt(definition.model) is None
     found: dict[Key, Entry] = {}
     chains: dict[tuple[str, int], list[tuple[date, str]]] = defaultdict(list)
     for question in sorted(definition.questions, key=lambda each: each.as_of):
+        if training.is_past(question.as_of):
+            continue
         for rollout in range(definition.rollouts):
-            earlier = chains[question.chain, rollout] if question.chain else []
-            since = max((finished for day, finished in earlier if day < question.as_of), default="")
-            if own := [
-                e for e in tried[question.id, question.revision, rollout] if e.result.finished >= since
-            ]:
-                entry = found[question.id, rollout] = next((e for e in own if e.result.counts), own[-1])
-                earlier += [(question.as_of, entry.result.finished)] * entry.result.counts
+            chain = chains[question.chain or question.id, rollout]
+            since = max((finished for day, finished in chain if day < question.as_of), default="")
+            current = [
+                each
+                for each in tried[question.id, question.revision, rollout]
+                if each.result.finished >= since
+            ]
+            if not current:
+                continue
+            entry = next((each for each in current if each.result.counts), current[-1])
+            found[question.id, rollout] = entry
+            if entry.result.counts:
+                chain.append((question.as_of, entry.result.finished))
+            if is_training_known:
+                _drop_doubts_about_training(entry.result)
     return found
 
 
+def _drop_doubts_about_training(result: Result) -> None:
+    """Withdraw the warnings that ask for model_cutoff, since it has been given."""
+    for code in _DOUBTS_ABOUT_TRAINING:
+        if code in result.warning_codes:
+            place = result.warning_codes.index(code)
+            del result.warning_codes[place], result.warnings[place]
+
+
 def _append(file: BinaryIO, result: Result) -> None:
-    fields = result.model_dump(mode="json")
+    try:
+        fields = result.model_dump(mode="json")
+    except (ValueError, RecursionError):
+        fields = {name: _storable(name, value) for name, value in result}
     line = json.dumps({"id": result.id, "rollout": result.rollout, **fields}).encode() + b"\n"
     while line:
         line = line[file.write(line) :]
+
+
+def _storable(name: str, value: Any) -> Any:
+    """Return as much of a result's field as JSON can hold, since the episode has been paid for."""
+    try:
+        return json.loads(encodable(json.dumps(value, ensure_ascii=False, default=str)))
+    except (ValueError, TypeError, RecursionError):
+        return LONG_TEXTS.get(name)
 
 
 def _entries_in(path: Path) -> Iterator[Entry]:
@@ -211,6 +290,7 @@ def _entries_in(path: Path) -> Iterator[Entry]:
 
 
 def _mend_last_line(file: BinaryIO) -> None:
+    """End the last line if only its line break is missing, and cut it off if a kill has torn it."""
     file.seek(0)
     last = b"\n"
     for last in file:  # noqa: B007

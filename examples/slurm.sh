@@ -1,7 +1,10 @@
 #!/bin/sh
-# Runs one study as a Slurm array. Submit it again to resume, with an array of the same size:
+# Runs one study as a Slurm array. The nodes need the command `backsearch`, and no Hermes.
+# Submit it again to resume:
 #
-#     sbatch examples/slurm.sh questions.csv study [flags for `hermes backsearch run`]
+#     sbatch examples/slurm.sh questions.csv study --base-url URL --model NAME [other flags for `backsearch run`]
+#
+# The URL may have another host or port for each shard and each submission, as when a job starts its own server.
 #
 #SBATCH --array=0-7
 #SBATCH --time=08:00:00
@@ -12,4 +15,4 @@ shift 2
 # A store belongs to one machine, since a network file system may not lock it. So each shard has its own.
 export BACKSEARCH_STORE="$study-stores/shard-$SLURM_ARRAY_TASK_ID.sqlite"
 
-exec hermes backsearch run "$questions" --out "$study" --shard "$SLURM_ARRAY_TASK_ID/$SLURM_ARRAY_TASK_COUNT" "$@"
+exec backsearch run "$questions" --out "$study" --shard "$SLURM_ARRAY_TASK_ID/$SLURM_ARRAY_TASK_COUNT" "$@"

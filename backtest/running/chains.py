@@ -22,14 +22,15 @@ class Earlier(NamedTuple):
 
 
 def link(questions: list[Question], column: str, roles: dict[str, list[str]]) -> list[Question]:
-    """Gives each question its chain, and puts them in order of cutoff."""
+    """Give each question its chain, and return them in order of cutoff."""
     if _holds_outcomes(questions, column, roles):
         raise StudyError(
             f"--carry cannot use {column}, since which rows share an outcome would give it away."
         )
     for question in questions:
         value = _value_in(question, column, roles)
-        question.chain = None if is_blank(value) else identifier(value)
+        if not is_blank(value):
+            question.chain = identifier(value)
     if loose := [question.id for question in questions if question.chain is None]:
         raise StudyError(
             listing(f"--carry needs a value of {column} in every row. These have none:", loose, 5)
@@ -38,7 +39,7 @@ def link(questions: list[Question], column: str, roles: dict[str, list[str]]) ->
 
 
 def _holds_outcomes(questions: list[Question], column: str, roles: dict[str, list[str]]) -> bool:
-    """By its heading, or else by its values, since a study does not keep the roles of its columns."""
+    """Tell by its heading or else by its values, since a study does not keep the roles of its columns."""
     headings = (*roles.get("outcome", ()), *HEADINGS["outcome"].split())
     if {squashed(column), squashed(column.partition(".")[0])} & {*map(squashed, headings)}:
         return True
@@ -57,15 +58,18 @@ def _value_in(question: Question, column: str, roles: dict[str, list[str]]) -> o
     return question.cell(column)
 
 
-def message_after(earlier: Sequence[Earlier], question: Question) -> str:
+def message_after(earlier: Sequence[Earlier], question: Question, message: str) -> str:
+    """Return the question's message, followed by the latest answers from before its cutoff."""
     before = [each for each in earlier if each.as_of < question.as_of and each.answer][-MAX_CARRIED_ANSWERS:]
     if not before:
-        return question.message
-    parts = [question.message, "Your latest earlier answers follow, oldest first."]
+        return message
+    parts = [message, "Your latest earlier answers follow, oldest first."]
     for as_of, asked, answer in before:
-        about = "" if asked == question.question else f", asked: {clip(asked, 300)}"
+        heading = f"As of {as_of}"
+        if asked != question.question:
+            heading += f", asked: {clip(asked, 300)}"
         text = answer or ""
-        # The answer itself is at the end, so the start is what goes.
-        kept = text if len(text) <= MAX_CARRIED_CHARS else f"…{text[-MAX_CARRIED_CHARS:]}"
-        parts.append(f"As of {as_of}{about}\n{kept}")
+        if len(text) > MAX_CARRIED_CHARS:  # the answer itself is at the end, so the start is what goes
+            text = f"…{text[-MAX_CARRIED_CHARS:]}"
+        parts.append(f"{heading}\n{text}")
     return "\n\n".join([*parts, f"That was earlier. Now answer the question as of {question.as_of}."])

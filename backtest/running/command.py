@@ -5,7 +5,7 @@ import os
 import re
 import signal
 import sys
-from argparse import ArgumentTypeError, Namespace
+from argparse import ArgumentTypeError, BooleanOptionalAction, Namespace
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,11 +20,15 @@ from ..errors import StudyError
 from ..files.headings import ROLES
 from ..files.questions import ReadOptions
 from ..files.selection import Selection
-from ..folder import Shard
-from . import printing as plans
+from ..folder import Folder, Shard
+from ..secrets import Secrets
+from . import printing
 from .episode_state import DEFAULT_TIMEOUT_SECONDS
-from .plan import RunRequest, make_plan
+from .gathering import gather
+from .plan import Plan
+from .planning import make_plan
 from .progress import displaying
+from .request import RunRequest
 from .runner import Run
 
 T = TypeVar("T")
@@ -36,10 +40,13 @@ def add_to(commands: Commands) -> None:
     )
     parser.set_defaults(backsearch_run=_run)
     add = parser.add_argument
-    add("questions", nargs="*", type=Path, metavar="QUESTIONS", help="CSV, JSON, SQLite, Parquet or .xlsx")
+    sources = (
+        "CSV, JSON, SQLite, Parquet or .xlsx; or a study, whose model, prompt and settings then apply too"
+    )
+    add("questions", nargs="*", type=Path, metavar="QUESTIONS", help=sources)
     add("--out", required=True, type=Path, metavar="STUDY", help="the study's folder")
     add("--dry-run", action="store_true", help="print the plan and a question of each type, and stop")
-    add("--amend", action="store_true", help="redo the questions that changed, and drop those that are gone")
+    add("--amend", action="store_true", help="take changed questions and outcomes, and record the change")
 
     add = parser.add_argument_group("the questions").add_argument
     add("--as-of", metavar="DATE", help="the cutoff for rows that have none")
@@ -65,7 +72,7 @@ def add_to(commands: Commands) -> None:
         metavar="ROLE=HEADING",
         help=", ".join(ROLES),
     )
-    add("--encoding", metavar="NAME", help="the file's encoding, such as cp1250")
+    add("--encoding", metavar="NAME", help="the encoding of any file that is not Unicode, such as cp1252")
     add(
         "--where",
         type=_typed(flags.condition),
@@ -91,8 +98,14 @@ def add_to(commands: Commands) -> None:
 
     # Hermes takes three of these before the command too, and keeps them under their plain names.
     add = parser.add_argument_group("the model").add_argument
-    add("--model", dest="models", action="append", metavar="NAME", help="default: the one in Hermes's config")
-    add("--provider", dest="study_provider", metavar="NAME", help="default: the one in Hermes's config")
+    add(
+        "--model",
+        dest="models",
+        action="append",
+        metavar="NAME",
+        help="needed with --base-url; otherwise Hermes's own",
+    )
+    add("--provider", dest="study_provider", metavar="NAME", help="a provider in Hermes; default: its own")
     add("--base-url", metavar="URL", help="ask a server that speaks OpenAI's chat API, without Hermes")
     add("--api-key-var", metavar="NAME", help="the variable that holds the key for --base-url")
     add("--temperature", type=_number(0), metavar="T", help="default: the provider's")
@@ -100,7 +113,7 @@ def add_to(commands: Commands) -> None:
     add("--max-tokens", type=_at_least(1), metavar="N", help="the most that one reply may have")
     add("--prompt", type=Path, metavar="FILE", help="instructions to use in place of ours")
     add("--define", type=Path, metavar="FILE", help="a Python file with your own Answer or TOOLS")
-    add("--closed-book", action="store_true", help="keep the archive from the model, as a control")
+    add("--closed-book", action=BooleanOptionalAction, help="keep the archive from the model, as a control")
 
     add = parser.add_argument_group("the run").add_argument
     add("--workers", type=_at_least(1), default=8, metavar="N", help="episodes at once (default: 8)")
@@ -112,7 +125,7 @@ def add_to(commands: Commands) -> None:
 
 
 def _typed(read: Callable[..., T], *more: Any) -> Callable[[str], T]:
-    """argparse shows the words only of its own kind of error."""
+    """Wrap a reader for argparse, which shows the words only of its own kind of error."""
 
     def typed(text: str) -> T:
         try:
@@ -143,23 +156,46 @@ def _number(low: float) -> Callable[[str], float]:
     return read
 
 
-def _order(options: Namespace) -> RunRequest:
+def _request(options: Namespace) -> RunRequest:
     model, *more = options.models or [getattr(options, "model", None)]
     if more:
         raise StudyError("A study has one model. Run each with an --out of its own, and score them together.")
-    provider = options.study_provider or getattr(options, "provider", None)
-    effort = options.effort or getattr(options, "reasoning", None)
-    how = options.temperature, effort, options.max_tokens, options.base_url, _key(options)
-    given: dict[str, Any] = vars(options) | {
-        "columns": flags.by_role(options.column),
-        "has_own_answer": False,
-    }
-    given |= {
-        "choice": ModelChoice(model, provider, *how),
-        "reading": ReadOptions(**{name: given[name] for name in ReadOptions._fields}),
-        "selection": Selection(**{name: given[name] for name in Selection._fields}),
-    }
-    return RunRequest(**{name: given[name] for name in RunRequest._fields})
+    choice = ModelChoice(
+        model=model,
+        provider=options.study_provider or getattr(options, "provider", None),
+        temperature=options.temperature,
+        reasoning=options.effort or getattr(options, "reasoning", None),
+        max_tokens=options.max_tokens,
+        base_url=options.base_url,
+        api_key=_key(options),
+    )
+    read_options = ReadOptions(
+        as_of=options.as_of,
+        days_before=options.days_before,
+        days_after_open=options.days_after_open,
+        columns=flags.by_role(options.column),
+        encoding=options.encoding,
+    )
+    selection = Selection(
+        tuple(options.where), tuple(options.resolutions), options.resolved, options.sample, options.seed
+    )
+    return RunRequest(
+        options.questions,
+        options.out,
+        read_options,
+        selection,
+        choice,
+        prompt=options.prompt,
+        define=options.define,
+        carry=options.carry,
+        closed_book=options.closed_book,
+        rollouts=options.rollouts,
+        limit=options.limit,
+        shard=options.shard,
+        timeout=options.timeout,
+        replay=options.replay,
+        amend=options.amend,
+    )
 
 
 def _key(options: Namespace) -> str | None:
@@ -167,41 +203,71 @@ def _key(options: Namespace) -> str | None:
         return None
     if not options.base_url:
         raise StudyError("--api-key-var is only for --base-url.")
-    if not (key := hermes.secret(hermes.dotenv(hermes.home()), name).value):
-        # The name is not repeated, since the key itself may have been given in its place.
-        which = name if re.fullmatch(r"[A-Z_][A-Z0-9_]*", name) else "The variable that --api-key-var names"
-        raise StudyError(f"{which} is not set, in the environment or in Hermes's .env file.")
-    return key
+    if key := hermes.secret(hermes.dotenv(hermes.home()), name).value:
+        return key
+    if not re.fullmatch(r"[A-Z_][A-Z0-9_]*", name):  # the key itself may have been given in its place
+        name = "The variable that --api-key-var names"
+    raise StudyError(f"{name} is not set, in the environment or in {hermes.home() / '.env'}.")
 
 
 def _run(options: Namespace) -> bool:
-    signals: list[int] = []
     # Left to build their reply types on first use, the SDKs race on threads, and a paid reply is lost.
     os.environ.setdefault("DEFER_PYDANTIC_BUILD", "false")
     try:
-        plan = make_plan(_order(options))
-        gc.freeze()  # Hermes collects garbage as its agents close, and need not search its own code
-        show(plans.plan_in_words(plan, options.workers))
+        request = _request(options)
+        if request.only_amends_outcomes and not options.dry_run:
+            return _amend_outcomes(request)
+        plan = make_plan(request)
+        show(printing.plan_in_words(plan, options.workers, is_dry_run=options.dry_run))
         if options.dry_run:
-            show(plans.samples(plan))
+            show(printing.samples(plan))
+            return True
         sys.stdout.flush()
-        if options.dry_run or not plan.tasks:
-            return bool(options.dry_run or not plan.skipped)
-        with _catching(signals), displaying(len(plan.remaining)) as display:
-            totals = Run(plan, options.workers, options.max_billed, display).run(lambda: bool(signals))
+        return _carry_out(plan, options.workers, options.max_billed)
     except (StudyError, RuntimeError) as error:
         return refuse(error)
-    left = len(plan.remaining) - len(totals.finished)
-    show(plans.summary(plan, totals, left))
+
+
+def _amend_outcomes(request: RunRequest) -> bool:
+    """Put a file's outcomes in a study, which needs no model, no key and none of the user's code."""
+    folder = Folder(request.out)
+    study = folder.definition()
+    amendments = len(study.amendments)
+    options = request.read_options._replace(has_own_answer=bool(study.answer_schema))
+    file = gather(request.questions, options, request.selection, study.carry)
+    study.questions = file.questions
+    folder.define(study, Secrets(), amends=True)
+    amendment = study.amendments[-1] if len(study.amendments) > amendments else None
+    show(printing.amended(folder, amendment, file.notes))
+    return True
+
+
+def _carry_out(plan: Plan, workers: int, max_billed: int | None) -> bool:
+    if plan.only_amends_outcomes:
+        plan.folder.define(plan.definition, plan.setup.secrets, amends=True)
+        show(f"\n{printing.amended(plan.folder, plan.amendment, [])}")
+        return True
+    if not plan.tasks:
+        if plan.held:
+            plan.folder.define(plan.definition, plan.setup.secrets, amends=plan.amendment is not None)
+        return not plan.skipped
+
+    gc.freeze()  # Hermes collects garbage as its agents close, and need not search its own code
+    signals: list[int] = []
+    with _catching(signals), displaying(len(plan.remaining)) as display:
+        totals = Run(plan, workers, max_billed, display).run(lambda: bool(signals))
+    left = len(plan.remaining) - sum(result.counts for result in totals.ended)
+    show(printing.summary(plan, totals, left))
     if signals:
         sys.stdout.flush()
         os._exit(128 + signals[0])  # Hermes would wait for the episodes that are under way
+    plan.driver.close()
     return not left and not plan.skipped and not totals.stopped
 
 
 @contextmanager
 def _catching(signals: list[int]) -> Iterator[None]:
-    """Ctrl-C, or a scheduler's SIGTERM, is noted rather than raised, so that it tears no write."""
+    """Note Ctrl-C, or a scheduler's SIGTERM, rather than raise it, so that it tears no write."""
     before = {
         each: signal.signal(each, lambda number, _: signals.append(number))
         for each in (signal.SIGINT, signal.SIGTERM)

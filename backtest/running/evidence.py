@@ -7,7 +7,7 @@ from .plan import Plan
 
 
 def prepare(plan: Plan) -> None:
-    """Raises StoreError."""
+    """Make the store, and copy what a replay needs or what a killed run left out. Raises StoreError."""
     path = plan.setup.profile.store_path
     with writing(path, create=plan.original is not None or plan.setup.profile.settings.cache != "replay"):
         pass
@@ -18,7 +18,7 @@ def prepare(plan: Plan) -> None:
     else:  # a run that was killed may have written a result and not yet its evidence
         name = f"results{plan.shard.suffix}.jsonl"
         ours = [each.result.session_id for each in plan.folder.attempts() if each.path.name == name]
-        there = _recorded(plan.folder.store(plan.shard), ours)
+        there = set(_recorded(plan.folder.store(plan.shard), ours))
         keep(plan, [session for session in ours if session not in there])
 
 
@@ -30,9 +30,9 @@ def keep(plan: Plan, sessions: list[str]) -> None:
 
 def _copy(source: str, target: str, sessions: list[str]) -> None:
     if recorded := _recorded(source, sessions):
-        export(source, target, list(recorded))
+        export(source, target, recorded)
 
 
-def _recorded(path: str, sessions: list[str]) -> dict[str, None]:
+def _recorded(path: str, sessions: list[str]) -> list[str]:
     with reading(path) as db:
-        return dict.fromkeys(session for session in sessions if db and store.has_conversation(db, session))
+        return [session for session in sessions if db and store.has_conversation(db, session)]

@@ -4,51 +4,52 @@ from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
 
+from ..amending import lend_ids, lend_outcomes
 from ..definition import Definition
 from ..errors import StudyError
 from ..files.questions import Questions, ReadOptions, read_questions
 from ..files.selection import Selection, check_any, narrow
-from ..folder import Folder
 from . import chains
+from .request import study_among
 
 
 def gather(
     sources: Sequence[Path],
-    reading: ReadOptions,
+    options: ReadOptions,
     selection: Selection,
     carry: str | None = None,
     earlier: Sequence[Definition] = (),
 ) -> Questions:
-    """`earlier` are the studies that the run replays or resumes. Raises StudyError."""
+    """Read and narrow the questions. They keep their ids and outcomes from the `earlier` studies."""
     if not sources:
         raise StudyError("Name a file of QUESTIONS. Only --replay can do without.")
-    if any(Folder(source).exists() for source in sources):
-        file = _of_a_study(sources, reading)
+    is_linked = False
+    if folder := study_among(sources):
+        study = folder.definition()
+        file = _questions_of(study, sources, options)
+        is_linked = study.carry == carry
     else:
-        file = read_questions(sources, reading)
+        file = read_questions(sources, options)
     check_any(file, sources)
     for study in earlier:
-        study.lend_ids(file.questions)
-        kept = {each.id: each for each in study.questions if each.is_resolved_apart}
-        for question in file.questions:
-            if (old := kept.get(question.id)) and (old.type, old.options) == (
-                question.type,
-                question.options,
-            ):
-                question.resolve(old.outcome, is_void=old.is_void)
-    narrow(file, selection)
+        lend_ids(study, file.questions)
+        lend_outcomes(study, file.questions)
+    narrow(file, selection, options.encoding)
     check_any(file, sources)
     for question in file.questions:
-        question.chain, question.revision = None, 0
-    return file._replace(questions=chains.link(file.questions, carry, file.roles)) if carry else file
+        question.revision = 0
+        if not is_linked:
+            question.chain = None
+    if carry and not is_linked:
+        return file._replace(questions=chains.link(file.questions, carry, file.roles))
+    return file
 
 
-def _of_a_study(sources: Sequence[Path], reading: ReadOptions) -> Questions:
+def _questions_of(study: Definition, sources: Sequence[Path], options: ReadOptions) -> Questions:
     if len(sources) > 1:
         raise StudyError("A study's questions cannot be joined with others. Name their files.")
-    if reading.as_of or reading.days_before or reading.days_after_open or reading.columns:
+    if options.as_of or options.days_before or options.days_after_open or options.columns:
         raise StudyError("The flags for cutoffs and columns apply to a file, and not to a study's questions.")
-    questions = Folder(sources[0]).definition().questions
-    if any((question.type == "custom") != reading.has_own_answer for question in questions):
+    if any((question.type == "custom") != options.has_own_answer for question in study.questions):
         raise StudyError(f"The questions of {sources[0]} were read for another Answer. Name their file.")
-    return Questions(questions, [], Counter(), {}, [])
+    return Questions(study.questions, [], Counter(), {}, [])

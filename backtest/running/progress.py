@@ -11,6 +11,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 from ...archive.base.text import clip, safe
 from ..result import Result
 
+_MAX_REASON_CHARS = 140
 _QUIET_SECONDS = 5.0
 _LONGEST_SILENCE_SECONDS = 300.0
 
@@ -27,21 +28,16 @@ class Terminal:
         self._progress.update(self._bar, advance=1, description="")
         self._last_end, self._next_line = time.monotonic(), _QUIET_SECONDS
         if self._is_log or not result.clean or result.stop != "answered":
-            verdict = (
-                "clean"
-                if result.clean
-                else f"{'not clean' if result.counts else 'SPOILED'}: {result.reasons[0]}"
-            )
-            stop = "" if result.stop == "answered" else f"{result.stop}, "
+            done = self._progress.tasks[0].completed
             question = clip(" ".join(result.question.split()), 60)
-            self._print(
-                f"[{self._progress.tasks[0].completed:.0f}/{self._total}] {question} ({stop}{verdict})"
-            )
+            self._print(f"[{done:.0f}/{self._total}] {question} ({_verdict(result)})")
 
     def notice(self, text: str) -> None:
-        if (kind := "".join(filter(str.isalpha, text))[:80]) not in self._noticed:
-            self._noticed.add(kind)
-            self._print(text)
+        # A provider repeats its error with other numbers in it, such as a request's id.
+        without_numbers = "".join(filter(str.isalpha, text))[:80]
+        if without_numbers not in self._noticed:
+            self._noticed.add(without_numbers)
+            self._print(clip(text, 2 * _MAX_REASON_CHARS))
 
     def waiting(self, episodes: Counter[str]) -> None:
         quiet = time.monotonic() - self._last_end
@@ -55,6 +51,17 @@ class Terminal:
 
     def _print(self, text: str) -> None:
         self._progress.console.print(safe(text))
+
+
+def _verdict(result: Result) -> str:
+    reason = clip(next(iter(result.reasons), ""), _MAX_REASON_CHARS)
+    if result.clean:
+        verdict = "clean"
+    elif result.counts:
+        verdict = f"not clean: {reason}"
+    else:
+        verdict = f"SPOILED: {reason}"
+    return verdict if result.stop == "answered" else f"{result.stop}, {verdict}"
 
 
 @contextmanager

@@ -131,7 +131,7 @@ def test_a_sample_depends_on_the_ids_and_the_seed_and_grows(command, here, home,
         command("run", "other.csv", "--out", out, "--sample", "2", *flags)
         assert (asked(home, out) == small) == (out == "same")
     code, output = here("--sample", "3")
-    assert (code, "already done 4 skipped 0 to run 2" in output, small < asked(home)) == (0, True, True)
+    assert (code, "already done 4 to run 2" in output, small < asked(home)) == (0, True, True)
 
 
 def test_a_sample_of_chains_is_whole(here, home):

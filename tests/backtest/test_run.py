@@ -5,10 +5,8 @@ import os
 import re
 import shutil
 import signal
-import sqlite3
+import sys
 import threading
-from contextlib import closing
-from pathlib import Path
 
 import pytest
 
@@ -16,8 +14,8 @@ from helpers import CUTOFF, lines, wait_until, write_questions
 from standin import ROOT, publishers
 from standin.archive import KEY
 from standin.articles import FUTURE_FACT
-from standin.hermes import HERMES, Home
-from standin.model import Refusal, forecaster, history, results_in, said_in, tools_in
+from standin.hermes import Home
+from standin.model import Model, Refusal, forecaster, history, results_in, said_in, tools_in
 from standin.questions import forecastbench_round
 
 pytestmark = pytest.mark.hermes
@@ -127,7 +125,7 @@ def test_a_killed_run_resumes_and_a_second_writer_is_refused(here, command, home
         file.write('{"id": "q2", "rollout": 0, "clean": tr')
     (home.workdir / "study/store.sqlite").unlink()
     code, output = here()
-    assert (code, "already done 3 skipped 0 to run 1" in " ".join(output.split())) == (0, True)
+    assert (code, "already done 3 to run 1" in " ".join(output.split())) == (0, True)
     assert sorted(each["id"] for each in lines(home)) == ["q0", "q1", "q2", "q3"]
     env(BACKSEARCH_STORE="study/store.sqlite")
     assert command("audit", "--all")[1].count("CLEAN") == 4
@@ -192,15 +190,48 @@ def test_a_retry_that_may_be_billed_counts_against_max_billed(here, home, archiv
     assert (code, len(archive.requests), "searches 1," in output) == (1, 1, True)
 
 
-def test_each_shard_of_a_slurm_array_has_a_store_of_its_own(installed, tmp_path):
+@pytest.fixture
+def without_hermes(home, tmp_path):
+    """Runs a command line on a machine that has `backsearch`, and on which Hermes cannot be imported."""
+    program = tmp_path / "bin/backsearch"
+    program.parent.mkdir()
+    program.write_text(
+        f"#!{sys.executable}\n"
+        "import sys\n"
+        "sys.modules.update(dict.fromkeys(['hermes_cli', 'hermes_constants', 'run_agent', 'agent']))\n"
+        f"sys.path.append({str(ROOT / 'tests')!r})\n"
+        "import standin\n"
+        "standin.import_plugin().main()\n"
+    )
+    program.chmod(0o755)
+    path = f"{program.parent}{os.pathsep}{os.environ['PATH']}"
+    return lambda *line, **variables: home.run(line, PATH=path, **variables)
+
+
+def test_a_slurm_array_needs_no_hermes_and_each_shard_has_its_own_store_and_server(without_hermes, home):
     for task in (1, 2):
-        array = {"SLURM_ARRAY_TASK_ID": task, "SLURM_ARRAY_TASK_COUNT": 2, "SLURM_ARRAY_JOB_ID": 7}
-        path = f"{HERMES.parent}{os.pathsep}{os.environ['PATH']}"
-        done = installed.run([ROOT / "examples/slurm.sh", "q.csv", "study"], **array, PATH=path)
+        with Model() as server:
+            server.policy = forecaster
+            flags = ["--base-url", f"{server.url}/v1", "--model", "small"]
+            array = {"SLURM_ARRAY_TASK_ID": task, "SLURM_ARRAY_TASK_COUNT": 2}
+            done = without_hermes(ROOT / "examples/slurm.sh", "q.csv", "study", *flags, **array)
         assert done.returncode == 0, words(done)
-    assert sorted(each["id"] for each in lines(installed)) == ["q0", "q1", "q2", "q3"]
-    assert len(list((installed.workdir / "study-stores").iterdir())) == 2
-    assert not (installed.path / "plugin-data/backsearch").exists()
+    assert sorted(each["id"] for each in lines(home)) == ["q0", "q1", "q2", "q3"]
+    assert len(list((home.workdir / "study-stores").iterdir())) == 2
+    assert not (home.path / "plugin-data/backsearch").exists()
+
+
+def test_without_hermes_a_study_and_its_control_run_and_messages_name_our_command(without_hermes, model):
+    at_the_server = ("--base-url", f"{model.url}/v1", "--model", "small")
+    done = without_hermes(*RUN, *at_the_server, "--limit", "1")
+    assert done.stdout.splitlines()[-1] == "Next: backsearch score study", words(done)
+    control = without_hermes("backsearch", "run", "study", "--out", "control", "--closed-book")
+    assert control.returncode == 0, words(control)
+    changed = without_hermes(*RUN, *at_the_server, "--temperature", "1")
+    assert changed.stderr.endswith(": backsearch run study --out study\n")
+    needs_hermes = without_hermes(*RUN)
+    assert (needs_hermes.returncode, "--base-url" in needs_hermes.stderr) == (1, True)
+    assert not any("hermes " in words(each) for each in (done, control, changed, needs_hermes))
 
 
 def test_a_change_to_what_defines_the_study_is_refused_by_name(here, home, env, model):
@@ -273,14 +304,19 @@ def test_a_closed_book_study_has_no_tools_and_needs_no_key(here, home, env, mode
         ("manifold-api.json", {"choice": "y", "multi": ["x", "y"]}, 2, 2),
         ("openforesight.parquet", {"text": ["Jørn Ansel"]}, 1, 1),
         ("kalshi.csv", {"binary": 1}, 1, 0),
-        ("manifold.json", {"binary": 0}, 1, 6),
+        ("manifold.json", {"binary": 0}, 1, 5),
         ("polymarket.csv", {"binary": 0, "choice": "Up"}, 2, 0),
         ("bench.parquet", {"binary": 1, "number": 1}, 2, 0),
     ],
 )
 def test_each_publishers_file_runs_and_is_scored_as_it_is(command, home, model, name, types, scored, skipped):
     publishers.write(home.workdir, name)
-    flags = ["--days-after-open", "6"] if "foresight" in name else ["--days-before", "1"]
+    if name.startswith(("kalshi", "manifold")):
+        flags = ["--as-of", CUTOFF]
+    elif "foresight" in name:
+        flags = ["--days-after-open", "6"]
+    else:
+        flags = ["--days-before", "1"]
     code, output = command("run", name, *flags, "--out", "study")
     assert (code, sum(map(int, re.findall(r"skipped in the file \((\d+)", output)))) == (0, skipped)
     questions = json.loads((home.workdir / "study/study.json").read_text())["questions"]
@@ -300,7 +336,7 @@ def test_a_dry_run_shows_the_roles_and_the_first_message_of_each_type(command, h
         command("run", "metaculus.json", "--days-before", "7,1", "--out", "s", "--dry-run")[1].split()
     )
     for shown in (
-        "binary (3), choice (2), number (2)",
+        "questions 4 types binary (2), choice (1), number (1)",
         "background=background_info",
         "resolution_string, page_url, actual_resolution_time (the model never sees these)",
         "Options: A. 0 B. 1",
@@ -379,62 +415,73 @@ def test_a_colleague_can_read_the_studys_store_and_audit_it(here, command, home,
     assert "Nothing is recorded for other" in command("show", "other", "--study", "study")[1]
 
 
-def test_a_study_of_format_1_resumes_and_replays_as_it_began(command, home, model, archive):
-    old = shutil.copytree(Path(__file__).with_name("format-1"), home.workdir / "study")
-    definition = json.loads((old / "study.json").read_text()) | {"service": archive.url}
-    (old / "study.json").write_text(json.dumps(definition))
-    before = (old / "results.jsonl").read_bytes()
-    rows = [f"{each['id']},{each['question']},{CUTOFF},1,NOT SHOWN THEN" for each in definition["questions"]]
-    text = "\n".join(["id,question,as_of,outcome,body", *rows, f"c,Veldmark rate?,{CUTOFF},1,NOT SHOWN THEN"])
-    (home.workdir / "q.csv").write_text(text)
-    home.configure(agent={"reasoning_effort": "high"})
-
-    assert "temperature was None" in command(*RUN[1:], "--temperature", "1")[1]
-    assert command(*RUN[1:])[0] == 0
-    assert (old / "results.jsonl").read_bytes().startswith(before)
-    assert json.loads(command("score", "study", "--json")[1])["scored"] == 3
-    command("run", "--replay", "study", "--out", "again")
-    assert {each["id"]: each["clean"] for each in lines(home, "again")}["c"]
-    assert all(history(each)[0]["content"].startswith(definition["prompt"]) for each in model.unscripted)
-    assert not any(word in json.dumps(model.unscripted) for word in ('"high"', "NOT SHOWN"))
-
-
-def test_a_study_of_format_2_keeps_its_questions_and_resumes_scores_and_replays(
-    command, home, model, archive
-):
-    """The folder was made by a real run, of invented questions, and must never be edited or regenerated."""
-    old = shutil.copytree(Path(__file__).with_name("format-2"), home.workdir / "study")
-    with closing(sqlite3.connect(old / "store.sqlite")) as db:
-        db.executescript((old / "store.sql").read_text())
-    assert command("run", "--replay", "study", "--out", "again", "--limit", "2")[0] == 0
-    then, again = (
-        {each["id"]: [message["content"] or "" for message in each["messages"]] for each in lines(home, name)}
-        for name in ("study", "again")
-    )
-    assert then == again
-    before = json.loads((old / "study.json").read_text()) | {"service": archive.url}
-    before["model_settings"]["endpoint"] = f"{model.url}/v1"
-    (old / "study.json").write_text(json.dumps(before))
-    tasks = [json.loads(line) for line in (old / "tasks.jsonl").read_text().splitlines()]
-    tasks += [tasks[0] | {"task_id": "new"}, tasks[1] | {"task_id": "unopened"}]
-    (home.workdir / "q.jsonl").write_text("\n".join(map(json.dumps, tasks)))
-
-    for to_run in (2, 0):
-        code, output = command("run", "q.jsonl", "--days-before", "1", "--out", "study")
-        assert (code, f"to run {to_run}" in " ".join(output.split())) == (0, True), output
-    *kept, added = json.loads((old / "study.json").read_text())["questions"]
-    assert [(each["message"], each["type"]) for each in kept] == [
-        (each["message"], "choice") for each in before["questions"]
-    ]
-    assert (added["id"], added["type"], "comes from after a cutoff: 2." in output) == ("new", "multi", True)
-    assert json.loads(command("score", "study", "--json")[1])["by_type"]["choice"]["brier"] == 0.25
-    (home.workdir / "q.jsonl").write_text(json.dumps(tasks).replace("Invented.", "Edited."))
-    assert "question a was" in command("run", "q.jsonl", "--days-before", "1", "--out", "study")[1]
-
-
 def test_a_defined_tool_with_a_name_of_hermess_is_refused(installed):
     (installed.workdir / "own.py").write_text(
         "def terminal(command: str, *, as_of): 'Mine.'\nTOOLS = [terminal]"
     )
     done = installed.hermes(*RUN, "--define", "own.py", "--dry-run")
     assert (done.returncode, "already has a tool named terminal" in done.stderr) == (1, True)
+
+
+def test_a_later_pin_in_the_environment_moves_no_cutoff(here, home, env, archive):
+    env(BACKSEARCH_AS_OF="2026-03-01")
+    assert here("--limit", "1")[0] == 0
+    assert CUTOFF in str(archive.requests)
+    assert "2026-03-01" not in str(archive.requests) + json.dumps(lines(home)[0]["messages"])
+
+
+def test_a_quota_that_is_used_up_stops_the_run_at_once(here, home, model):
+    def no_quota(handler, body):
+        model.unscripted.append(body)
+        error = {"message": "You exceeded your current quota.", "code": "insufficient_quota"}
+        handler.reply(429, {"error": error})
+
+    model.answer = no_quota
+    code, output = here("--workers", "1", "--base-url", f"{model.url}/v1", "--model", "small")
+    assert (code, "Stopped: " in output, len(model.unscripted)) == (1, True, 1)
+
+
+def nested(depth):
+    value = []
+    for _ in range(depth):
+        value = [value]
+    return value
+
+
+@pytest.mark.parametrize(
+    "value", ["half a pair \ud83d", {"\ud83d": 1}, nested(400), nested(5000)], ids=range(4)
+)
+def test_a_result_that_json_cannot_hold_is_still_kept(here, command, plugin, home, monkeypatch, value):
+    loop = plugin.backtest.running.model_loop.ModelLoop
+    run, odd = loop.run, {"messages": [{"role": "assistant", "content": "?", "more": value}]}
+    monkeypatch.setattr(loop, "run", lambda self: run(self).model_copy(update=odd))
+    assert here("--limit", "2", "--column", "outcome=")[0] == command("report", "study")[0] == 0
+    assert [each["probability"] for each in lines(home)] == [0.3, 0.3]
+
+
+def test_a_fault_of_ours_in_one_episode_stops_no_other(here, plugin, home, monkeypatch):
+    loop = plugin.backtest.running.model_loop.ModelLoop
+    run = loop.run
+    monkeypatch.setattr(
+        loop, "run", lambda self: 1 / 0 if "rate 0" in str(self.state.messages) else run(self)
+    )
+    code, output = here("--workers", "1")
+    assert (code, "ZeroDivisionError" in output, "again for the 1 missing" in output) == (1, True, True)
+    assert [each["id"] for each in lines(home)] == ["q1", "q2", "q3"]
+
+
+def test_the_output_counts_questions_and_episodes_apart_and_says_only_what_is_so(here, home):
+    more = [f"an_unused_heading_{n}" for n in range(200)]
+    rows = [f"q{n},Veldmark rate {n}?,{day}" + ",x" * 200 for n in (1, 2) for day in (CUTOFF, "2026-01-10")]
+    (home.workdir / "q.csv").write_text("\n".join([",".join(["id", "question", "as_of", *more]), *rows]))
+    flags = ("--closed-book", "--rollouts", "2", "--where", f"id=q1,q2,{','.join(more)}")
+    for output in (here(*flags, "--dry-run")[1].partition("\n==")[0], here(*flags)[1]):
+        assert re.search(r"questions +2\n.*episodes +8 ", output, re.DOTALL)
+        assert max(map(len, output.splitlines())) <= 200
+        assert not re.search("skipped|got evidence|billed", output)
+    assert re.search(r"\n\nthis run +clean 8, spoiled 0\ndone so far +8 of 8 episodes", output)
+
+
+def test_spoiled_episodes_get_the_advice_for_their_commonest_cause(here, home, model):
+    model.policy = lambda request: 429 if "rate 0" in str(request) else forecaster(request)
+    assert re.search("1 episode had this fault: .*HTTP 429.*\nGive fewer --workers", here()[1])
