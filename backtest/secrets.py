@@ -26,7 +26,7 @@ _HARMLESS_VARIABLE = re.compile(
 _SECRET_FIELD = re.compile("key|token|secret|passw|auth|credential|cookie|signature|headers?$", re.IGNORECASE)
 _HARMLESS_FIELD = re.compile("(?:referer|title|agent|type|accept|version|beta|_env)$", re.IGNORECASE)
 _NAMED_VALUE = re.compile(
-    rf"""(?:{_WORDS}|sig|appid)s?["']?\s?[:=]\s?["']?(?:bearer[ ]|basic[ ])?([^\s"'&;,#]+)""", re.IGNORECASE
+    rf"""(?:{_WORDS})s?["']?\s?[:=]\s?["']?(?:bearer[ ]|basic[ ])?([^\s"'&;,#]+)""", re.IGNORECASE
 )
 
 # The places in a link where one is kept.
@@ -35,7 +35,7 @@ _PARAMETER = re.compile(
     rf"""(?<=[?&;])([\w.-]{{0,40}}(?:{_WORDS}|sig|appid))=([^\s&#'"<>)\\]+)""", re.IGNORECASE
 )
 _ACCOUNTS_PARAMETER = re.compile(
-    r".*(?:(?:api|access|auth|subscription)[-_]?(?:key|token)|secret|passw(?:or)?d)|appid", re.IGNORECASE
+    r".*(?:(?:api|access|account|auth|subscription)[-_]?(?:key|token)|secret|passw(?:or)?d)|appid", re.IGNORECASE
 )
 _BARE_PARAMETERS = ("key", "token", "auth", "authorization")
 
@@ -151,7 +151,8 @@ def _in_settings(value: object, *, is_secret: bool = False) -> Iterator[str]:
 
 def _in_text(text: str, *, is_secret: bool) -> list[str]:
     """Find the credentials in a value. If its name is a secret's, it may be one, or a list of them."""
-    candidates = _NAMED_VALUE.findall(text)
+    candidates = [value for name, value in _PARAMETER.findall(text) if _opens_an_account(name, value)]
+    candidates += _NAMED_VALUE.findall(_PARAMETER.sub("", text))
     candidates += [user_info.rpartition(":")[2] for user_info in _USER_INFO.findall(text)]
     candidates += [unquote(each) for each in candidates]
     if is_secret:

@@ -85,6 +85,6 @@ def test_grpo_takes_a_step_on_our_tools_and_reward(trl, home, archive):
     done = home.run([python, "-P", script, weights, "q.csv", REVISED], 900, PYTHONPATH=ROOT / "examples/trl")
     assert done.returncode == 0, done.stderr
     step = json.loads(done.stdout.splitlines()[-1])
-    assert (step["rewards"], step["has_learnt"]) == (pytest.approx([0.99, 0]), True)
+    assert (step["rewards"], step["has_learnt"]) == (pytest.approx([0.99, 0, 0]), True)
     assert ("expect it to hold" in step["prompts"][-1], FUTURE_FACT in str(step)) == (True, False)
     assert [body["as_of"] for _, body, _ in archive.requests] == [CUTOFF]

@@ -58,7 +58,7 @@ class AnswerType(ABC):
     """This template of the report draws a forecast, from what `drawing` returns."""
 
     def __init__(self, answer_format: AnswerFormat, answer_model: type[BaseModel] | None) -> None:
-        self.format = self.shape = answer_format
+        self.format = answer_format
         self.answer_model = answer_model
 
     # Asking

@@ -97,7 +97,7 @@ class EpisodeState:
         self._session.meter = setup.bill_limit
         self._session.turn = self._turn
         self._recorder = Recorder({"session_id": self.session_id})
-        self.user_calls = self.own_calls = UserToolCalls(self._recorder, setup.secrets, setup.timeout)
+        self.user_calls = UserToolCalls(self._recorder, setup.secrets, setup.timeout)
 
         self._one_step = threading.Lock()
         self._has_doubted = False
@@ -153,8 +153,6 @@ class EpisodeState:
             self.judged = self.judged or self._judge()
         return self.judged
 
-    played = result
-
     def _start(self) -> None:
         if not self.has_started:
             self.has_started = True
@@ -165,14 +163,15 @@ class EpisodeState:
         self, message: Message, finish_reason: str | None, loop: asyncio.AbstractEventLoop | None
     ) -> End | None:
         reply = read_message(message, self._calls)
+        is_an_answer = not reply.calls and not blame.goes_on(finish_reason)
         said = ""
-        if not reply.calls and not replies.has_call_as_text(reply.text):
+        if is_an_answer and not replies.has_call_as_text(reply.text):
             said = without_end_tokens(replies.spoken(reply.text))
         if said:
             self._said.append(said)
         if end := blame.of_reply(message, finish_reason):
             return end
-        if not reply.calls and (end := self._read_answer(said)):
+        if is_an_answer and (end := self._read_answer(said)):
             return end
         for call in reply.calls:
             self._calls += 1

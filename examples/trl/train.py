@@ -46,28 +46,33 @@ class Forecast:
         return self.episode.step({"role": "assistant", "tool_calls": [call]})[-1]["content"]
 
 
-def forecast_reward(completions, environments, **row) -> list[float | None]:
-    """None marks a rollout that failed through no fault of the model."""
-    rewards = []
-    for messages, environment in zip(completions, environments, strict=True):
-        last, episode = messages[-1], environment.episode
-        if not episode.done:
-            # A rollout that ends on a call, or on its result, has run out of tokens.
-            has_answer = last["role"] == "assistant" and not last.get("tool_calls")
-            reply = last if has_answer else {"role": "assistant", "content": ""}
-            episode.step(reply, finish_reason="stop" if has_answer else "length")
-        rewards.append(episode.result()["reward"])
-    return rewards
+def reward_of(episode: hermes_backsearch.Episode, last: dict, is_cut_off: bool) -> float | None:
+    """Give an episode its last message, and return its reward, or None if the model is not at fault."""
+    if not episode.done:
+        # A rollout that ends on a call, or on its result, has run out of tokens too.
+        if is_cut_off or last["role"] != "assistant" or last.get("tool_calls"):
+            episode.step({"role": "assistant", "content": ""}, finish_reason="length")
+        else:
+            episode.step(last, finish_reason="stop")
+    return episode.result()["reward"]
 
 
 def make_trainer(model, questions, config: GRPOConfig, **options) -> GRPOTrainer:
+    def forecast_reward(completions, completion_ids, environments, **row) -> list[float | None]:
+        rewards = []
+        for messages, ids, environment in zip(completions, completion_ids, environments, strict=True):
+            # TRL gives no finish reason, and `Probability: 0.2` may be the start of 0.25.
+            is_cut_off = ids[-1] not in trainer.eos_token_ids
+            rewards.append(reward_of(environment.episode, messages[-1], is_cut_off))
+        return rewards
+
     # A question goes as text, since the outcomes of different types would not fit one column.
     rows = [
         {"prompt": hermes_backsearch.Episode(**question).messages, "question": json.dumps(question)}
         for question in hermes_backsearch.load_questions(questions)
         if question["outcome"] is not None
     ]
-    return GRPOTrainer(
+    trainer = GRPOTrainer(
         model,
         forecast_reward,
         config,
@@ -75,6 +80,7 @@ def make_trainer(model, questions, config: GRPOConfig, **options) -> GRPOTrainer
         environment_factory=Forecast,
         **options,
     )
+    return trainer
 
 
 if __name__ == "__main__":

@@ -232,10 +232,39 @@ TEXT = answer_type(AnswerFormat(type="text"))
         *[("Bank of the West", "BankOfWest", True), ("1,000", "1000", True), ("2:1", "2-1", True)],
         *[("3.5", "35", False), ("-5", "5", False), ("C++", "C", False), ("Serie A", "Serie", False)],
         *[("Ansel, Brook or Cole", "Ansel", False), ("Ansel|Brook", "Ansel", False), ("कम", "काम", False)],
+        *[("BBB", "BBB-", False), ("BBB−", "BBB-", True), ("bbb –", "BBB-", True), ("BBB+", "BBB-", False)],
+        *[("A", "A-", False), ("A -", "A-", True), ("A", "A*", False), ("*A*", "A", True)],
+        *[("BBB (stable)", "BBB- (stable)", False), ("–5", "5", False), ("-$5", "$5", False)],
+        *[("3-5", "3.5", False), ("3,5", "3.5", True), (".5", "5", False), (".5", "0.5", True)],
+        *[("Ansel–Brook", "Ansel Brook", True), ("Ansel - Brook", "Ansel-Brook", True)],
     ],
 )
 def test_names_match_only_if_they_are_equal_but_for_their_spelling(name, right, matches):
     assert TEXT.scores({name: 1}, [right])["accuracy"] == matches
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "matches"),
+    [
+        ("HDL", "Harbour Defence League (HDL)", True),
+        ("the harbour defence league", "Harbour Defence League (H.D.L.)", True),
+        ("Harbour Defence League", "HDL [Harbour Defence League]", True),
+        ("Harbour Defence League (HDL)", "HDL (the Harbour Defence League)", True),
+        ("RBV", "Reserve Bank of Veldmark (RBV)", True),
+        ("BoV", "The Bank of Veldmark (BoV)", True),
+        ("HDL", "Harbour Defence League", False),
+        ("High Dune Lobby (HDL)", "Harbour Defence League (HDL)", False),
+        ("Ansel (Brook)", "Ansel", False),
+        ("Ansel (Brook)", "Brook", False),
+        ("Nigeria (NIGER)", "Niger", False),
+        ("Brook (B)", "B", False),
+        ("Harbour Defence League (HDL) or Ferry Union (FU)", "HDL", False),
+        ("Harbour Defence League (HDL, FU)", "HDL", False),
+    ],
+)
+def test_a_name_matches_either_half_only_of_a_name_with_its_own_initials(one, other, matches):
+    for name, right in ((one, other), (other, one)):
+        assert TEXT.scores({name: 1}, [right])["accuracy"] == matches
 
 
 @pytest.mark.parametrize(

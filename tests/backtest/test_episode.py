@@ -8,7 +8,7 @@ import pytest
 
 from helpers import CUTOFF
 from hermes_backsearch import run_episode
-from hermes_backsearch.backtest.drivers import provider
+from hermes_backsearch.backtest.drivers import route
 from standin import ROOT
 from standin.articles import REVISED
 from standin.model import Model, Refusal, forecaster, replying, results_in, said_in
@@ -30,7 +30,7 @@ def through(plugin, model, api, monkeypatch):
         "api_key": "none",
         "api_mode": api["api_mode"],
     }
-    monkeypatch.setattr(provider.Model, "_find", lambda self: reach)
+    monkeypatch.setattr(route.Route, "_find", lambda self: reach)
     return api["model"]
 
 
@@ -47,7 +47,7 @@ def test_the_transcript_is_in_chat_form_in_every_api(model, through):
     assert "Hermes" not in json.dumps(model.unscripted)
 
 
-def test_prose_is_asked_again_in_the_same_sealed_conversation(model, through):
+def test_prose_is_asked_again_in_the_same_pinned_conversation(model, through):
     model.policy = replying(SEARCH, "The probability is about 0.01 or 1%.", "Probability: 0.01")
     episode = ask(model=through, temperature=0.25)
     assert (episode["stop"], episode["asked_again"], episode["forecast"]) == ("answered", 1, 0.01)
@@ -179,16 +179,6 @@ def test_a_token_that_has_expired_is_renewed(home, model):
 
     model.policy = renewing
     assert (ask()["stop"], model.headers[-1]["Authorization"]) == ("answered", "Bearer renewed")
-
-
-@pytest.mark.parametrize("name", ["_build_api_kwargs", "_interruptible_streaming_api_call"])
-def test_a_hermes_that_lacks_a_private_name_is_said_to_be_unsupported(model, monkeypatch, name):
-    for each in import_module("run_agent").AIAgent.__mro__:
-        if name in vars(each):
-            monkeypatch.delattr(each, name)
-    with pytest.raises(RuntimeError, match=f"not supported, because it has no {name}"):
-        ask()
-    assert model.unscripted == []
 
 
 def test_what_hermes_adds_to_a_request_does_not_reach_the_model(model, monkeypatch):

@@ -1,8 +1,11 @@
 """Episode, which asks no model and needs no Hermes, and the user's own tools in it."""
 
 import asyncio
+import copy
 import gc
 import json
+import os
+import pickle
 import sys
 import threading
 from datetime import date
@@ -16,7 +19,9 @@ from pydantic import AfterValidator, BaseModel
 from helpers import CUTOFF
 from hermes_backsearch import Episode, audit, load_questions, run_episode
 from hermes_backsearch.archive.ledger import sessions
+from hermes_backsearch.backtest.messages import read_conversation
 from standin import ROOT, publishers
+from standin.archive import KEY
 from standin.articles import FUTURE_FACT, REVISED
 from standin.hermes import Home
 from standin.model import forecaster
@@ -35,7 +40,7 @@ def calls(name, **arguments):
 
 
 def with_tool(tool, arguments=None, **options):
-    """What the model is shown by one call, and the result."""
+    """Return what one call shows the model, and the episode's result."""
     episode = Episode("Q?", CUTOFF, tools=[tool], outcome=1, **options)
     shown = episode.step(calls(tool.__name__, **arguments or {}))[-1]["content"]
     if not episode.done:
@@ -246,3 +251,74 @@ print(episode.result()["stop"])
 """
     done = Home(tmp_path / "own").run([sys.executable, "-c", program], PYTHONPATH=ROOT / "tests")
     assert (done.returncode, done.stdout) == (0, "cancelled\n"), done.stderr
+
+
+def search_and_answer(episode):
+    episode.step(calls("backsearch", query="Veldmark"))
+    episode.step(says("Probability: 1"))
+    return episode.result()
+
+
+def test_a_configured_pin_never_moves_an_episodes_cutoff(env, archive):
+    env(BACKSEARCH_AS_OF="2026-01-10")
+    with pytest.raises(RuntimeError, match="pins every conversation at 2026-01-10"):
+        Episode("Q?", CUTOFF)
+    env(BACKSEARCH_AS_OF="2026-02-01")
+    episode = Episode("Q?", CUTOFF)
+    env(BACKSEARCH_AS_OF="2026-01-10")
+    result = search_and_answer(episode)
+    assert (result["as_of"], result["clean"], archive.requests[0][1]["as_of"]) == (CUTOFF, True, CUTOFF)
+
+
+@pytest.mark.parametrize("move", [copy.copy, copy.deepcopy, lambda each: pickle.loads(pickle.dumps(each))])
+def test_an_episode_can_be_pickled_or_copied_until_its_first_step(archive, move):
+    episode = Episode("Q?", CUTOFF, outcome=1)
+    first, second = search_and_answer(move(episode)), search_and_answer(episode)
+    assert (first["messages"], first["reward"]) == (second["messages"], 1)
+    assert [audit(each["session_id"]).calls for each in (first, second)] == [1, 1]
+    with pytest.raises(TypeError, match="has taken a step cannot be pickled"):
+        move(episode)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_fork_gets_an_episode_of_its_own_or_is_told_why_not(archive, tmp_path):
+    program = f"""
+import os, standin
+plugin = standin.import_plugin()
+fresh, begun = (plugin.Episode("Q?", "{CUTOFF}", outcome=1) for _ in range(2))
+begun.step({calls("backsearch", query="Veldmark")})
+is_child = not os.fork()
+if not is_child:
+    os.wait()
+for episode in (fresh, begun):
+    try:
+        episode.step({calls("backsearch", query="Veldmark")})
+        episode.step({says("Probability: 1")})
+        print(episode.result()["reward"], plugin.audit(episode.result()["session_id"]).calls)
+    except RuntimeError as error:
+        print(str(error).partition(",")[0])
+"""
+    done = Home(tmp_path / "own").run(
+        [sys.executable, "-c", program],
+        PYTHONPATH=ROOT / "tests",
+        OPENREWARD_SEARCH_URL=archive.url,
+        OPENREWARD_API_KEY=KEY,
+    )
+    refusal = "An Episode that has taken a step cannot be carried across a fork"
+    assert done.stdout.splitlines() == ["1.0 1", refusal, "1.0 1", "1.0 2"], done.stderr
+    assert {body["as_of"] for _, body, _ in archive.requests} == {CUTOFF}
+
+
+def test_a_stored_message_is_read_in_one_form_however_it_was_spelt():
+    stored = [
+        {"role": "assistant", "content": "Hmm.", "tool_calls": None},
+        {"role": "assistant", "tool_calls": [{"function": {"name": "price", "arguments": {"days": 2}}}, {}]},
+        {"role": "tool", "tool_call_id": "call_1", "content": "50"},
+        {"role": "assistant", "content": [{"type": "thinking"}, {"type": "text", "text": "So."}]},
+    ]
+    assert read_conversation(stored) == [
+        ("assistant", "Hmm.", [], ""),
+        ("assistant", "", [("call_1", "price", '{"days": 2}'), ("call_2", "", "{}")], ""),
+        ("tool", "50", [], "call_1"),
+        ("assistant", "So.", [], ""),
+    ]

@@ -18,14 +18,18 @@ tokenizer, model = (
 )
 tokenizer.chat_template = chat_template_utils.qwen2_5_chat_template  # its own has no tools
 call = json.dumps({"name": "backfetch", "arguments": {"url": url}})
-turns = [[f"<tool_call>\n{call}\n</tool_call>"] * 2, ["Probability: 0.9", "I will not say."]]
+end = tokenizer.eos_token
+cut_off = "Let me think about this for a while.\nProbability: 0.9"  # the longest, so it gets no padding
+turns = [
+    [f"<tool_call>\n{call}\n</tool_call>{end}"] * 3,
+    [f"Probability: 0.9{end}", f"I will not say.{end}", cut_off],
+]
 prompts = []
 
 
 def generate(input_ids, **options):
     prompts.extend(tokenizer.batch_decode(input_ids))
-    texts = [text + tokenizer.eos_token for text in turns.pop(0)]
-    replies = tokenizer(texts, padding=True, padding_side="right", return_tensors="pt")["input_ids"]
+    replies = tokenizer(turns.pop(0), padding=True, padding_side="right", return_tensors="pt")["input_ids"]
     return torch.cat([input_ids, replies], dim=1)
 
 
@@ -33,8 +37,8 @@ model.generate = generate
 config = GRPOConfig(
     output_dir="out",
     max_steps=1,
-    num_generations=2,
-    per_device_train_batch_size=2,
+    num_generations=3,
+    per_device_train_batch_size=3,
     max_completion_length=1024,
     learning_rate=1e-3,
     use_cpu=True,
