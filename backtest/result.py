@@ -9,8 +9,6 @@ from .messages import ChatMessage, Message, read_conversation
 
 Stop = Literal["answered", "no_answer", "failed", "cancelled"]
 
-OUTGREW = "the conversation outgrew the model's context: set max_lookups lower"
-
 ONLY_BAD_REQUESTS = "only_bad_requests"
 POLICY_CAN_CAUSE = frozenset({ONLY_BAD_REQUESTS, "all_rejected", "undated_records", "before_archive"})
 """A policy can bring these reasons about by what it asks of a healthy archive, so they keep its reward."""

@@ -35,7 +35,8 @@ _PARAMETER = re.compile(
     rf"""(?<=[?&;])([\w.-]{{0,40}}(?:{_WORDS}|sig|appid))=([^\s&#'"<>)\\]+)""", re.IGNORECASE
 )
 _ACCOUNTS_PARAMETER = re.compile(
-    r".*(?:(?:api|access|account|auth|subscription)[-_]?(?:key|token)|secret|passw(?:or)?d)|appid", re.IGNORECASE
+    r".*(?:(?:api|access|account|auth|subscription)[-_]?(?:key|token)|secret|passw(?:or)?d)|appid",
+    re.IGNORECASE,
 )
 _BARE_PARAMETERS = ("key", "token", "auth", "authorization")
 
@@ -43,7 +44,7 @@ _BARE_PARAMETERS = ("key", "token", "auth", "authorization")
 _MIN_CREDENTIAL_CHARS = 8
 _MAX_PHRASE_CHARS = 15
 _PHRASE = re.compile(r"[A-Z]+|[\W\d_]+|[A-Z]?[a-z]+(?:[\W_](?:[A-Z]?[a-z]+|\d\d?))*")
-_HOST = re.compile(r"(?:[a-z0-9-]+\.)+[a-z]{2,6}|[\d.]+")
+_HOST = re.compile(r"(?:[a-z0-9-]+\.)+[a-z]{2,6}")
 _BETWEEN_ITEMS = re.compile(r"""[\s,;|"'\[\]{}]+""")
 
 
@@ -125,7 +126,9 @@ def _in_links(text: str, is_hidden: Callable[[str, str], bool]) -> str:
 
     def parameter(match: re.Match[str]) -> str:
         name, value = match.groups()
-        return f"{name}={HIDDEN}" if is_hidden(name, value) else match[0]
+        if is_hidden(name, value):
+            return f"{name}={HIDDEN}"
+        return match[0]
 
     return _PARAMETER.sub(parameter, _USER_INFO.sub(HIDDEN, text))
 
@@ -151,8 +154,9 @@ def _in_settings(value: object, *, is_secret: bool = False) -> Iterator[str]:
 
 def _in_text(text: str, *, is_secret: bool) -> list[str]:
     """Find the credentials in a value. If its name is a secret's, it may be one, or a list of them."""
-    candidates = [value for name, value in _PARAMETER.findall(text) if _opens_an_account(name, value)]
-    candidates += _NAMED_VALUE.findall(_PARAMETER.sub("", text))
+    parameters = text.replace(";", "&")  # a connection string is read as a link's query is
+    candidates = [value for name, value in _PARAMETER.findall(parameters) if _opens_an_account(name, value)]
+    candidates += _NAMED_VALUE.findall(_PARAMETER.sub("", parameters))
     candidates += [user_info.rpartition(":")[2] for user_info in _USER_INFO.findall(text)]
     candidates += [unquote(each) for each in candidates]
     if is_secret:
@@ -192,4 +196,6 @@ def _with_each_text(value: Any, edit: Callable[[str], str]) -> Any:
         return {name: _with_each_text(inner, edit) for name, inner in value.items()}
     if isinstance(value, list):
         return [_with_each_text(inner, edit) for inner in value]
-    return edit(value) if isinstance(value, str) else value
+    if isinstance(value, str):
+        return edit(value)
+    return value

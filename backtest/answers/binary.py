@@ -56,8 +56,8 @@ class Binary(AnswerType):
         if later and not text.endswith(".") and _RUNS_ON.match(later[0]):
             raise UnreadableError("The sentence with your probability goes on in the next line")
         for line in later:
-            rest = _RIVAL.sub(lambda rival: "" if probability_in(rival[0]) == value else "\0", line)
-            if "\0" in rest or _ATTEMPT.search(rest):
+            has_a_rival = any(probability_in(figure) != value for figure in _RIVAL.findall(line))
+            if has_a_rival or _ATTEMPT.search(_RIVAL.sub("", line)):
                 raise UnreadableError("Your reply gives another figure after its probability")
         return value
 
@@ -81,7 +81,12 @@ class Binary(AnswerType):
 
     def scores(self, forecast: float, outcome: int) -> dict[str, float]:
         given = forecast if outcome else 1 - forecast
-        accuracy = 0.5 if given == 0.5 else float(given > 0.5)
+        if given > 0.5:
+            accuracy = 1.0
+        elif given == 0.5:
+            accuracy = 0.5
+        else:
+            accuracy = 0.0
         return {"brier": (forecast - outcome) ** 2, "log_loss": log_loss(given), "accuracy": accuracy}
 
     def uninformed(self) -> float:

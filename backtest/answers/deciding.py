@@ -71,9 +71,6 @@ def custom_format(options: list[object]) -> AnswerFormat:
     return AnswerFormat(type="custom", options=[*map(option_text, options)])
 
 
-shape_of, custom_shape = answer_format_of, custom_format
-
-
 def _number(
     bounds: tuple[object, object], unit: str, open_bounds: tuple[bool, bool], zero_point: object
 ) -> AnswerFormat:

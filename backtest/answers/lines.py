@@ -49,7 +49,7 @@ def without_end_tokens(reply: str) -> str:
 
 def plain_lines(reply: str) -> list[str]:
     """Return the lines that are not blank, without Markdown, LaTeX or quotation marks."""
-    text = reply if reply.isascii() else "".join(map(_plain_character, reply))
+    text = "".join(map(_plain_character, reply))
     text = re.sub(r"(?<=\d)\0+(?=\.?\d)", " ", _DECORATION.sub("\0", text))  # 0.2*2 is not 0.22
     lines = (_BULLET.sub("", line.replace("\0", "")) for line in text.splitlines())
     return [" ".join(line.split()) for line in lines if line.strip()]

@@ -193,7 +193,9 @@ class EpisodeState:
     def _run(self, call: Call, loop: asyncio.AbstractEventLoop | None) -> str:
         names = [tool["function"]["name"] for tool in self.tools]
         if call.name not in names:
-            offer = f"Yours are {', '.join(names)}." if names else "You have none, so give your answer."
+            offer = "You have none, so give your answer."
+            if names:
+                offer = f"Yours are {', '.join(names)}."
             return error_result(f"There is no tool named {clip(call.name, 60)}. {offer}")
         max_lookups = self.setup.profile.settings.max_lookups
         if max_lookups is not None and self._calls > max_lookups + CALLS_BEYOND_LOOKUPS:
@@ -297,9 +299,6 @@ def _as_written_down(message: Message, secrets: Secrets) -> Message:
     """Redact a message for the result. The model's own words stay, and so do the links that it was shown."""
     if message["role"] == "assistant":
         return message
-    hide = secrets.hide_known if message["role"] == "tool" else secrets.hide
-    return message | {"content": hide(message["content"])}
-
-
-def time_limit(seconds: float) -> str:
-    return ending("time_limit", seconds=seconds).fault
+    if message["role"] == "tool":
+        return message | {"content": secrets.hide_known(message["content"])}
+    return message | {"content": secrets.hide(message["content"])}

@@ -51,7 +51,10 @@ class UserToolCalls:
         arguments = {name: value for name, value in given.items() if name != "as_of"}
         row = ToolRow(tool=tool.schema["name"], allowed=True, is_own=True, arguments=arguments)
         try:
-            row = self._replayed(row) if self._recorder.is_replay else self._run(tool, row, loop)
+            if self._recorder.is_replay:
+                row = self._replayed(row)
+            else:
+                row = self._run(tool, row, loop)
             self._recorder.add(row)
         except ToolError as error:
             row = self._failed(row, broken_down(Finding(error.code, error.cause)))
@@ -145,7 +148,9 @@ def _as_text(value: Any) -> str:
     if isinstance(value, Iterator):  # it may never end, and this many items cannot fit
         value = [*islice(value, MAX_RESULT_CHARS)]
     plain = to_jsonable_python(value, fallback=_whole, inf_nan_mode="constants")
-    return plain if isinstance(plain, str) else json.dumps(plain, ensure_ascii=False)
+    if isinstance(plain, str):
+        return plain
+    return json.dumps(plain, ensure_ascii=False)
 
 
 def _whole(value: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Trains a model with TRL's GRPOTrainer to forecast with the archive.
+"""Train a model with TRL's GRPOTrainer to forecast with the archive.
 
     python examples/trl/train.py MODEL QUESTIONS
 
@@ -15,7 +15,7 @@ import hermes_backsearch
 
 
 class Forecast:
-    """One rollout. TRL offers the public methods as tools, and the episode runs them under its pin."""
+    """A Forecast is one rollout. TRL offers its public methods as tools, which run under the pin."""
 
     def reset(self, question: str, **row) -> None:
         # TRL cannot ask a model again.

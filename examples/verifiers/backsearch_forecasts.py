@@ -16,7 +16,7 @@ HERE = Path(__file__).resolve().parent
 
 class ForecastData(vf.TaskData):
     arguments: dict
-    """For run_episode, which keeps the outcome from the model."""
+    """These go to run_episode, which keeps the outcome from the model."""
 
 
 class ForecastTask(vf.Task[ForecastData]):
@@ -30,9 +30,9 @@ class ForecastTask(vf.Task[ForecastData]):
 
 class ForecastConfig(vf.TasksetConfig):
     questions: Path = HERE / "questions.jsonl"
-    """Any file that `hermes backsearch run` takes."""
+    """This can be any file that `backsearch run` takes."""
     flags: dict = {}  # noqa: RUF012
-    """For load_questions, such as {"days_after_open": 0, "sample": 100}."""
+    """These go to load_questions, and look like {"days_after_open": 0, "sample": 100}."""
 
 
 class ForecastTaskset(vf.Taskset[ForecastTask, ForecastConfig]):

@@ -29,6 +29,7 @@ def through(plugin, model, api, monkeypatch):
         "base_url": f"{model.url}/v1",
         "api_key": "none",
         "api_mode": api["api_mode"],
+        "credential_pool": None,
     }
     monkeypatch.setattr(route.Route, "_find", lambda self: reach)
     return api["model"]

@@ -119,6 +119,12 @@ def test_a_key_is_hidden_however_it_is_escaped(env, escape):
     assert shown_by_a_tool(f"Asked with {escape(key)}.") == "Asked with [redacted]."
 
 
+@pytest.mark.parametrize("key", ["8" * 20, "qwzrtplkmnbvcxsd", "Summer2026!", "sk-live-ab12"])
+def test_a_key_of_any_alphabet_is_hidden(env, key):
+    env(VENDOR_KEY=key)
+    assert shown_by_a_tool(f"Asked with {key}.") == "Asked with [redacted]."
+
+
 def test_the_model_gets_a_questions_link_whole_and_the_record_does_not():
     question = f"Will it rise? See https://data.example.com/series?id=7&api_key={KEY} first."
     episode = Episode(question, CUTOFF, prompt=question)
