@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 
 from ..archive.host.hermes import our_command
-
 from .endings import ENDINGS, NEW_STUDY, REPLAY_STOPPED, RUN_AGAIN
 from .result import EpisodeResult, Stop
 
@@ -12,7 +11,9 @@ _NEARLY_ALL = 0.9
 _SEE_THE_AUDIT = "`{command} audit --study STUDY` lists the reasons."
 _CHECK_THE_SETUP = f"Check the key and the store with `{{command}} status`. {RUN_AGAIN}"
 _WAIT = f"Wait until the archive is well again, which `{{command}} status` shows. {RUN_AGAIN}"
-_RECORD_IS_INCOMPLETE = f"Check that the study's folder can be written, and that its disk has room. {RUN_AGAIN}"
+_RECORD_IS_INCOMPLETE = (
+    f"Check that the study's folder can be written, and that its disk has room. {RUN_AGAIN}"
+)
 _PIN_DID_NOT_HOLD = (
     "This should not happen in a study. Please report it, with what `{command} audit --study STUDY` prints."
 )
@@ -28,7 +29,13 @@ _CODES_BY_ADVICE = {
     f"The archive limits how fast it is asked. Give fewer --workers. {RUN_AGAIN}": ["rate_limited"],
     f"{NEW_STUDY} another --model, or a --prompt that says how to search.": ["only_bad_requests"],
     REPLAY_STOPPED: ["not_recorded"],
-    _CHECK_THE_SETUP: ["not_configured", "key_rejected", "request_rejected", "all_rejected", "tools_unusable"],
+    _CHECK_THE_SETUP: [
+        "not_configured",
+        "key_rejected",
+        "request_rejected",
+        "all_rejected",
+        "tools_unusable",
+    ],
     _WAIT: ["unavailable", "bad_response", "partial_answer", "undated_records", "pages_failed"],
     _RECORD_IS_INCOMPLETE: [
         "store_failed",

@@ -17,10 +17,13 @@ def _as_text(arguments):
     return arguments if isinstance(arguments, str) else json.dumps(arguments)
 
 
-def _events(*events):
-    return "".join(
-        f"event: {event['type']}\ndata: {json.dumps(event)}\n\n" for event in events
-    ).encode(), EVENTS
+def as_events(*events):
+    lines = []
+    for event in events:
+        if "type" in event:  # the chat API's have none
+            lines.append(f"event: {event['type']}\n")
+        lines.append(f"data: {json.dumps(event)}\n\n")
+    return "".join(lines).encode(), EVENTS
 
 
 def chat(text, calls, stream, tokens_in, finish=..., fields=None, usage=None):
@@ -36,7 +39,9 @@ def chat(text, calls, stream, tokens_in, finish=..., fields=None, usage=None):
             for n, (id, name, args) in enumerate(calls)
         ]
     choice = {"index": 0, "delta" if stream else "message": message}
-    choice["finish_reason"] = finish if finish is not ... else "tool_calls" if calls else "stop"
+    if finish is ...:
+        finish = "tool_calls" if calls else "stop"
+    choice["finish_reason"] = finish
     usage = usage or {
         "prompt_tokens": tokens_in,
         "completion_tokens": TOKENS_OUT,
@@ -44,7 +49,9 @@ def chat(text, calls, stream, tokens_in, finish=..., fields=None, usage=None):
     }
     reply = {"id": "scripted", "created": 0, "model": "scripted", "choices": [choice], "usage": usage}
     reply["object"] = "chat.completion.chunk" if stream else "chat.completion"
-    return (f"data: {json.dumps(reply)}\n\ndata: [DONE]\n\n".encode(), EVENTS) if stream else (reply, JSON)
+    if not stream:
+        return reply, JSON
+    return f"data: {json.dumps(reply)}\n\ndata: [DONE]\n\n".encode(), EVENTS
 
 
 def anthropic(text, calls, stream, tokens_in):
@@ -58,10 +65,8 @@ def anthropic(text, calls, stream, tokens_in):
     events = [{"type": "message_start", "message": {**message, "content": []}}]
     for index, block in enumerate(blocks):
         if calls:
-            empty, delta = (
-                {"input": {}},
-                {"type": "input_json_delta", "partial_json": json.dumps(block["input"])},
-            )
+            empty = {"input": {}}
+            delta = {"type": "input_json_delta", "partial_json": json.dumps(block["input"])}
         else:
             empty, delta = {"text": ""}, {"type": "text_delta", "text": text}
         events += [
@@ -69,7 +74,7 @@ def anthropic(text, calls, stream, tokens_in):
             {"type": "content_block_delta", "index": index, "delta": delta},
             {"type": "content_block_stop", "index": index},
         ]
-    return _events(
+    return as_events(
         *events, {"type": "message_delta", "delta": stop, "usage": usage}, {"type": "message_stop"}
     )
 
@@ -89,7 +94,7 @@ def responses(text, calls, stream, tokens_in):
     done = [
         {"type": "response.output_item.done", "output_index": n, "item": item} for n, item in enumerate(items)
     ]
-    return _events(*done, {"type": "response.completed", "response": reply})
+    return as_events(*done, {"type": "response.completed", "response": reply})
 
 
 def bedrock(text, calls, stream, tokens_in):
@@ -118,7 +123,7 @@ def bedrock(text, calls, stream, tokens_in):
 
 
 def _frame(kind, **event):
-    """One message of AWS's binary event stream."""
+    """Return one message of AWS's binary event stream."""
     fields = {b":event-type": kind.encode(), b":message-type": b"event", b":content-type": JSON.encode()}
     headers = b"".join(
         bytes([len(name)]) + name + struct.pack(">BH", 7, len(value)) + value

@@ -33,7 +33,7 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class Server(ThreadingHTTPServer):
-    """Serves from the moment that it is made. Subclasses define `answer(handler, body)`."""
+    """A server answers from the moment that it is made. Subclasses define `answer(handler, body)`."""
 
     request_queue_size = 256
 
