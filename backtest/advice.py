@@ -40,6 +40,7 @@ _CODES_BY_ADVICE = {
     _RECORD_IS_INCOMPLETE: [
         "store_failed",
         "no_record",
+        "pin_not_kept",
         "no_turn",
         "turn_unended",
         "turn_unstarted",

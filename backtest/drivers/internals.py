@@ -16,8 +16,8 @@ def agent_class() -> Any:
     """Return Hermes's class of agents. Importing it also loads Hermes's .env and its tools."""
     if not hermes.is_installed():
         raise UnreachableError(
-            "No model was named, and only Hermes has a config to take one from, but it is not installed in "
-            "this Python. Give --base-url and --model (base_url and model in Python)."
+            "Hermes is not installed in this Python, so there is no config to take a model from. "
+            "Give --base-url and --model (base_url and model in Python)."
         )
     with _loading:
         return required("run_agent", "AIAgent")

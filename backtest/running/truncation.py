@@ -9,8 +9,8 @@ import re
 from ..messages import Message, read_message
 from ..result import Cost
 
-# No tokenizer makes fewer tokens than this finds. A run of Chinese or Japanese counts as one.
-_AT_LEAST_A_TOKEN = re.compile(r"[^\W\d_]+|\d{1,3}")
+# Tokenizers split at spaces and at these marks, at the least. A run of Chinese or Thai counts as one word.
+_WORD = re.compile(r'[^\s"(),\-./:;<=>?\[\]{|}]+')
 _SMALLEST_CONTEXT = 2_048
 _FEWEST_BYTES_IN_A_TOKEN = 2.5
 # A router's servers have different chat templates.
@@ -36,7 +36,7 @@ class PromptCounts:
         for message in map(read_message, messages[self._messages :]):
             self._bytes += len(message.text.encode())
             if message.role != "assistant":
-                words = len(_AT_LEAST_A_TOKEN.findall(message.text))
+                words = len(_WORD.findall(message.text))
                 self._words += words
                 self._fewest += words
         self._messages = len(messages)

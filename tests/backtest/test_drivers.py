@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-import os
 import socket
 import threading
 
@@ -136,7 +135,10 @@ def test_the_model_is_blamed_only_for_what_it_did(ask, model, steps, code):
     assert (episode["stop"], episode["clean"]) == (ENDINGS[code].stop, is_clean), episode["reasons"]
     assert is_clean or episode["reason_codes"][0] == code
     assert audit(episode["session_id"]).clean == episode["clean"]
-    assert episode["reward"] == {"failed": None, "no_answer": 0, "answered": pytest.approx(0.99)}[episode["stop"]]
+    assert (
+        episode["reward"]
+        == {"failed": None, "no_answer": 0, "answered": pytest.approx(0.99)}[episode["stop"]]
+    )
     assert {request["max_tokens"] for request in model.unscripted} == {512}
     written = [each["content"] for each in episode["messages"] if each["role"] == "assistant"]
     assert all(not text or text in [getattr(step, "text", step) for step in steps] for text in written)
@@ -171,8 +173,9 @@ NO_ROOM = [
     "({prompt} in the messages, {output} in the completion).",
     "'max_tokens' or 'max_completion_tokens' is too large: {output}. This model's maximum context length is "
     "{context} tokens and your request has {prompt} input tokens ({output} > {context} - {prompt}).",
-    "Requested token count exceeds the model's maximum context length of {context} tokens. You requested a "
-    "total of {total} tokens: {prompt} tokens from the input messages and {output} tokens for the completion.",
+    "Requested token count exceeds the model's maximum context length of {context} tokens. You requested "
+    "a total of {total} tokens: {prompt} tokens from the input messages and {output} tokens for the "
+    "completion.",
     "Input validation error: `inputs` tokens + `max_new_tokens` must be <= {context}. "
     "Given: {prompt} `inputs` tokens and {output} `max_new_tokens`",
     "This endpoint's maximum context length is {context} tokens. However, you requested about {total} tokens "
@@ -251,7 +254,12 @@ def test_a_server_that_wants_max_completion_tokens_gets_it(ask, model):
 @pytest.mark.parametrize("status", [400, 500])
 @pytest.mark.parametrize(
     "call",
-    [("backsearch", '{"query": '), ("backsearch", '{"k": NaN, "query": []}'), ("backsearch", "[1]"), ("a b", {})],
+    [
+        ("backsearch", '{"query": '),
+        ("backsearch", '{"k": NaN, "query": []}'),
+        ("backsearch", "[1]"),
+        ("a b", {}),
+    ],
 )
 def test_a_bad_call_is_explained_in_a_history_that_a_strict_server_takes(ask, model, call, status):
     def strict(request):
@@ -450,8 +458,8 @@ def only_what_was_not_cached():
     seen = [""]
 
     def count(request):
-        text = json.dumps(history(request))
-        cached = max(len(os.path.commonprefix([text, each])) for each in seen)
+        text = json.dumps(history(request)).removesuffix("]")
+        cached = max(len(each) for each in seen if text.startswith(each))
         seen.append(text)
         return {"prompt_tokens": (len(text) - cached) // 4}
 
@@ -460,10 +468,19 @@ def only_what_was_not_cached():
 
 PROSE = "Invented: the harbour's traffic stayed close to its seasonal average this week. "
 CUTTING = {
-    "to its context": ([PROSE * 230], lambda request: {"prompt_tokens": min(tokens_in(history(request)), 4096)}),
-    "to an odd size": ([PROSE * 150] * 3, lambda request: {"prompt_tokens": min(tokens_in(history(request)), 3333)}),
+    "to its context": (
+        [PROSE * 230],
+        lambda request: {"prompt_tokens": min(tokens_in(history(request)), 4096)},
+    ),
+    "to an odd size": (
+        [PROSE * 150] * 3,
+        lambda request: {"prompt_tokens": min(tokens_in(history(request)), 3333)},
+    ),
     "by whole messages": ([PROSE * 150] * 2, dropping_old_messages),
-    "in Chinese": (["港口交通接近季节平均水平" * 600], lambda request: {"prompt_tokens": min(tokens_in(history(request)), 4096)}),
+    "in Chinese": (
+        ["港口交通接近季节平均水平" * 600],
+        lambda request: {"prompt_tokens": min(tokens_in(history(request)), 4096)},
+    ),
 }
 
 
@@ -471,7 +488,11 @@ CUTTING = {
 def test_a_server_that_cuts_the_prompt_spoils_the_episode(ask, model, pages, count):
     options, model.policy = with_a_long_result(pages, count)
     episode = ask(outcome="yes", **options)
-    assert (episode["stop"], episode["reason_codes"][0], episode["reward"]) == ("failed", "prompt_truncated", None)
+    assert (episode["stop"], episode["reason_codes"][0], episode["reward"]) == (
+        "failed",
+        "prompt_truncated",
+        None,
+    )
     assert "OLLAMA_CONTEXT_LENGTH" in advice_for("prompt_truncated")
 
 
@@ -494,6 +515,7 @@ HONEST = {
     "prose": ([PROSE * 150] * 3, counting(5.5)),
     "Chinese": (["港口交通接近季节平均水平" * 600] * 2, counting(6)),
     "code and rules": ([f"{' ' * 60}x\n{'-' * 200}\n" * 80] * 2, counting(40)),
+    "Hindi": (["बंदरगाह का यातायात औसत के करीब रहा " * 300] * 2, counting(12)),
     "no usage": ([PROSE * 150] * 2, lambda request: {"note": "none"}),
     "a made-up usage": ([PROSE * 150] * 2, lambda request: {"prompt_tokens": 100}),
     "a cache that is counted apart": ([PROSE * 150] * 3, with_its_cache_apart),
@@ -513,7 +535,10 @@ def test_a_count_that_only_looks_cut_is_cleared_by_a_longer_request(ask, model):
             return {"prompt_tokens": 400}
         return {"prompt_tokens": 4096 + len(history(request)[1]["content"]) // 100 * 25}
 
-    for pages, count in (([PROSE * 230], exactly_4096_by_chance), ([PROSE * 150] * 2, only_what_was_not_cached())):
+    for pages, count in (
+        ([PROSE * 230], exactly_4096_by_chance),
+        ([PROSE * 150] * 2, only_what_was_not_cached()),
+    ):
         model.unscripted.clear()
         options, model.policy = with_a_long_result(pages, count)
         episode = ask(**options)

@@ -5,6 +5,7 @@ import json
 import pytest
 
 from helpers import lines, write_questions
+from hermes_backsearch.backtest.drivers.provider import ModelSettings, has_moved, model_changes
 
 pytestmark = pytest.mark.hermes
 
@@ -53,14 +54,17 @@ def test_a_study_sends_what_a_chat_sends(here, home, model, env, api):
         agent={"reasoning_effort": "high", "environment_probe": False},
         provider_routing={"data_collection": "deny", "only": ["a"]},
     )
-    env(**variables, HERMES_MAX_TOKENS=30_000)
+    env(**variables)
     chat = model.script("Question in a chat")
     hermes = ["-c", "from hermes_cli.main import main; main()"]  # this Python has each provider's SDK
-    home.python(*hermes, "chat", "-Q", "-q", "Question in a chat", **variables, HERMES_MAX_TOKENS=30_000)
+    home.python(*hermes, "chat", "-Q", "-q", "Question in a chat", **variables)
     model.unscripted.clear()
     code, output = here()
     assert code == 0, output
-    assert options_of(model.unscripted[0]) == options_of(chat.requests[0])
+    in_a_chat = options_of(chat.requests[0])
+    if api == "chat_completions":  # nobody asked for the limit that 0.19.0 adds
+        in_a_chat.pop("max_tokens", None)
+    assert options_of(model.unscripted[0]) == in_a_chat
     sign = {"openrouter": "deny", "anthropic_messages": "thinking", "bedrock": "{"}.get(api, "high")
     assert sign in json.dumps(options_of(model.unscripted[0]))
 
@@ -120,7 +124,7 @@ def test_a_replay_takes_the_recorded_model_and_settings_unless_flags_say_otherwi
         ("bedrock_converse", {}, ["--reasoning", "high"], "reasoning effort cannot be sent"),
     ],
 )
-def test_what_cannot_be_sent_or_sealed_is_refused_by_a_dry_run(here, home, model, api, more, flags, words):
+def test_what_cannot_be_sent_or_pinned_is_refused_by_a_dry_run(here, home, model, api, more, flags, words):
     configure(home, model, api, **more)
     code, output = here(*flags, "--dry-run")
     assert (code, words in output, model.unscripted) == (1, True, []), output
@@ -136,7 +140,7 @@ def test_a_context_that_hermes_refuses_fails_the_dry_run(here, home, model):
 def test_a_replay_never_takes_another_provider_in_silence(here, command, home, model, env):
     assert here()[0] == 0
     path = home.workdir / "study/study.json"
-    path.write_text(json.dumps(json.loads(path.read_text()) | {"model_settings": None}))
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"model_settings": {}}))
     env(OPENROUTER_API_KEY="sk-or-invented")
     home.configure(model={"provider": "openrouter", "default": "another"})
     assert "Give --provider" in command("run", "--replay", "study", "--out", "again", "--dry-run")[1]
@@ -161,3 +165,29 @@ def test_secrets_in_extra_bodys_urls_and_headers_are_not_recorded(here, home, mo
     code, output = here()
     assert (code, model.unscripted[0]["hook"]) == (0, body["hook"])
     assert "PLANTED-" not in output + (home.workdir / "study/study.json").read_text()
+
+
+def test_hermess_variable_for_max_tokens_is_a_limit_that_the_user_asked_for(here, model, env):
+    env(HERMES_MAX_TOKENS=300)
+    assert here()[0] == 0
+    assert {request["max_tokens"] for request in model.unscripted} == {300}
+
+
+def test_a_study_at_a_url_is_inherited_with_no_key(here, command, home, model, env):
+    env(POLICY="PLANTED-key")
+    reach = ["--base-url", f"{model.url}/v1", "--api-key-var", "POLICY"]
+    assert here(*reach, "--model", "small", "--temperature", "0.5")[0] == 0
+    configure(home, model, extra_body={"top_k": 7})
+    model.headers.clear()
+    assert command("run", "--replay", "study", "--out", "again")[0] == 0
+    assert options_of(model.unscripted[-1]) == {"model": "small", "temperature": 0.5}
+    assert {each["Authorization"] for each in model.headers} == {"Bearer no-key-required"}
+
+
+def test_the_same_model_may_move_to_another_host_but_not_to_another_path():
+    before = ModelSettings(endpoint="http://node1:8000/v1", api="chat_completions", temperature=1)
+    moved = before.model_copy(update={"endpoint": "https://node2:9000/v1"})
+    assert (model_changes(before, moved), has_moved(before, moved)) == ([], True)
+    other = before.model_copy(update={"endpoint": "http://node1:8000/other/v1", "temperature": 0})
+    assert model_changes(before, other) == ["endpoint", "temperature"]
+    assert (model_changes(ModelSettings(), moved), has_moved(ModelSettings(), moved)) == (["temperature"], False)

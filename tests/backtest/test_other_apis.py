@@ -22,7 +22,9 @@ def message(text, phase):
 
 
 def response(*items, status="completed", **fields):
-    done = [{"type": "response.output_item.done", "output_index": n, "item": each} for n, each in enumerate(items)]
+    done = [
+        {"type": "response.output_item.done", "output_index": n, "item": each} for n, each in enumerate(items)
+    ]
     whole = {"id": "resp", "object": "response", "status": status, "output": list(items), **fields}
     return Written(whole, [*done, {"type": f"response.{status}", "response": whole}])
 
@@ -50,7 +52,11 @@ def test_an_overload_in_the_middle_of_a_stream_is_asked_again(ask, env, has_begu
     if has_begun:
         events += [
             {"type": "content_block_start", "index": 0, "content_block": {"type": "text", "text": ""}},
-            {"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": "Probability: 0"}},
+            {
+                "type": "content_block_delta",
+                "index": 0,
+                "delta": {"type": "text_delta", "text": "Probability: 0"},
+            },
         ]
     error = {"type": "error", "error": {"type": "overloaded_error", "message": "Overloaded"}}
     overloaded = Written(error, [*events, error])
@@ -63,7 +69,9 @@ def test_a_limit_that_anthropic_requires_is_cut_to_the_room_that_is_left(ask, mo
         if not results_in(request):
             return SEARCH
         if (limit := request["max_tokens"]) > 2000:
-            return Refusal(400, f"input length and `max_tokens` exceed context limit: 198000 + {limit} > 200000")
+            return Refusal(
+                400, f"input length and `max_tokens` exceed context limit: 198000 + {limit} > 200000"
+            )
         return GOOD
 
     model.policy = policy
@@ -93,16 +101,29 @@ def test_commentary_is_no_part_of_the_answer(ask):
 def test_it_goes_on_only_within_the_limit_on_requests(ask, model, monkeypatch):
     monkeypatch.setattr(episode_state, "MAX_MODEL_REQUESTS", 3)
     episode = ask("codex_responses", response(REASONING))
-    assert (episode["reason_codes"][0], episode["reward"], len(model.unscripted)) == ("too_many_requests", 0, 3)
+    assert (episode["reason_codes"][0], episode["reward"], len(model.unscripted)) == (
+        "too_many_requests",
+        0,
+        3,
+    )
 
 
 @pytest.mark.parametrize(
     ("fields", "code"),
     [
         ({"status": "incomplete", "incomplete_details": {"reason": "max_output_tokens"}}, "out_of_tokens"),
-        ({"status": "failed", "error": {"code": "context_length_exceeded", "message": "No."}}, "context_outgrown"),
-        ({"status": "failed", "error": {"code": "insufficient_quota", "message": "No."}}, "provider_balance_empty"),
-        ({"status": "failed", "error": {"code": "server_error", "message": "context size"}}, "provider_failed"),
+        (
+            {"status": "failed", "error": {"code": "context_length_exceeded", "message": "No."}},
+            "context_outgrown",
+        ),
+        (
+            {"status": "failed", "error": {"code": "insufficient_quota", "message": "No."}},
+            "provider_balance_empty",
+        ),
+        (
+            {"status": "failed", "error": {"code": "server_error", "message": "context size"}},
+            "provider_failed",
+        ),
     ],
 )
 def test_a_response_that_did_not_complete_is_placed_by_its_code(ask, fields, code):
