@@ -1,4 +1,4 @@
-"""A trainer's process. It prints the seconds that 128 episodes take together, or its memory over 2,000."""
+"""Plays a trainer's process. It prints the seconds that 128 episodes take together, or its memory over 2,000."""
 
 import asyncio
 import sys
@@ -35,4 +35,7 @@ async def memory():
     print(", ".join(sizes))
 
 
-asyncio.run(together() if sys.argv[1] == "together" else memory())
+if sys.argv[1] == "together":
+    asyncio.run(together())
+else:
+    asyncio.run(memory())

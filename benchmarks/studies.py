@@ -1,4 +1,4 @@
-"""`run` and `run_episode_async`."""
+"""Measures the speed and the memory of `run` and `run_episode_async`."""
 
 import signal
 import time
@@ -17,14 +17,11 @@ def throughput(home, model, archive):
     asked_at = []
 
     def never_stored(request):
-        """Two searches and an answer, so that each episode waits for the archive twice."""
+        """Search twice and then answer, so that each episode waits for the archive twice."""
         asked_at.append(time.monotonic())
-        done = len(results_in(request))
-        return (
-            ("backsearch", {"query": f"Veldmark rate {len(asked_at)} {asked_at[-1]}"})
-            if done < 2
-            else "Probability: 0.3"
-        )
+        if len(results_in(request)) < 2:
+            return "backsearch", {"query": f"Veldmark rate {len(asked_at)} {asked_at[-1]}"}
+        return "Probability: 0.3"
 
     model.policy, model.latency, archive.latency = never_stored, MODEL_SECONDS, ARCHIVE_SECONDS
     waiting = 128 / 32 * (3 * MODEL_SECONDS + 2 * ARCHIVE_SECONDS)

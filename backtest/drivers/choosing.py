@@ -34,7 +34,7 @@ def choose(
     """
     extra_body = None
     if inherited:
-        recorded = inherited.model_settings or ModelSettings()
+        recorded = inherited.model_settings
         driver = _inherit(choice, profile, inherited, recorded)
         if choice.provider in (None, recorded.requested_provider, inherited.provider):
             extra_body = recorded.extra_body

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple, Protocol
 
 from ...backsearch_client import retry_after
-from ..messages import Message as Message
+from ..messages import Message
 from .provider import ModelSettings
 
 NO_LIMIT = 0

@@ -59,8 +59,8 @@ class ModelLoop:
             return f"your tool {tool}"
         return "the model" if self._is_asking else "the archive"
 
-    def cancel(self, end: End | str) -> None:
-        self.state.stop(ending("run_stopped") if isinstance(end, str) else end)
+    def cancel(self, end: End) -> None:
+        self.state.stop(end)
         with suppress(RuntimeError):  # its loop has closed
             self._wake()
 

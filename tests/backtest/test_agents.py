@@ -126,7 +126,9 @@ def remove(path, monkeypatch):
 
 
 @pytest.mark.parametrize(("path", "api", "outcome"), NAMES)
-def test_without_any_one_name_a_study_works_or_offers_base_url(here, home, model, monkeypatch, path, api, outcome):
+def test_without_any_one_name_a_study_works_or_offers_base_url(
+    here, home, model, monkeypatch, path, api, outcome
+):
     write_questions(home, 1)
     configure(home, model, api)
     remove(path, monkeypatch)

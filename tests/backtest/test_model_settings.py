@@ -190,4 +190,7 @@ def test_the_same_model_may_move_to_another_host_but_not_to_another_path():
     assert (model_changes(before, moved), has_moved(before, moved)) == ([], True)
     other = before.model_copy(update={"endpoint": "http://node1:8000/other/v1", "temperature": 0})
     assert model_changes(before, other) == ["endpoint", "temperature"]
-    assert (model_changes(ModelSettings(), moved), has_moved(ModelSettings(), moved)) == (["temperature"], False)
+    assert (model_changes(ModelSettings(), moved), has_moved(ModelSettings(), moved)) == (
+        ["temperature"],
+        False,
+    )
