@@ -52,7 +52,13 @@ QUESTIONS = [
 
 def run_study(home, questions, driver, *flags):
     """Run or resume a study, print what came of each episode, and return the latest result of each."""
-    model = {"provider": "custom", "base_url": URL, "context_length": 200_000, "default": NAME, "api_key": KEY}
+    model = {
+        "provider": "custom",
+        "base_url": URL,
+        "context_length": 200_000,
+        "default": NAME,
+        "api_key": KEY,
+    }
     home.configure(model=model)
     if "://127.0.0.1" not in URL and "://localhost" not in URL:
         home.variables |= NETWORK | {"NO_PROXY": f"127.0.0.1,{NETWORK['NO_PROXY'] or ''}"}
@@ -90,7 +96,12 @@ def ending_of(result):
 
 def status_when_alone(result):
     """Send an episode's last request again, while the server has nothing else to do."""
-    body = {"model": NAME, "messages": result["messages"], "tools": Episode("Q?", CUTOFF).tools, "max_tokens": 1}
+    body = {
+        "model": NAME,
+        "messages": result["messages"],
+        "tools": Episode("Q?", CUTOFF).tools,
+        "max_tokens": 1,
+    }
     headers = {"Authorization": f"Bearer {KEY}"}
     return httpx.post(f"{URL}/chat/completions", json=body, headers=headers, timeout=None).status_code
 
