@@ -6,7 +6,7 @@ import shlex
 import shutil
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from datetime import date
 from functools import partial
 from pathlib import Path
@@ -39,7 +39,8 @@ LONG_TEXTS: dict[str, object] = {
 _DOUBTS_ABOUT_TRAINING = ("training_unknown", "training_ignored", "released_late")
 _SHARDS_RESULTS = "results-*-of-*[0-9].jsonl"
 _MAX_CHANGES_SHOWN = 5
-_LOCK_WAIT_SECONDS = 60
+_LOCK_WAIT_SECONDS = 600
+"""All the shards of a large study may start at once, and each takes its turn at study.json."""
 
 
 class Entry(NamedTuple):
@@ -113,8 +114,8 @@ class Folder:
         amending.go_on_from(held, wanted)
 
     def define(self, wanted: Definition, secrets: Secrets, *, amends: bool) -> None:
-        """Write study.json, and run nothing."""
-        with self._changing():
+        """Rewrite the study.json of a study that exists, and run nothing."""
+        with self._explaining_failure(), self._locked():
             self._define(wanted, secrets, amends=amends)
 
     def store(self, shard: Shard) -> str:
@@ -146,9 +147,11 @@ class Folder:
     ) -> Iterator[Callable[[Result], None]]:
         """Define the study, and give a function that adds a result. Only one run can have a shard."""
         with ExitStack() as stack:
-            with self._changing():
-                self._claim(shard, stack)
-                self._define(wanted, secrets or Secrets(), amends=amends)
+            with self._explaining_failure():
+                self.path.mkdir(parents=True, exist_ok=True)
+                with self._locked():
+                    self._claim(shard, stack)
+                    self._define(wanted, secrets or Secrets(), amends=amends)
                 results = self.path / f"results{shard.suffix}.jsonl"
                 with results.open("a+b") as mended:
                     _mend_last_line(mended)
@@ -157,12 +160,13 @@ class Folder:
                 self._share_store(Path(self.store(shard)))
             yield partial(_append, file)
 
+    def _locked(self) -> AbstractContextManager[object]:
+        return locked(f"{self._definition}-lock", _LOCK_WAIT_SECONDS)
+
     @contextmanager
-    def _changing(self) -> Iterator[None]:
+    def _explaining_failure(self) -> Iterator[None]:
         try:
-            self.path.mkdir(parents=True, exist_ok=True)
-            with locked(f"{self._definition}-lock", _LOCK_WAIT_SECONDS):
-                yield
+            yield
         except OSError as error:
             raise StudyError(f"{self.path} cannot be written: {error}.") from None
 

@@ -1,5 +1,6 @@
 """Keeps credentials out of study.json, in such a way that a run still recognises the study's texts."""
 
+from ..archive.base.text import HIDDEN
 from .definition import Definition
 from .question import Question
 from .secrets import Secrets, is_written_form_of
@@ -12,10 +13,10 @@ def redact(wanted: Definition, held: Definition | None, secrets: Secrets) -> Non
     """
 
     def hidden(text: str, before: str) -> str:
-        if is_written_form_of(before, text):
-            text = before
-        result: str = secrets.hide(text)
-        return result
+        now: str = secrets.hide(text)
+        if now.count(HIDDEN) < before.count(HIDDEN) and is_written_form_of(before, text):
+            return before
+        return now
 
     known = held.known_questions() if held else {}
     for question in wanted.questions:
@@ -37,4 +38,6 @@ def redact(wanted: Definition, held: Definition | None, secrets: Secrets) -> Non
 
 
 def _hide_in_row(question: Question, secrets: Secrets) -> None:
-    question.columns, question.outcome_fault = secrets.hide([question.columns, question.outcome_fault])
+    for name in ("columns", "options", "outcome", "outcome_fault"):
+        if value := getattr(question, name):
+            setattr(question, name, secrets.hide(value))

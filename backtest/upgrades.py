@@ -110,8 +110,8 @@ def result_in(line: dict[str, Any]) -> dict[str, Any]:
         line = _with_stop(line)
     if "reason_codes" not in line:
         line = line | {
-            "reason_codes": [_code_of(reason) for reason in line["reasons"]],
-            "warning_codes": [_code_of(warning) for warning in line["warnings"]],
+            "reason_codes": _reason_codes(line["reasons"]),
+            "warning_codes": [_code_of(warning) or "unknown" for warning in line["warnings"]],
         }
     if "calls" not in line:
         line = _with_calls(line)
@@ -230,11 +230,18 @@ def _with_calls(line: dict[str, Any]) -> dict[str, Any]:
     return line
 
 
+def _reason_codes(reasons: list[str]) -> list[str]:
+    """Return the codes. The archive's own words get that of the failed requests beside them."""
+    failures = (_FAILED_REQUESTS.match(reason) for reason in reasons)
+    fallback = next((failure[1] for failure in failures if failure), "unknown")
+    return [_code_of(reason) or fallback for reason in reasons]
+
+
 @lru_cache(maxsize=1024)
-def _code_of(sentence: str) -> str:
+def _code_of(sentence: str) -> str | None:
     if failed := _FAILED_REQUESTS.match(sentence):
         return failed[1]
     for code, start in _SENTENCES.items():
         if re.match(start, sentence):
             return code
-    return "unknown"
+    return None

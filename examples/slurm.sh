@@ -2,9 +2,9 @@
 # Runs one study as a Slurm array. The nodes need the command `backsearch`, and no Hermes.
 # Submit it again to resume:
 #
-#     sbatch examples/slurm.sh questions.csv study --base-url URL --model NAME [other flags for `backsearch run`]
+#     sbatch examples/slurm.sh questions.csv study --base-url URL --model NAME [other flags of `run`]
 #
-# The URL may have another host or port for each shard and each submission, as when a job starts its own server.
+# Each shard and each submission may have another host or port, as when a job starts its own server.
 #
 #SBATCH --array=0-7
 #SBATCH --time=08:00:00

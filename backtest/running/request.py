@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 from ...archive.host import hermes
 from ...archive.host.settings import Profile, Settings
+from ...archive.host.sources import PREFIX
 from ..definition import Definition
 from ..drivers.provider import ModelChoice
 from ..errors import StudyError
@@ -64,6 +65,8 @@ def study_among(sources: Sequence[Path]) -> Folder | None:
 
 
 def with_inherited_flags(request: RunRequest, parent: Definition) -> RunRequest:
+    if request.replay and not request.questions:
+        request = request._replace(questions=[request.replay])
     if request.carry is None:
         request = request._replace(carry=parent.carry)
     if request.closed_book is None:
@@ -97,7 +100,7 @@ def as_inherited(profile: Profile, parent: Definition, model: str | None) -> Pro
         values.pop("cache", None)  # a replay is something that one run asks for
     in_dotenv = hermes.dotenv(profile.home)
     for name in DEFINING_SETTINGS:
-        variable = f"BACKSEARCH_{name.upper()}"
+        variable = variable_for(name)
         if os.environ.get(variable) and variable not in in_dotenv:
             values.pop(name, None)
     blocklist = {*profile.website_blocklist, *parent.settings.get("website_blocklist", ())}
@@ -136,6 +139,10 @@ def with_settings(profile: Profile, values: dict[str, Any]) -> Profile:
         raise StudyError(f"That study's settings are damaged: {values}") from None
     settings = profile.settings.model_copy(update={name: getattr(parsed, name) for name in written})
     return replace(profile, settings=settings, as_written=profile.as_written | written)
+
+
+def variable_for(setting: str) -> str:
+    return f"{PREFIX}{setting.upper()}"
 
 
 def _settings_of(study: Definition, model: str | None) -> dict[str, Any]:

@@ -103,7 +103,9 @@ class Run:
         tried = []
         for chain in self._plan.chains:
             if key := next((task.key for task in chain if task.key in self._remaining), None):
-                last_try = entries[key].result.finished if key in entries else ""
+                last_try = ""
+                if key in entries:
+                    last_try = entries[key].result.finished
                 tried.append((last_try, chain))
         self._waiting.extend(chain for _, chain in sorted(tried, key=lambda pair: pair[0]))
 

@@ -144,7 +144,8 @@ def test_a_control_differs_in_one_thing(
 
 
 def test_a_control_sends_the_studys_model_and_prompt(particular_study, command, model):
-    command("run", "study", "--out", "control", "--closed-book")
+    output = command("run", "study", "--out", "control", "--closed-book")[1]
+    assert "The study's max_lookups applies, and not your own" in output
     first, _ = model.unscripted
     assert (first["model"], first["temperature"], "reasoning_effort" in first) == ("theirs", 0.5, False)
     assert history(first)[0]["content"].startswith("Guess.")
@@ -245,7 +246,8 @@ def test_a_key_reaches_the_model_but_not_the_folder_and_the_study_resumes(
     assert not any(KEY.encode() in path.read_bytes() for path in (home.workdir / "study").iterdir())
     assert stored(home)["warnings"] == []
     questions = home.workdir / "q.csv"
-    questions.write_text(questions.read_text().replace(text_with_key, f"{text_with_key} or not"))
+    more = "&other=2" if "https" in text_with_key else " or not"
+    questions.write_text(questions.read_text().replace(KEY, KEY + more))
     assert "question q0 was" in here(*flags)[1]
 
 

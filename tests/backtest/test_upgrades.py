@@ -13,8 +13,10 @@ from pathlib import Path
 import pytest
 
 from helpers import CUTOFF, lines
+from hermes_backsearch.backtest.advice import ADVICE
 from hermes_backsearch.backtest.folder import Folder
-from hermes_backsearch.backtest.upgrades import definition_in, result_in
+from hermes_backsearch.backtest.upgrades import _SENTENCES, definition_in, result_in
+from hermes_backsearch.pinning.findings import WARNINGS
 from standin.model import history, said_in
 
 FROZEN = Path(__file__).parent
@@ -152,6 +154,17 @@ def test_old_results_get_a_code_for_each_reason_and_warning():
 def test_a_released_sentence_gets_its_code_by_how_it_starts(sentence, code):
     line = {"stop": "failed", "calls": 0, "reasons": [sentence], "warnings": []}
     assert result_in(line)["reason_codes"] == [code]
+
+
+def test_the_archives_own_words_get_the_code_of_its_failure():
+    reasons = ["The balance is empty.", "evidence was missed: balance_exhausted (1)"]
+    line = {"stop": "failed", "calls": 0, "reasons": reasons, "warnings": []}
+    assert result_in(line)["reason_codes"] == ["balance_exhausted"] * 2
+
+
+def test_every_code_of_an_old_reason_is_one_of_today():
+    today = {*ADVICE, *WARNINGS}
+    assert set(_SENTENCES) - today == {"call_ids_repeated", "probability_uncertain"}
 
 
 def test_a_price_is_no_crowd_for_a_cutoff_that_a_flag_chose():
