@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import random
 import time
 from contextlib import contextmanager
 
@@ -12,9 +13,13 @@ from hermes_backsearch.archive.base import process
 from hermes_backsearch.archive.host import settings
 from hermes_backsearch.pinning import gate, hooks
 from hermes_backsearch.pinning.records.audit import audit_session
+from standin.articles import REVISED
 
 CUTOFF = "2026-01-15"
 URL = "https://example.com/a"
+LATE_FETCH = ("backfetch", {"url": REVISED, "as_of": "2026-02-01"})
+# The shell prints a word that is not in the command, which the model would see in any case.
+TERMINAL = ("terminal", {"command": "printf 'PLANTED-%s' shell"})
 
 
 def search(session="s", **args):
@@ -116,3 +121,8 @@ def wait_until(condition):
     while not condition():
         assert time.monotonic() < give_up
         time.sleep(0.05)
+
+
+def filler(seed):
+    """Text that Hermes does not take for a model that is stuck in a loop."""
+    return " ".join(map(str, random.Random(seed).sample(range(10**6), 3000)))

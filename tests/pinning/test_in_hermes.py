@@ -1,24 +1,20 @@
 """Real Hermes agents in this process, with a fact planted behind each door."""
 
 import json
-import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 import pytest
 
-from helpers import CUTOFF
+from helpers import CUTOFF, LATE_FETCH, TERMINAL, filler
 from hermes_backsearch import audit, pin
-from standin.articles import FUTURE_FACT, REVISED
+from standin.articles import FUTURE_FACT
 from standin.hermes import git
 from standin.model import said_in
 
 pytestmark = pytest.mark.hermes
 
-LATE_FETCH = ("backfetch", {"url": REVISED, "as_of": "2026-02-01"})
-# The shell prints a word that is not in the command, which the model would see in any case.
-TERMINAL = ("terminal", {"command": "printf 'PLANTED-%s' shell"})
 SEALED_TOOLS = {"backsearch", "backfetch", "clarify"}  # and todo, where it is not hidden
 
 
@@ -42,11 +38,6 @@ def planted(home):
 
 
 OPEN_DOORS = {"platform": "cli", "pass_session_id": True, "ephemeral_system_prompt": "KEPT-harness"}
-
-
-def filler(seed):
-    """Text that Hermes does not take for a model that is stuck in a loop."""
-    return " ".join(map(str, random.Random(seed).sample(range(10**6), 3000)))
 
 
 def join_background_review():
