@@ -5,6 +5,7 @@ from pathlib import Path
 from ..errors import StudyError
 
 MAX_FILE_BYTES = 100_000_000
+_MAX_COLUMNS = 16_384
 _BYTES_OF_A_CELL = 20
 """An empty cell counts as much, so a file can have 5,000,000 cells."""
 
@@ -31,6 +32,12 @@ class Allowance:
         self._cells += cells
         self._characters += characters
         self.check(self._cells, self._characters)
+
+
+def check_width(path: Path, columns: int) -> None:
+    """Raise StudyError for a row that is wider than a spreadsheet can be."""
+    if columns > _MAX_COLUMNS:
+        raise StudyError(f"{path} has over {_MAX_COLUMNS:,} columns. Remove those that you do not need.")
 
 
 def read_bytes(path: Path) -> bytes:

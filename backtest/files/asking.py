@@ -1,10 +1,12 @@
 """Decides what a model is asked of one plain row."""
 
 import hashlib
+import re
 
+from ...archive.base.dates import looks_like_a_day
 from ..answers import answer_type
 from ..answers.binary import yes_or_no
-from ..answers.deciding import COMBINATION, UnaskableError, answer_format_of, custom_format
+from ..answers.deciding import COMBINATION, UnaskableError, answer_format_of, custom_format, type_named
 from ..answers.interface import AnswerFormat
 from ..errors import RowError
 from ..question import Draft, labelled
@@ -26,10 +28,13 @@ def answer_format_in(row: FileRow, layout: Layout, *, has_own_answer: bool = Fal
     options = options_in(cell)
     if has_own_answer:
         return custom_format(options)
+    types = layout.values(row, "type")
+    if not options and all(type_named(name) == "number" for name in types):
+        _check_bounds(row, layout)
     is_open_below = bool(yes_or_no(layout.value(row, "open_lower")))
     is_open_above = bool(yes_or_no(layout.value(row, "open_upper")))
     return answer_format_of(
-        layout.values(row, "type"),
+        types,
         options,
         (layout.number(row, "lower"), layout.number(row, "upper")),
         unit=str(layout.value(row, "unit") or "").strip(),
@@ -60,6 +65,18 @@ def draft_of(row: FileRow, layout: Layout, answer_format: AnswerFormat, cutoff: 
     else:
         name = identifier(given_id)
     return Draft(name, given_id is not None, cutoff.day, parts, fields)
+
+
+def _check_bounds(row: FileRow, layout: Layout) -> None:
+    """Raise RowError for a bound such as "20 kg". A row whose bounds are dates is only skipped."""
+    for role in ("lower", "upper"):
+        bound = layout.number(row, role)
+        if (
+            isinstance(bound, str)
+            and re.search(r"\d", bound)
+            and not looks_like_a_day(bound.partition("T")[0])
+        ):
+            raise RowError("bound", f"the {role} bound {bound[:40]!r} is not a plain number, such as 2000")
 
 
 def _text_of(row: FileRow, layout: Layout, role: str) -> str:

@@ -15,6 +15,8 @@ from ..errors import Fault, RowError
 
 HEADER_WITHIN_ROWS = 30
 _MAX_HEADING_CHARS_SHOWN = 300
+_MAX_PYTHON_CHARS = 1_000_000
+"""Python's parser takes a hundred times a text's size in memory, or more."""
 
 
 class FileRow:
@@ -95,9 +97,11 @@ def is_missing(value: object) -> bool:
 def structured(value: object) -> Any:
     """Return the list or mapping that a cell holds as JSON or as Python prints it, or else the cell."""
     if isinstance(value, str) and (text := value.strip()) and text[0] + text[-1] in ("[]", "{}"):
-        for parse in (json.loads, ast.literal_eval):
+        with suppress(ValueError, RecursionError):
+            return json.loads(text)
+        if len(text) <= _MAX_PYTHON_CHARS:
             with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                return parse(text)
+                return ast.literal_eval(text)
     return value
 
 
@@ -127,7 +131,10 @@ def options_in(cell: object) -> list[object]:
 
 def identifier(value: object) -> str:
     """Return one spelling for 7, 7.0 and "7"."""
-    return re.sub(r"^(\d+)\.0$", r"\1", str(value).strip())
+    text = str(value).strip()
+    if text.endswith(".0") and text[:-2].isdecimal():
+        return text[:-2]
+    return text
 
 
 def find_header(grid: Sequence[Sequence[Any]], known: set[str]) -> tuple[int, int]:

@@ -1,5 +1,6 @@
 """Reads the crowd's forecasts that a questions file gives."""
 
+import unicodedata
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -33,7 +34,7 @@ def read_crowds(path: Path, heading: str, cells: Sequence[tuple[object, Question
 
 
 def _tidied(value: object) -> str:
-    return " ".join(str(value).split())
+    return " ".join(unicodedata.normalize("NFKC", str(value)).split())
 
 
 def _is_yes_no(question: Question) -> bool:

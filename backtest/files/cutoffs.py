@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 from typing import NamedTuple
@@ -24,7 +24,8 @@ _CLOCK = re.compile(
 )
 _SHORT_YEAR = re.compile(r"^(\d\d?[/.]\d\d?[/.]|\d\d?[- ][a-z]{3,9}[- ]|[a-z]{3,9} \d\d?, )(\d\d)$", re.I)
 _FIGURES = re.compile(r"(\d\d?)[-/.](\d\d?)[-/.]\d{4}")
-_DAY_AS_FLOAT = re.compile(r"^(\d{8})\.0+$")
+_STARTS_WITH_FIGURES = re.compile(r"\d\d?[-/.]")
+_DAY_AS_FLOAT = re.compile(r"(\d{8})\.0+")
 _DAY_NUMBER = re.compile(r"\d{5}([.,]\d+)?")
 # Seconds since 1970, or their thousandths, millionths or billionths.
 _COUNT = re.compile(r"(?P<seconds>\d{10})(?P<parts>(?:\d{3}){0,3})(?:\.(?P<fraction>\d+))?")
@@ -54,11 +55,6 @@ class Moment(NamedTuple):
         """Tell whether the year can be meant. One in the Thai or the Hijri calendar cannot."""
         return FIRST_YEAR <= self.day.year <= today().year + _MAX_YEARS_AHEAD
 
-    @property
-    def is_in_the_future(self) -> bool:
-        """Tell whether the day has not begun in any time zone."""
-        return self.day > today() + timedelta(days=1)
-
     def as_cutoff(self) -> date:
         if self.is_placeholder:
             raise RowError("placeholder", f"the cutoff {self.day} is how programs write that there is none")
@@ -71,15 +67,7 @@ class Moment(NamedTuple):
 def read_moments(values: Sequence[object], what: str) -> list[Moment | RowError | None]:
     """Read a column of cells. The values that show whether the day comes first decide it for all."""
     texts = {str(value): _tidied(value) for value in values if value is not None}
-    orders = set()
-    for text in texts.values():
-        if figures := _FIGURES.fullmatch(_day_in(text)):
-            first, second = int(figures[1]), int(figures[2])
-            if first > 12 >= second:
-                orders.add("day first")
-            elif second > 12 >= first:
-                orders.add("month first")
-
+    orders = _orders_shown(texts.values())
     moments: dict[str, Moment | RowError] = {}
     for written, text in texts.items():
         try:
@@ -97,9 +85,23 @@ def read_cutoff(value: object) -> date:
     return moment.as_cutoff()
 
 
+def _orders_shown(texts: Iterable[str]) -> set[str]:
+    orders = set()
+    for text in texts:
+        if _STARTS_WITH_FIGURES.match(text) and (figures := _FIGURES.fullmatch(_day_in(text))):
+            first, second = int(figures[1]), int(figures[2])
+            if first > 12 >= second:
+                orders.add("day first")
+            elif second > 12 >= first:
+                orders.add("month first")
+    return orders
+
+
 def _tidied(value: object) -> str:
     text = unicodedata.normalize("NFKC", str(value)[:200]).strip()
-    return _DAY_AS_FLOAT.sub(r"\1", text)
+    if day := _DAY_AS_FLOAT.fullmatch(text):
+        return day[1]
+    return text
 
 
 def _day_in(text: str) -> str:

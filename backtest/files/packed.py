@@ -21,9 +21,9 @@ from ..errors import StudyError
 from .allowance import MAX_FILE_BYTES, Allowance
 from .cells import FileRow, Sheet, from_grid, headings_in_words, squashed
 
-MAX_SQLITE_SECONDS = 10.0
+MAX_VIEW_SECONDS = 5.0
 """All of a file's views share this much processor time, since a view may never end."""
-_STEPS_BETWEEN_CHECKS = 20
+_STEPS_BETWEEN_CHECKS = 200
 _MERGED_RANGE = re.compile(rb"""<(?:\w+:)?mergeCell\s[^<>]*?ref=["']([A-Z]+\d+:[A-Z]+\d+)""")
 
 _Cells = dict[int, dict[int, Any]]
@@ -54,15 +54,17 @@ def _check_one(path: Path, tables: list[str]) -> None:
 
 def _from_sqlite(path: Path, known: set[str]) -> Sheet:
     mode = "mode=ro" if Path(f"{path}-wal").exists() else "immutable=1"
-    deadline = thread_time() + MAX_SQLITE_SECONDS
+    deadline = thread_time() + MAX_VIEW_SECONDS
     with closing(sqlite3.connect(f"{uri(str(path.absolute()))}?{mode}", uri=True)) as db:
         db.row_factory = sqlite3.Row
         db.setlimit(sqlite3.SQLITE_LIMIT_LENGTH, MAX_FILE_BYTES)
         db.set_progress_handler(lambda: thread_time() > deadline, _STEPS_BETWEEN_CHECKS)
         try:
-            for tables in _likeliest_first(db, known):
+            for is_table, tables in _likeliest_first(db, known):
                 if with_rows := [name for name in tables if _select(db, name, limit=1).fetchone()]:
                     _check_one(path, with_rows)
+                    if is_table:  # A table always ends.
+                        db.set_progress_handler(None, 0)
                     return _sheet(_rows_of(db, with_rows[0], Allowance(path)), known)
         except sqlite3.OperationalError as error:
             if error.sqlite_errorcode != sqlite3.SQLITE_INTERRUPT:
@@ -71,8 +73,8 @@ def _from_sqlite(path: Path, known: set[str]) -> Sheet:
     return Sheet(0, [], [])
 
 
-def _likeliest_first(db: sqlite3.Connection, known: set[str]) -> list[list[str]]:
-    """Group the tables by their known headings. A table comes before a view that adds none to it."""
+def _likeliest_first(db: sqlite3.Connection, known: set[str]) -> list[tuple[bool, list[str]]]:
+    """Group tables, and views, by their known headings. A table comes before a view that adds none to it."""
     groups = defaultdict(list)
     listed = db.execute("SELECT name, type FROM sqlite_master WHERE type IN ('table', 'view')").fetchall()
     for name, kind in listed:
@@ -84,7 +86,7 @@ def _likeliest_first(db: sqlite3.Connection, known: set[str]) -> list[list[str]]
             continue  # A view may need a function that only its maker's program has.
         if count := len(known & {squashed(column[0]) for column in columns}):
             groups[count, kind == "table"].append(name)
-    return [groups[rank] for rank in sorted(groups, reverse=True)]
+    return [(is_table, groups[count, is_table]) for count, is_table in sorted(groups, reverse=True)]
 
 
 def _select(db: sqlite3.Connection, table: str, limit: int = -1) -> sqlite3.Cursor:

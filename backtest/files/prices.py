@@ -3,10 +3,11 @@
 import re
 import unicodedata
 from collections import defaultdict
-from datetime import UTC, date, datetime, time
+from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
 from typing import NamedTuple
 
+from ...archive.base.dates import today
 from ..errors import Fault, RowError, refuse, unusable
 from .cells import FileRow, headings_in, identifier, squashed
 from .cutoffs import FIRST_YEAR, Moment, read_moments
@@ -52,15 +53,16 @@ def read_prices(path: Path, encoding: str | None = None) -> dict[str, list[Price
 
     quotes: dict[str, list[_Quote]] = defaultdict(list)
     faults = []
+    tomorrow = today() + timedelta(days=1)  # It has begun in some time zones.
     for row, moment, price in zip(rows, moments, prices, strict=True):
         name = row.get(id_heading)
         if name is None:
             faults.append(Fault(row.place, "no_id", "has no id"))
         elif isinstance(moment, RowError):
             faults.append(moment.at(row.place))
-        elif moment is None or moment.is_placeholder or moment.day.year < FIRST_YEAR:
-            faults.append(Fault(row.place, "no_time", "has no time"))
-        elif moment.is_in_the_future:
+        elif moment is None or moment.day.year < FIRST_YEAR:
+            faults.append(Fault(row.place, "no_time", "has no time, or one that cannot be meant"))
+        elif moment.day > tomorrow:
             words = f"has a price for {moment.day}, which is still ahead; write the time as YYYY-MM-DD"
             faults.append(Fault(row.place, "future", words))
         elif isinstance(price, RowError):

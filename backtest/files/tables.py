@@ -14,7 +14,7 @@ from typing import Any
 from ...archive.base.text import encodable, safe
 from ..errors import Fault, StudyError, refuse, unusable
 from . import packed
-from .allowance import Allowance, read_bytes
+from .allowance import Allowance, check_width, read_bytes
 from .cells import HEADER_WITHIN_ROWS, FileRow, Sheet, find_header, from_grid, squashed
 
 _MAX_DEPTH = 100
@@ -43,6 +43,7 @@ def read_table(path: Path, known: Collection[str], encoding: str | None = None) 
             sheet = _from_json(path, text, set(names))
         else:
             sheet = _from_csv(path, text, set(names))
+    check_width(path, max((len(row.cells) for row in sheet.rows), default=0))
     refuse(path, sheet.faults + _headings_twice(sheet.rows, names))
     if not sheet.headings_known:
         raise unusable(path, "no header was found. One column must be headed question or id")
@@ -105,8 +106,9 @@ def _from_json(path: Path, text: str, known: set[str]) -> Sheet:
     try:
         whole = _parsed(text)
     except ValueError as error:
-        first_lines = [line.strip() for _, line in islice(_lines(text), 2)]
-        if len(first_lines) == 1 or first_lines[0] == "{" or first_lines[0].startswith("["):
+        first, *next_lines = [line.strip() for _, line in islice(_lines(text), 3)]
+        is_one_document = not next_lines or first.startswith("[") or {first, *next_lines} & {"{", "["}
+        if is_one_document:
             raise unusable(path, f"it is not JSON: {error}") from None
         return _from_json_lines(text)
 
@@ -184,6 +186,7 @@ def _from_csv(path: Path, text: str, known: set[str]) -> Sheet:
         top: list[list[str]] = []
         with suppress(csv.Error):
             top.extend(islice(_csv_rows(text, separator), HEADER_WITHIN_ROWS))
+        check_width(path, max(map(len, top), default=0))
         _, counts[separator] = find_header(top, known)
     if not any(counts.values()):
         return Sheet(0, [], [])

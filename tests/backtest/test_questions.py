@@ -147,13 +147,19 @@ def test_cutoffs_are_read_by_the_column(read, cutoffs, days, moved):
         ('question,as_of,options\nQ?,2026-01-15,"under 1,000, over"', ["row 2: has options that cannot"]),
         ("question,as_of,crowd\nA?,2026-01-15,0.4\nB?,2026-01-15,35", ["the column crowd is neither"]),
         ("question,close_time\nQ?,2026-01-15", ["give --as-of or --days-before"]),
+        ("question,as_of,range_min,range_max\nQ?,2026-01-15,0,20 kg", ["upper bound '20 kg' is not a plain"]),
     ],
-    ids=range(18),
+    ids=range(19),
 )
 def test_every_fault_is_named_with_its_row(read, content, faults):
     with pytest.raises(StudyError) as refusal:
         read(content)
     assert [fault for fault in faults if fault not in str(refusal.value)] == []
+
+
+def test_a_document_with_a_comment_is_not_taken_for_json_lines(read):
+    with pytest.raises(StudyError, match="it is not JSON: Expecting value: line 1"):
+        read(f"// Invented.\n{json.dumps(ROWS, indent=1)}", name="questions.json")
 
 
 def test_a_file_over_the_limit_is_refused(read, monkeypatch):
@@ -235,7 +241,7 @@ ENDLESS = (
     ],
 )
 def test_a_view_is_read_as_a_table(monkeypatch, tmp_path, view, expected):
-    monkeypatch.setattr(packed, "MAX_SQLITE_SECONDS", 0.5)
+    monkeypatch.setattr(packed, "MAX_VIEW_SECONDS", 0.5)
     monkeypatch.setattr(allowance, "MAX_FILE_BYTES", 10**6)
     with closing(sqlite3.connect(tmp_path / "q.db")) as db:
         db.executescript(f"CREATE TABLE raw AS SELECT 'Q?' AS question; CREATE VIEW asked AS {view}")
@@ -282,7 +288,7 @@ def test_an_empty_outcome_is_not_filled_from_another_column(read):
 
 
 def test_a_column_of_cents_is_read_as_cents(read):
-    found = read("question,as_of,crowd\nA?,2026-01-15,1\nB?,2026-01-15,35\nC?,2026-01-15,80")
+    found = read("question,as_of,crowd\nA?,2026-01-15,1\nB?,2026-01-15,\uff13\uff15\nC?,2026-01-15,80")
     assert ([each.crowd for each in found.questions], "cents" in found.notes[0]) == ([0.01, 0.35, 0.8], True)
 
 
@@ -530,6 +536,13 @@ def test_a_small_file_that_stands_for_a_great_many_cells_is_refused(read, monkey
         read(content, "2026-01-15")
 
 
+def test_more_columns_than_a_spreadsheet_holds_are_refused(read):
+    row = {"question": "Q?"} | {f"h{n}": "" for n in range(16_384)}
+    for content in (json.dumps(row), ",".join(row) + "\nQ?"):
+        with pytest.raises(StudyError, match="has over 16,384 columns"):
+            read(content)
+
+
 def test_too_many_rows_are_refused_however_they_are_nested(read, monkeypatch):
     monkeypatch.setattr(headings, "MAX_ROWS", 1)
     for content in (CSV, json.dumps({"results": ROWS})):
@@ -538,7 +551,7 @@ def test_too_many_rows_are_refused_however_they_are_nested(read, monkeypatch):
 
 
 def test_views_that_never_end_share_one_allowance(read, monkeypatch, tmp_path):
-    monkeypatch.setattr(packed, "MAX_SQLITE_SECONDS", 0.2)
+    monkeypatch.setattr(packed, "MAX_VIEW_SECONDS", 0.2)
     with closing(sqlite3.connect(tmp_path / "q.db")) as db:
         db.executescript("".join(f"CREATE VIEW v{n} AS {ENDLESS} WHERE n < 0;" for n in range(40)))
     with pytest.raises(StudyError, match="has a view that takes too long"):
