@@ -21,7 +21,7 @@ class Answer(BaseModel):
 
 
 def price(ticker: str, *, as_of: date) -> str:
-    """The last five closing prices of a ticker, oldest first."""
+    """Return the last five closing prices of a ticker, oldest first."""
     # This comparison is all that keeps later prices from the model.
     known = [row for row in PRICES if row["ticker"] == ticker and date.fromisoformat(row["date"]) <= as_of]
     return "\n".join(f"{row['date']} {row['close']}" for row in known[-5:]) or "There is no such ticker."
