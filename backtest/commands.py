@@ -53,7 +53,7 @@ def _score(options: Namespace) -> bool:
     if options.json:
         show(found.model_dump_json(indent=2))
     else:
-        show(score_in_words(found, studies[0], options.by))
+        show(score_in_words(found, studies, options.by))
         if options.csv:
             show(f"\nWrote {options.csv}")
     return bool(found.by_type or options.csv)

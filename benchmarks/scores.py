@@ -1,4 +1,4 @@
-"""`score` and `report`."""
+"""Measures the time that `score` and `report` take, and how often their intervals hold the truth."""
 
 import json
 import random

@@ -67,7 +67,7 @@ def main():
 
 
 def study(home, model, archive):
-    """Always on the stand-in archive, since the questions are invented."""
+    """Run a study, always on the stand-in archive, since its questions are invented."""
     home.variables |= {**LOOPBACK_ONLY, "OPENREWARD_SEARCH_URL": archive.url, "OPENREWARD_API_KEY": KEY}
     archive.articles, model.policy = archive.articles + demo_articles(), demo_forecaster
     model.scripts.clear()
@@ -95,7 +95,9 @@ def users_variables():
 def read_first_hit(as_of):
     def step(results):
         hits = json.loads(results[0]).get("hits")
-        return ("backfetch", {"url": hits[0]["url"], "as_of": as_of}) if hits else "There is nothing to read."
+        if not hits:
+            return "There is nothing to read."
+        return "backfetch", {"url": hits[0]["url"], "as_of": as_of}
 
     return step
 
@@ -117,7 +119,10 @@ def chat(home, model, steps, quiet=False, **variables):
 
 def show(result):
     lines = [f"{name}: {result[name]}" for name in ("error", "as_of", "note") if name in result]
-    for record in result.get("hits", [result] if "text" in result else []):
+    records = result.get("hits", [])
+    if "text" in result:
+        records = [result]
+    for record in records:
         lines.append(f"{(record.get('crawl_date') or 'undated')[:10]}  {record.get('title', '')}")
         lines += [f"  {url}" for url in (record["url"], *record.get("also_at", ()))]
         if "text" in record:

@@ -7,12 +7,14 @@ from pathlib import Path
 
 from markupsafe import Markup
 
+from ..amending import outcome_change_in_words
 from ..errors import StudyError
-from ..question import unchecked_in_words
 from ..scoring.calibration import calibration
+from ..scoring.compare import Overlap
 from ..scoring.items import Study, count_ids
 from ..scoring.score import score
 from ..scoring.table import as_csv
+from ..scoring.troubles import group_troubles
 from . import overview
 from .markup import TEMPLATES, environment
 from .question_table import columns, rows
@@ -26,9 +28,11 @@ def write_report(studies: list[Study], by: str | None) -> Path:
         study=study,
         score=found,
         by=by,
+        overlap=Overlap(studies),
+        troubles=group_troubles(study),
         headline=overview.headline(study, found),
         is_training_in_doubt=overview.is_training_in_doubt(found),
-        unchecked=unchecked_in_words(found.unchecked),
+        outcome_change_in_words=outcome_change_in_words,
         charts={pool: overview.chart(found, pool) for pool in found.by_type},
         bands=found.calibration or calibration(study.items),  # with no outcome yet, how they are spread
         types={item.question.type: item.answer_type.title for item in study.items},

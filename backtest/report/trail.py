@@ -45,7 +45,7 @@ class Step(NamedTuple):
     error: str = ""
     records: Sequence[Record] = ()
     output: str = ""
-    """Only one of the user's own tools has an output."""
+    """The output is what one of the user's own tools returned."""
 
 
 class Trail(NamedTuple):

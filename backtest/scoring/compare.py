@@ -8,6 +8,7 @@ from pydantic import BaseModel
 from ...archive.base.text import counting
 from ..advice import evidence_in_words
 from ..definition import Amendment, Definition
+from ..drivers.provider import model_changes
 from .baselines import Crowd, crowd
 from .bootstrap import Interval
 from .calibration import Band, calibration
@@ -17,7 +18,6 @@ from .items import Item, Study, by_pool, count_ids
 
 _NEVER_SHAPES_AN_ANSWER = {"closed_book", "cache", "replays", "model_cutoff"}
 _OF_THE_ARCHIVE = {"service", "corpus", "blocked_domains", "website_blocklist", "max_lookups"}
-_MAY_BE_UNKNOWN = {"endpoint", "api"}
 _ONLY_THE_ARCHIVE = ["closed_book"]
 
 
@@ -225,9 +225,11 @@ def _evidence(study: Study) -> str | None:
 
 def _facts_that_differ(a: Definition, b: Definition) -> list[str]:
     ours, theirs = _stated_facts(a), _stated_facts(b)
-    ignored = _NEVER_SHAPES_AN_ANSWER | {
-        name for name in _MAY_BE_UNKNOWN if not (ours.get(name) and theirs.get(name))
-    }
+    ignored = set(_NEVER_SHAPES_AN_ANSWER)
+    if not (a.model_settings.api and b.model_settings.api):  # how the model was reached is not recorded
+        ignored |= {"endpoint", "api"}
+    elif "endpoint" not in model_changes(a.model_settings, b.model_settings):  # at most it has moved
+        ignored.add("endpoint")
     if a.closed_book or b.closed_book:
         ignored |= _OF_THE_ARCHIVE
     return [name for name in ours | theirs if name not in ignored and ours.get(name) != theirs.get(name)]

@@ -44,7 +44,7 @@ class Gap(BaseModel):
     difference_interval: Interval = None
     difference_resampled: Resampled | None = None
     questions_to_tell: int | None = None
-    """If the difference could be chance, so many such items would show a true one of its size."""
+    """This many such items would show a true difference of this size, if it could now be chance."""
     ids_to_tell: int | None = Field(default=None, exclude=True)
     """This is the same number in ids, if a study of that size is within reach."""
 

@@ -11,7 +11,7 @@ from ..answers.interface import AnswerType
 from ..definition import Definition
 from ..files.prices import Price
 from ..folder import Entry, Folder
-from ..question import Question
+from ..question import Question, count_unchecked, unchecked_in_words
 from ..result import Result
 from ..secrets import Secrets
 
@@ -26,7 +26,7 @@ class Item:
     question: Question
     answer_type: AnswerType
     pool: str
-    """Only the scores of items with the same pool are averaged together."""
+    """The pool names the items whose scores may be averaged with this one's."""
     entries: list[Entry]
     forecasts: list[Any]
     """There is a forecast for each episode that can be scored."""
@@ -119,6 +119,11 @@ class Study:
     @cached_property
     def results(self) -> list[Result]:
         return [result for item in self.items for result in item.results]
+
+    def unchecked_in_words(self) -> list[str]:
+        """Say how many ids had a cutoff that could not be checked against their lifetime."""
+        by_id = {item.question.group: item.question for item in self.items if item.question.unchecked}
+        return unchecked_in_words(count_unchecked(by_id.values()))
 
 
 def by_pool(items: Iterable[Item]) -> dict[str, list[Item]]:

@@ -24,7 +24,7 @@ class PriceCoverage(BaseModel):
     """These episodes are compared with a price from more than `stale_after_days` before their cutoff."""
     stale_after_days: int = STALE_AFTER_DAYS
     without_stale: Crowd | None
-    """If some prices are stale, this is the comparison on the others alone."""
+    """This is the comparison on the fresh prices alone, if some are stale."""
 
     def in_words(self) -> list[str]:
         """Say how many episodes had no price or a stale one, if any did."""

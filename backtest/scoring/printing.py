@@ -4,29 +4,36 @@ from collections.abc import Iterator
 
 from ...archive.base.text import clip, counting
 from ...archive.terminal import grid, table
-from ..question import unchecked_in_words
 from .baselines import Crowd
 from .bootstrap import Interval
-from .compare import Comparison
+from .compare import Comparison, Overlap
 from .figures import Slice, TypeScore
 from .intervals import Gap, Resampled
 from .items import Study
 from .score import Score, why_nothing_is_scored
+from .troubles import group_troubles
 
 _GROUPS_SHOWN = 5
 _AMENDMENTS_SHOWN = 3
 _SENTENCE_CHARS = 180
 
 
-def score_in_words(found: Score, study: Study, by: str | None) -> str:
+def score_in_words(found: Score, studies: list[Study], by: str | None) -> str:
+    study = studies[0]
     paragraphs = [_scores_of(found, pool) for pool in found.by_type]
     if not paragraphs:
         paragraphs.append(f"Nothing can be scored. {why_nothing_is_scored(found, study)}")
     if found.comparison:
+        paragraphs.append(Overlap(studies).in_words())
         paragraphs += _ranking(found, found.comparison)
     if by and found.by:
         paragraphs += _breakdowns(found, found.by, by)
-    if remarks := [*found.crowd_in_words(), *_left_out(found), *_troubles(found), *_doubts(found)]:
+    if remarks := [
+        *found.crowd_in_words(),
+        *_left_out(found),
+        *_troubles(found, study),
+        *_doubts(found, study),
+    ]:
         paragraphs.append("\n".join(remarks))
     return "\n\n".join(paragraphs)
 
@@ -65,7 +72,10 @@ def _parts(found: Score) -> list[list[str]]:
 def _crowd(found: Score) -> list[list[str]]:
     if not found.crowd:
         return []
-    rows = [["the crowd", _beside_the_model(found.crowd)], ["  the model less that", _judged(found.crowd)]]
+    rows = [
+        ["the crowd", _beside_the_model(found.crowd)],
+        ["  the model less the crowd", _judged(found.crowd)],
+    ]
     if prices := found.prices:
         if prices.without_stale:
             rows.append(["  without stale prices", _judged(prices.without_stale)])
@@ -81,7 +91,6 @@ def _beside_the_model(crowd: Crowd) -> str:
 
 def _ranking(found: Score, comparison: Comparison) -> Iterator[str]:
     first = found.studies[0]
-    yield found.overlap_in_words
     if not comparison.questions:
         yield comparison.sentence
     for pool, lead in first.by_type.items():
@@ -142,9 +151,9 @@ def _left_out(found: Score) -> Iterator[str]:
         yield f"The score counts a guess for {counting(found.without_probability, 'episode')} with no answer."
 
 
-def _troubles(found: Score) -> Iterator[str]:
-    advised = []
-    for group in found.troubles[:_GROUPS_SHOWN]:
+def _troubles(found: Score, study: Study) -> Iterator[str]:
+    troubles, advised = group_troubles(study), []
+    for group in troubles[:_GROUPS_SHOWN]:
         label = "spoiled" if group.is_spoiled else "no answer"
         yield f"{label} ({group.episodes:,}): {_one_line(group.sentence)}"
         if group.advice not in advised:
@@ -153,11 +162,11 @@ def _troubles(found: Score) -> Iterator[str]:
     warnings = list(found.warnings.items())
     for warning, count in warnings[:_GROUPS_SHOWN]:
         yield f"warning ({count:,}): {_one_line(warning)}"
-    if more := len(found.troubles[_GROUPS_SHOWN:]) + len(warnings[_GROUPS_SHOWN:]):
+    if more := len(troubles[_GROUPS_SHOWN:]) + len(warnings[_GROUPS_SHOWN:]):
         yield f"The report has {more:,} more."
 
 
-def _doubts(found: Score) -> Iterator[str]:
+def _doubts(found: Score, first: Study) -> Iterator[str]:
     for study in found.studies:
         remarks = [amendment.in_words() for amendment in study.amendments[-_AMENDMENTS_SHOWN:]]
         if earlier := len(study.amendments[:-_AMENDMENTS_SHOWN]):
@@ -166,10 +175,10 @@ def _doubts(found: Score) -> Iterator[str]:
             remarks.append(study.evidence)
         for remark in remarks:
             yield f"{study.name}: {remark}" if found.comparison else remark
-    yield from unchecked_in_words(found.unchecked)
+    yield from first.unchecked_in_words()
     if found.near_misses:
-        first = found.near_misses[0]
-        example = _one_line(f"{first.id}: {first.answer!r} for {first.outcome!r}", 80)
+        miss = found.near_misses[0]
+        example = _one_line(f"{miss.id}: {miss.answer!r} for {miss.outcome!r}", 80)
         answers = counting(len(found.near_misses), "wrong answer")
         yield f"The report lists {answers} that may be right, such as {example}."
 

@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import get_args
 
-from pydantic import BaseModel, Field
+from pydantic import BaseModel
 
 from ...archive.base.text import counting
 from ...archive.host.hermes import our_command
 from ..definition import Amendment
+from ..files.outcomes import note_on_missing_outcomes
 from ..question import count_unchecked
 from ..result import Cost, Stop
 from . import baselines
@@ -82,8 +83,6 @@ class Score(BaseModel):
     average: Average | None
     dropped: int
     """These questions were scored by some of the studies, but not by all."""
-    troubles: list[TroubleGroup] = Field(exclude=True)
-    overlap_in_words: str = Field(exclude=True)
 
     def crowd_in_words(self) -> list[str]:
         """Say where the comparison with the crowd falls short."""
@@ -138,8 +137,6 @@ def score(studies: list[Study], by: str | None = None) -> Score:
         studies=overlap.compared_studies(by),
         average=overlap.average(),
         dropped=len(overlap.dropped),
-        troubles=troubles,
-        overlap_in_words=overlap.in_words(),
     )
     if len(studies) > 1:
         first_two = found.studies
@@ -166,6 +163,8 @@ def why_nothing_is_scored(found: Score, study: Study) -> str:
         return "The model gave no answer to any question that has an outcome."
     if found.void == found.unresolved:
         return "Every question with a clean episode is void."
+    if note := note_on_missing_outcomes(study.definition.questions):
+        return note
     return "No clean episode has an outcome yet. Give --resolutions a file that has some."
 
 

@@ -7,8 +7,9 @@ import pytest
 
 from helpers import hit, page, wait_until
 from hermes_backsearch.backtest.report import question_table
+from standin.articles import CUTOFF
 from standin.browser import CHROMIUM, browser
-from standin.studies import exchange, warned
+from standin.studies import ended, exchange, warned
 
 HOSTILE = (
     '"><script>document.title="RAN"</script><img src="http://127.0.0.1:9/x">{{ 7 * 7 }}\u202e' + "W" * 200
@@ -79,7 +80,7 @@ def test_the_first_screen_has_the_answer_and_its_limits(chromium, written, study
     chromium.open(written(asked, unsure, control, model="scripted", prompt="P"), width, height)
     top = text_of(chromium, "header")
     for shown in (
-        "0.010 Brier score, where lower is better",
+        "0.010 Brier score, lower is better",
         "On 8 yes/no questions, the forecasts were clearly better than the base rate (always saying 75%)",
         "clearly better than the closed-book control",
         "may already know the outcomes",
@@ -295,3 +296,142 @@ def test_on_a_phone_a_models_table_and_sums_stay_whole(chromium, written):
     assert text_of(chromium, ".said p") == "2*3*4 is not 2**3**4, but is p*(1-p)*2."
     assert chromium.evaluate("document.querySelector('.said td').offsetHeight") < 30
     assert chromium.evaluate("document.documentElement.scrollWidth") <= 360
+
+
+def test_all_that_went_wrong_has_one_count_one_filter_and_advice(chromium, written):
+    given = [0.9, ended("declined"), None, ended("time_limit", seconds=60), ...]
+    asked = [{"id": n, "question": f"Q{n}?", "outcome": 1} for n in range(5)]
+    chromium.open(written(asked, lambda question, _: given[int(question.id)]))
+    assert "3 went wrong" in text_of(chromium, ".tiles")
+    section = text_of(chromium, "#went-wrong")
+    assert (section.count("--prompt"), section.count("--model"), section.count("--timeout")) == (2, 2, 1)
+    chromium.evaluate("document.querySelector('#went-wrong a').click()")
+    wait_until(lambda: chromium.evaluate(LISTED) == ["Q1", "Q2", "Q3"])
+    for name, advice in (("1", "--prompt"), ("2", "--prompt"), ("3", "--timeout")):
+        chromium.evaluate(f"document.getElementById('q={name}').querySelector('a').click()")
+        assert advice in text_of(chromium, f'[id="q={name}"] article')
+
+
+@pytest.mark.parametrize(
+    ("words", "listed"),
+    [
+        ("sport", ["Q1", "Q2"]),
+        ("trans", ["Q0"]),
+        ("port", []),
+        ("sport fund", ["Q1"]),
+        ("planted", []),
+        ("invented", []),
+        ("unresolved", ["Q2"]),
+        ("利率", ["Q3"]),
+        ("gdp", ["Q3"]),
+    ],
+)
+def test_a_search_matches_the_starts_of_words_in_what_is_shown(chromium, written, words, listed):
+    texts = ["Q0 transport?", "Q1 Sports funding?", "Q2 (e-sport)?", "Q3 央行利率和GDP?"]
+    asked = [{"question": text, "outcome": 1, "note": "sport planted"} for text in texts]
+    asked[2]["outcome"] = None
+    chromium.open(written(asked, lambda *_: 0.3))
+    assert choose(chromium, "words", words) == listed
+
+
+def test_the_column_of_by_is_shown_in_each_row_and_so_can_be_searched(chromium, written):
+    asked = [{"id": n, "question": f"Q{n}?", "topic": topic} for n, topic in enumerate(["Économie", "Sport"])]
+    chromium.open(written(asked, lambda *_: 0.3, "--by", "topic"))
+    assert choose(chromium, "words", "economie") == ["Q0"]
+
+
+def test_a_row_shows_its_price_and_whatever_it_is_sorted_by(chromium, written, study, tmp_path):
+    asked = [{"id": n, "question": f"Q{n}?", "outcome": 1} for n in range(3)]
+    control = study(asked, lambda question, _: [0.5, 0.1, 0.7][int(question.id)], "c", closed_book=True)
+    (tmp_path / "p.csv").write_text("id,time,price\n0,2026-01-15,0.6\n1,2026-01-02,0.4\n2,2026-01-16,1")
+    flags = control, "--crowd", tmp_path / "p.csv"
+    chromium.open(written(asked, lambda *_: 0.8, *flags, model="scripted", prompt="P"))
+    for column, shown in (
+        ("crowd", ["40% stale", "60%", "–"]),
+        ("rivals", ["70 points Control: 10%", "30 points Control: 50%", "10 points Control: 70%"]),
+        ("loss", ["0.040 0.2 × a guess"] * 3),
+    ):
+        chromium.evaluate(f"document.querySelector('th.{column} button').click()")
+        cells = chromium.evaluate(f"[...document.querySelectorAll('td.{column}')].map(td => td.innerText)")
+        assert [" ".join(cell.split()) for cell in cells] == shown
+    assert "the forecasts were better than the crowd" in text_of(chromium, ".headline")
+    for shown in ("-0.220", "no price by their cutoff 1 of 3", "old at the cutoff 1 of 3"):
+        assert shown in text_of(chromium, "#crowd")
+
+
+def test_rollouts_that_have_not_run_are_marked(chromium, written):
+    chromium.open(written(ROWS[:2], lambda question, n: ... if question.id == "1" and n else 0.5, rollouts=3))
+    assert choose(chromium, "state", "not-run") == ["Q1"]
+    chromium.evaluate("document.getElementById('q=1').querySelector('a').click()")
+    for shown in ("2 of 3: not run", "Not run · rollout 1, 2"):
+        assert shown in text_of(chromium, ".open")
+
+
+@pytest.mark.parametrize(
+    ("fragment", "count", "notice"),
+    [
+        ("#state=unresolved", 1, ""),
+        ("#words=zebra", 0, "Nothing matches this filter."),
+        ("#q=%3Cb%3E9", 4, "This report has no question with the id “<b>9”."),
+        ("#state=lost", 4, "This report has no state “lost”."),
+    ],
+)
+def test_a_link_without_a_known_id_opens_at_the_table_and_says_what_it_found(
+    chromium, written, fragment, count, notice
+):
+    chromium.open(written(ROWS, episode), 360, 640, fragment=fragment)
+    assert (text_of(chromium, "#shown"), text_of(chromium, "#notice")) == (f"{count} of 4 questions", notice)
+    assert 0 < chromium.evaluate("notice.getBoundingClientRect().bottom") < 640
+
+
+def test_following_a_rows_link_keeps_the_filter_and_copied_goes_away(chromium, written):
+    chromium.open(written(ROWS, episode), fragment="#state=scored")
+    chromium.evaluate("document.querySelector('#table tbody a').click()")
+    chromium.evaluate("document.querySelector('.open .link a').click()")
+    assert (chromium.evaluate(LISTED), chromium.evaluate("location.hash")) == (
+        ["Q1", "Q0"],
+        "#q=1&state=scored",
+    )
+    # The test holds the timer, so that it sees both labels however busy the machine is.
+    chromium.evaluate(
+        "navigator.clipboard.writeText = async () => {}; setTimeout = f => { window.later = f }"
+    )
+    chromium.evaluate("document.querySelector('.open .link button').click()")
+    assert text_of(chromium, ".open .link button") == "Copied"
+    chromium.evaluate("later()")
+    assert text_of(chromium, ".open .link button") == "Copy link"
+
+
+@pytest.mark.parametrize("width", [320, 360])
+def test_on_a_phone_the_score_and_the_tables_stay_whole(chromium, written, study, width):
+    asked = [
+        {"id": n, "question": f"Q{n}?", "as_of": CUTOFF, "outcome": n % 2, "crowd": 0.4} for n in range(11)
+    ]
+    other = study(asked, lambda *_: 0.6, "other")
+    chromium.open(written(asked, lambda question, _: int(question.id) / 10, other), width, 568, "dark")
+    chromium.evaluate("calibration.open = true")
+    lines = """[...document.querySelectorAll('.score b, #calibration tr > *')].map(cell => {
+        const range = new Range(); range.selectNodeContents(cell); return range.getClientRects().length })"""
+    assert max(chromium.evaluate(lines)) == 1
+    spill = "[...document.querySelectorAll('table')].map(t => t.scrollWidth - t.parentNode.clientWidth)"
+    assert max(chromium.evaluate(spill)) <= 0
+
+
+def test_each_dot_gives_its_count_and_no_caption_names_a_colour(chromium, written):
+    asked = [{"id": n, "question": f"Q{n}?", "outcome": n % 2} for n in range(7)]
+    chromium.open(written(asked, lambda question, _: 0.2 if int(question.id) < 5 else 0.9), scheme="dark")
+    assert chromium.evaluate("[...document.querySelectorAll('.count')].map(n => n.textContent)") == ["5", "2"]
+    caption = text_of(chromium, ".panels")
+    assert ("95% interval" in caption, "black" in caption) == (True, False)
+
+
+def test_messages_are_read_however_a_server_spelt_them(written):
+    call = {"id": "7", "function": {"name": "price", "arguments": {"ticker": "VFER"}}}
+    messages = [
+        {"role": "user", "content": [{"type": "text", "text": "Q?"}]},
+        {"role": "assistant", "content": [{"type": "text", "text": "Let me look."}], "tool_calls": [call]},
+        {"role": "tool", "tool_call_id": "7", "content": "42.06"},
+        {"role": "assistant", "content": "Probability: 0.5", "tool_calls": None},
+    ]
+    html = written(ROWS[:1], lambda *_: {"messages": messages}).read_text()
+    assert [shown for shown in ("Let me look.", "Called price", "VFER", "42.06") if shown not in html] == []

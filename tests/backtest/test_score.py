@@ -1,16 +1,24 @@
 """All the questions here are invented."""
 
 import json
+import shlex
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pandas
 import pytest
 
+from hermes_backsearch.backtest.advice import advice_for
+from hermes_backsearch.backtest.files.outcomes import note_on_missing_outcomes
+from hermes_backsearch.backtest.folder import Folder
 from hermes_backsearch.backtest.scoring import bootstrap
+from standin import ROOT
+from standin.articles import CUTOFF
 from standin.questions import forecastbench_round
 from standin.simulation import coverage, coverage_under_a_daily_shock
-from standin.studies import exchange, warned
+from standin.studies import ended, exchange, warned
 
 
 def rows(*outcomes, **more):
@@ -54,7 +62,11 @@ def test_every_episode_is_accounted_for(study, run, scored):
 
 def test_rollouts_are_scored_each_and_as_their_average_beside_the_crowd(study, scored):
     found = scored(
-        study([*rows(1, 1, crowd="75%"), {"question": "R?", "outcome": 1}], lambda _, n: n, rollouts=2)
+        study(
+            [*rows(1, 1, crowd="75%", as_of=CUTOFF), {"question": "R?", "outcome": 1}],
+            lambda _, n: n,
+            rollouts=2,
+        )
     )
     assert (found["brier"], found["average_forecast"]["brier"], found["scored"]) == (0.5, 0.25, 6)
     crowd = [found["crowd"][name] for name in ("questions", "brier", "interval", "model_brier", "difference")]
@@ -335,6 +347,7 @@ def test_near_misses_are_listed_and_count_once_the_user_adds_them(study, run, sc
     found = scored(path, "--resolutions", tmp_path / "r.csv")
     text = found["by_type"]["text"]
     assert (text["brier"], text["uninformed"]["brier"], found["near_misses"]) == (pytest.approx(0.1), 0.5, [])
+    assert found["warnings"] == {"--resolutions added other names to an outcome that the study holds": 1}
 
 
 def test_questions_whose_lifetime_could_not_be_checked_are_counted(study, run, scored):
@@ -366,7 +379,7 @@ def test_the_models_own_failures_are_scored_as_guesses_and_only_its_first_try_co
 
 
 def test_saying_10_percent_to_everything_does_not_beat_the_base_rate(study, scored, run):
-    path = study(rows(1, *[0] * 9, crowd=0.2), lambda *_: 0.1)
+    path = study(rows(1, *[0] * 9, crowd=0.2, as_of=CUTOFF), lambda *_: 0.1)
     found = scored(path)
     assert [found["base_rate"][name] for name in ("forecast", "brier", "difference")] == pytest.approx(
         [0.1, 0.09, 0]
@@ -388,7 +401,7 @@ def test_numbers_without_a_range_have_their_outcomes_quantiles_as_a_base_rate(st
 
 
 def test_each_study_is_set_against_the_crowd_and_has_its_calibration(study, scored):
-    asked = rows(*[0, 1, 1] * 2, crowd=0.5)
+    asked = rows(*[0, 1, 1] * 2, crowd=0.5, as_of=CUTOFF)
     paths = [study(asked, knowing(0.9), rollouts=2), study(asked, lambda *_: 0.65, "other")]
     ours, theirs = scored(*paths)["studies"]
     assert ours["crowd"]["difference_interval"] == pytest.approx([-0.24, -0.24])
@@ -517,3 +530,193 @@ def test_a_secret_that_an_earlier_release_stored_is_in_no_score_report_or_csv(st
     printed = run("score", path, "--csv", tmp_path / "t.csv")[1] + run("report", path)[1]
     for text in (printed, (tmp_path / "t.csv").read_text(), (path / "report.html").read_text()):
         assert ("PLANT" in text, "prices.example" in text) == (False, True)
+
+
+def test_resolutions_fill_in_outcomes_and_erase_none(study, scored, tmp_path):
+    path = study(rows(1, 1, None, "annulled"), lambda *_: 0.3)
+    stored = (path / "study.json").read_bytes()
+    (tmp_path / "r.csv").write_text("id,outcome\n1,\n2,0\n3,open")
+    found = scored(path, "--resolutions", tmp_path / "r.csv")
+    assert (found["brier"], found["scored"], found["void"]) == (pytest.approx(1.07 / 3), 3, 1)
+    assert (path / "study.json").read_bytes() == stored
+
+
+@pytest.mark.parametrize("name", ["score", "report"])
+@pytest.mark.parametrize(
+    ("row", "given", "change"),
+    [
+        ({"outcome": 1}, "No", "a is Yes in the study, and No in row 2"),
+        ({"outcome": 0}, "annulled", "a is No in the study, and void in row 2"),
+        ({"outcome": "annulled"}, "Yes", "a is void in the study, and Yes in row 2"),
+        ({"outcome": "Ansel", "type": "text"}, "Brook", "a is Ansel in the study, and Brook in row 2"),
+        ({"outcome": "x", "type": "multi", "options": ["x", "y"]}, "x|y", "a is x in the study, and x, y in"),
+    ],
+)
+def test_resolutions_that_contradict_the_study_are_refused_with_the_step_to_amend_it(
+    study, run, tmp_path, monkeypatch, name, row, given, change
+):
+    monkeypatch.chdir(tmp_path)
+    study([{"id": "a", "question": "Q?"} | row], lambda *_: None)
+    Path("late news.csv").write_text(f"id,outcome\na,{given}")
+    code, output = run(name, "study", "--resolutions", "late news.csv")
+    assert (code, change in output) == (1, True)
+    assert output.endswith("backsearch run study --out study --resolutions 'late news.csv' --amend\n")
+
+
+@pytest.mark.parametrize("column", ["id", "as_of", "across", "week", "half"])
+def test_a_cluster_never_gives_a_narrower_interval_than_the_default(study, scored, column):
+    """Outcomes go together within a day, and even out within every cluster but the day itself."""
+    asked = [
+        {"id": n, "question": "Up?", "as_of": f"2026-01-{day}", "outcome": day % 2, "crowd": 0.4}
+        | {"across": (n + day // 2) % 6, "week": day // 2, "half": n // 3}
+        for n in range(6)
+        for day in range(10, 22)
+    ]
+    path = study(asked, lambda *_: 0.8)
+    plain, clustered = scored(path), scored(path, "--cluster", column)
+    pairs = [
+        (plain["interval"], clustered["interval"]),
+        (plain["crowd"]["difference_interval"], clustered["crowd"]["difference_interval"]),
+    ]
+    for (low, high), interval in pairs:
+        if column == "half":  # two clusters are too few for any interval
+            assert interval is None
+        else:
+            assert interval[0] <= low < high <= interval[1]
+
+
+def test_a_cluster_that_splits_questions_makes_no_more_of_them(study, scored):
+    def at_six_cutoffs(count):
+        asked = [row | {"as_of": f"2026-01-1{day}"} for row in rows(*[0, 1] * count) for day in range(6)]
+        return study(asked, lambda *_: 0.8, f"s{count}")
+
+    path = at_six_cutoffs(5)
+    assert scored(path, "--cluster", "as_of")["interval"] == scored(path)["interval"]
+    assert scored(at_six_cutoffs(1), "--cluster", "as_of")["interval"] is None
+
+
+def test_what_went_wrong_is_grouped_and_advised_on_by_code_whatever_its_words(study, run, scored):
+    episodes = [
+        ended("provider_failed", cause="HTTP 429 from your tool"),
+        ended("provider_failed", cause="HTTP 500"),
+        ended("provider_failed", cause="HTTP 500"),
+        ended("user_tool_raised", tool="price", error="KeyError", cause="the model"),
+        ended("declined"),
+        None,
+        warned("pages_unread", count=2),
+        warned("pages_unread", count=5),
+    ]
+    path = study(rows(*[1] * 8), lambda question, _: episodes[int(question.id)])
+    found = scored(path)
+    assert found["reason_codes"] == {
+        "provider_failed": 3,
+        "user_tool_raised": 1,
+        "declined": 1,
+        "unreadable": 1,
+    }
+    assert found["spoiled_by_reason"]["the model's provider failed: HTTP 500"] == 3
+    assert (found["warnings"], found["warning_codes"]) == (
+        {"pages could not be read": 2},
+        {"pages_unread": 2},
+    )
+    assert found["went_wrong"] == 6
+    output = run("score", path)[1]
+    assert [code for code in found["reason_codes"] if advice_for(code) not in output] == []
+    assert advice_for("provider_rate_limited") not in output
+
+
+def test_a_study_with_nothing_to_decide_prints_only_its_result(study, run):
+    asked = [row | {"as_of": f"2026-01-1{day}"} for row in rows(*[0, 1] * 3) for day in range(2)]
+    path = study(asked, lambda *_: warned("no_evidence"), closed_book=True, rollouts=2)
+    first, *rest = run("score", path)[1].splitlines()
+    assert first.endswith("on 6 yes/no questions in 24 episodes")
+    labels = [line.strip().partition("  ")[0] for line in rest]
+    assert labels == ["average forecast", "the base rate", "the model less that", "guessing"]
+    run("report", path)
+    assert "no evidence was" not in (path / "report.html").read_text()
+
+
+def test_the_printed_score_stays_short_however_much_went_wrong(study, run, scored):
+    def episode(question, rollout):
+        if rollout:
+            return {"reasons": [f"fault {question.id}\n" + "and so on " * 300]}
+        return {"forecast": {"UAE": 0.6}, "warnings": [f"doubt {question.id}"]}
+
+    path = study(rows(*["United Arab Emirates"] * 60, type="text", as_of="2026-01-15"), episode, rollouts=2)
+    lines = run("score", path)[1].splitlines()
+    assert (len(lines) < 20, max(map(len, lines)) < 200) == (True, True)
+    assert ("60 wrong answers" in lines[-1], len(scored(path)["near_misses"])) == (True, 60)
+
+
+def test_a_pilot_is_not_told_of_a_study_beyond_its_reach(study, run, scored):
+    asked = rows(*[0, 1] * 5)
+    paths = study(asked, lambda *_: 0.502), study(asked, lambda *_: 0.5, "other")
+    assert scored(*paths)["comparison"]["questions_to_tell"] > 100_000
+    run("report", *paths)
+    for text in (run("score", *paths)[1], (paths[0] / "report.html").read_text()):
+        assert ("could be chance" in text, "would tell" in text) == (True, False)
+
+
+def test_a_question_that_one_study_lacks_at_one_cutoff_is_not_called_another_question(study, run):
+    asked = [row | {"as_of": f"2026-01-1{day}"} for row in rows(0, 1) for day in range(3)]
+    output = run("score", study(asked, lambda *_: 0.3), study(asked[2:], lambda *_: 0.4, "other"))[1]
+    assert "the 2 questions that all have scored. 1 question had to be dropped for that, wholly or" in output
+
+
+@pytest.mark.parametrize(
+    ("program", "typed"), [("backsearch", "backsearch"), ("hermes", "hermes backsearch")]
+)
+def test_score_and_report_name_the_command_as_it_was_typed(study, run, monkeypatch, program, typed):
+    monkeypatch.setattr(sys, "argv", [program])
+    path = study(rows(1), lambda *_: ended("run_stopped"))
+    assert f"`{typed} run`" in run("score", path)[1]
+    run("report", path)
+    assert f"<code>{typed} show " in (path / "report.html").read_text()
+
+
+def test_closed_questions_without_outcomes_are_named_as_why_nothing_is_scored(study, run):
+    path = study(rows(None, None, close_time="2026-02-01T00:00:00Z"), lambda *_: 0.3)
+    note = note_on_missing_outcomes(Folder(path).definition().questions)
+    assert run("score", path)[1].startswith(f"Nothing can be scored. {note}")
+
+
+def test_the_step_that_a_refusal_gives_puts_the_new_outcome_on_record(study, run, scored, tmp_path):
+    path = study(rows(1, 1), lambda *_: 0.3)
+    (tmp_path / "r.csv").write_text("id,outcome\n1,No")
+    step = run("score", path, "--resolutions", tmp_path / "r.csv")[1].splitlines()[-1]
+    assert run(*shlex.split(step.partition("backsearch ")[2]))[0] == 0
+    found = scored(path, "--resolutions", tmp_path / "r.csv")
+    assert found["brier"] == pytest.approx(0.29)
+    assert found["amendments"][0]["outcomes"] == [{"id": "1", "before": 1, "after": 0}]
+    assert "1 outcome changed: 1." in run("score", path)[1]
+    run("report", path)
+    html = (path / "report.html").read_text()
+    assert ("1 outcome changed: 1." in html, "the outcome of 1 was 1 and is 0" in html) == (True, True)
+
+
+@pytest.mark.parametrize(
+    ("settings", "differs_in"),
+    [
+        ({"endpoint": "http://node-2:9000/v1", "api": "chat"}, []),
+        ({}, []),
+        ({"endpoint": "http://node-1:8000/other/v1", "api": "chat"}, ["endpoint"]),
+        ({"endpoint": "http://node-1:8000/v1", "api": "chat", "temperature": 1}, ["temperature"]),
+    ],
+)
+def test_a_control_may_ask_the_same_model_at_another_host(study, scored, settings, differs_in):
+    ours = study(rows(1), lambda *_: 0.3, model_settings={"endpoint": "http://node-1:8000/v1", "api": "chat"})
+    control = study(rows(1), lambda *_: 0.5, "control", closed_book=True, model_settings=settings)
+    assert scored(ours, control)["studies"][1]["differs_in"] == [*differs_in, "closed_book"]
+
+
+def test_score_and_report_work_where_there_is_no_hermes(study):
+    path = study(rows(1), lambda *_: 0.3)
+    hermes = ("hermes_cli", "hermes_constants", "agent", "run_agent", "tools")
+    program = (
+        f"import standin, sys; sys.modules.update(dict.fromkeys({hermes})); standin.import_plugin().main()"
+    )
+    for name, printed in (("score", "Brier score"), ("report", "Wrote")):
+        command = [sys.executable, "-c", program, name, path]
+        done = subprocess.run(command, cwd=ROOT / "tests", capture_output=True, text=True)
+        assert done.stdout.startswith(printed), done.stderr
+    assert "<code>backsearch show" in (path / "report.html").read_text()

@@ -8,7 +8,7 @@ from .model import forecaster, results_in, said_in, tools_in
 
 
 def forecastbench_round():
-    """A market, a dataset question and a combination, in the shape that ForecastBench publishes."""
+    """Return a market, a dataset question and a combination, in the form that ForecastBench publishes."""
     common = {"url": "PLANTED", "freeze_datetime": "2026-01-05T00:00:00+00:00", "background": "Invented."}
     market = {
         "id": "m1",
@@ -67,7 +67,7 @@ def demo_articles():
 
 
 def demo_forecaster(request):
-    """A policy that searches, reads the first hit, and goes by one word in it."""
+    """Search, read the first hit, and go by one word in it."""
     results = list(results_in(request).values())
     if "price" in tools_in(request):
         return _desk(request, results)
@@ -86,7 +86,7 @@ def demo_forecaster(request):
 
 
 def _desk(request, results):
-    """Follows the last day's move."""
+    """Follow the last day's move."""
     if not results:
         return "price", {"ticker": re.search(r"[A-Z]{4}", said_in(request)[0])[0]}
     before, last = (float(line.split()[1]) for line in results[0].splitlines()[-2:])

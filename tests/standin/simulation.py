@@ -12,7 +12,7 @@ from hermes_backsearch.backtest.scoring.items import Item
 
 
 def coverage(studies, questions, horizons=4, grouped=True):
-    """The share of 95% intervals that hold the truth. A question's horizons mostly resolve alike."""
+    """Return the share of 95% intervals that hold the truth. A question's horizons mostly resolve alike."""
 
     def items(chance):
         for question in range(questions):
@@ -26,7 +26,7 @@ def coverage(studies, questions, horizons=4, grouped=True):
 
 
 def coverage_under_a_daily_shock(studies, days, tickers=6):
-    """Each ticker is as likely to rise as to fall, mostly with the others, and the forecast is 70%."""
+    """Return that share where tickers rise or fall by even chances, mostly together, and 70% is forecast."""
 
     def items(chance):
         for day in range(days):
