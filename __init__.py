@@ -26,7 +26,7 @@ _HELP = "Search the web archive, check the setup, or run, audit and score a back
 
 
 def register(ctx: Any) -> None:
-    """Called by Hermes. The seal comes first, so that the tools are never there without it."""
+    """Register the plugin with Hermes. The pin comes first, so that the tools are never there without it."""
     hermes.note_generation(ctx)
     hooks.register(ctx)
     slash_command.register(ctx)
@@ -44,7 +44,7 @@ def register(ctx: Any) -> None:
 
 
 def pin(session_id: str, as_of: str | date) -> None:
-    """Seal one conversation and its subagents at the end of a day, for as long as the process lives.
+    """Pin one conversation and its subagents at the end of a day. A resume keeps the pin.
 
     Call it again to move the date. Raises ValueError for a date that is unreadable or in the
     future, and RuntimeError if Hermes has not loaded the plugin, when a pin would do nothing.
@@ -57,7 +57,7 @@ def pin(session_id: str, as_of: str | date) -> None:
 
 
 def audit(session_id: str) -> Audit:
-    """Whether a conversation can be trusted (`.clean`), and if not, why not (`.reasons`)."""
+    """Tell whether a conversation can be trusted (`.clean`), and if not, why not (`.reasons`)."""
     if not isinstance(session_id, str):
         raise ValueError("session_id must be the conversation's session id, a string")
     loaded = loaded_plugin()
@@ -84,14 +84,14 @@ def run_episode(question: str, as_of: str | date, **options: Any) -> dict[str, A
 
 
 async def run_episode_async(question: str, as_of: str | date, **options: Any) -> dict[str, Any]:
-    """`run_episode` for asyncio. Cancelling it ends the episode, so that nothing more is paid for."""
+    """Run an episode under asyncio. Cancelling it ends the episode, so that nothing more is paid for."""
     from .backtest.running import episode
 
     return await episode.run_async(question, as_of, options)
 
 
 def load_questions(*files: str | PathLike[str], **flags: Any) -> list[dict[str, Any]]:
-    """The questions that `hermes backsearch run` would ask, each as keywords for Episode or run_episode.
+    """Read the questions that `hermes backsearch run` would ask, each as keywords for Episode or run_episode.
 
     The keywords are that command's flags: as_of, days_after_open, days_before, column, encoding, where,
     resolutions, resolved, sample, seed and limit. Raises ValueError if a file cannot be used.

@@ -46,22 +46,22 @@ _RETRIED_STATUSES = frozenset({408, 425, 429, *range(500, 600)} - {501, 505})
 _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError)
 
 transport: httpx.BaseTransport | None = None
-"""Stands in for the network, in tests."""
+"""This stands in for the network, in tests."""
 
 _pools: dict[tuple[str, ...], "_Pool"] = {}
 _pool_lock = threading.Lock()
 
 
 class Client(NamedTuple):
-    """The source that asks the service. The connections belong to a pool that all calls share."""
+    """A client is the source that asks the service. Its connections belong to a pool that all calls share."""
 
     url: str
     key: str
     ca_bundles: tuple[str, ...]
-    """Files of certificate authorities to trust, beside the usual ones."""
+    """These are files of certificate authorities to trust, beside the usual ones."""
     deadline: Deadline
     patient: bool
-    """Whether to wait out overload until the deadline."""
+    """This says whether to wait out overload until the deadline."""
     meter: Meter | None
 
     def get(self, requests: Sequence[Request]) -> list[Outcome]:
@@ -80,7 +80,7 @@ class Client(NamedTuple):
 
 @dataclass
 class _Exchange:
-    """All the HTTP requests that it takes to answer one of ours."""
+    """An exchange is all the HTTP requests that it takes to answer one of ours."""
 
     client: Client
     request: Request
@@ -183,7 +183,7 @@ class _Exchange:
 
 
 class _Pool:
-    """Clients of one connection each. httpx's own pool takes time with the square of its connections."""
+    """A pool lends clients of one connection each. httpx's own takes time with the square of their number."""
 
     def __init__(self, ca_bundles: tuple[str, ...]) -> None:
         self._trust = True if transport else trusting(ca_bundles)
@@ -288,7 +288,10 @@ def _json_object(text: str) -> dict[str, Any]:
 
 
 def _message(text: str) -> str:
-    """The service's own words in an error body. Any other body, such as a proxy's page, may be dated."""
+    """Return the service's own words in an error body.
+
+    Any other body, such as a proxy's page, may be dated.
+    """
     try:
         body = _json_object(text)
     except ValueError:

@@ -188,7 +188,7 @@ class Arguments(BaseModel, frozen=True):
 
     @classmethod
     def tool_schema(cls, *, pinned: bool) -> dict[str, Any]:
-        """Only the keywords that every provider accepts; ranges are stated in the descriptions."""
+        """Make the tool's schema from keywords that every provider accepts. Ranges go in the descriptions."""
         schema = cls.model_json_schema()
         properties = {
             name: {word: field[word] for word in ("type", "items", "description") if word in field}
@@ -230,7 +230,7 @@ class SearchArguments(Arguments, frozen=True):
 
     @property
     def without_operators(self) -> tuple[str, tuple[str, ...], tuple[str, ...]]:
-        """The query and the two lists, with each `site:` and `-site:` moved from the one to the others."""
+        """Return the query and the two lists, with each `site:` and `-site:` moved from the one to the others."""
         if not (found := list(_SITE.finditer(self.query))):
             return self.query, self.allowed_domains, self.blocked_domains
         try:

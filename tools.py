@@ -101,11 +101,11 @@ def _answer(model: type[Arguments], given: Any, recorder: Recorder) -> Handled:
 
 
 def _prepare(args: Arguments, given: Any, as_of: date, recorder: Recorder, key: str) -> Call:
-    """Settles what may be shown, and what answers: the service, the cache before it, or a replay."""
+    """Settle what may be shown, and what answers: the service, the cache before it, or a replay."""
     profile, settings, pinned = recorder.profile, recorder.profile.settings, bool(recorder.pin)
     domains = args.without_operators[1:] if isinstance(args, SearchArguments) else ((), ())
     blocked = settings.blocked_domains + profile.website_blocklist
-    screen = EvidenceFilter(as_of, pinned, blocked, settings.corpus, *domains)
+    evidence_filter = EvidenceFilter(as_of, pinned, blocked, settings.corpus, *domains)
     deadline = Deadline(recorder.is_interrupted)
     may_summarise = isinstance(args, FetchArguments) and not (args.offset or pinned)
     old = partial(format1.old_request, given=given, settings=profile.as_written, may_summarise=may_summarise)
@@ -117,18 +117,18 @@ def _prepare(args: Arguments, given: Any, as_of: date, recorder: Recorder, key: 
     if settings.cache == "replay":
         source = Replay(recorder, keys, deadline)
     elif settings.cache == "on":
-        source = Joining(Cache(source, recorder, keys, screen), deadline)
+        source = Joining(Cache(source, recorder, keys, evidence_filter), deadline)
     elif pinned:
         recorder.read(lambda db: None, will_pay=True)
     if settings.max_lookups is None:
         recorder.conversation.budget = None  # a limit that is set later starts from the ledger's count
     else:
         source = Budgeted(source, recorder.budget(), settings.max_lookups, deadline)
-    return Call(source, screen, settings, deadline)
+    return Call(source, evidence_filter, settings, deadline)
 
 
 def _search(call: Call, args: SearchArguments) -> list[Lookup]:
-    """The search, and then each page that read_top asks for."""
+    """Make the search, and then read each page that read_top asks for."""
     lookup = search(call, args.without_operators[0], args.k)
     if not (args.read_top and isinstance(lookup.found, SearchReply)):
         return [lookup]
@@ -181,7 +181,7 @@ def _add_page(result: ToolResult, args: FetchArguments, lookup: Lookup, recorder
 
 
 def _interruptibly(recorder: Recorder, job: Callable[[], T]) -> T:
-    """Passages from a huge page take seconds. They get time of their own, since the page is paid for."""
+    """Run a job with a time limit of its own. Passages from a huge page take seconds, and it is paid for."""
     return or_raise(Deadline(recorder.is_interrupted).run_all([job])[0])
 
 
@@ -193,7 +193,7 @@ def _as_tool_error(error: Exception) -> ToolError:
 
 
 def _without(key: str, given: Any) -> Any:
-    """A model that has read the key may repeat it, and requests are recorded."""
+    """Take the key out of a call's arguments. A model may repeat it, and requests are recorded."""
     with suppress(TypeError, ValueError, RecursionError):
         if (clean := redact(text := json.dumps(given), key)) != text:
             return json.loads(clean)

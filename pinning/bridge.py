@@ -29,7 +29,10 @@ def offered(request: ModelRequest) -> dict[str, dict[str, Any]]:
 
 
 def reaches_ours(request: ModelRequest) -> bool:
-    """Whether the model can get at our tools. A bridge without a catalog is trusted until a call fails."""
+    """Tell whether the model can get at our tools.
+
+    A bridge without a catalog is trusted until a call fails.
+    """
     tools = offered(request)
     if TOOL_SCHEMAS.keys() <= tools.keys():
         return True
@@ -47,13 +50,13 @@ def offer_by_name(request: ModelRequest) -> None:
 
 
 def is_needed(request: ModelRequest, admitted: Callable[[str], bool]) -> bool:
-    """Whether allow_tools admits a tool that only the bridge leads to."""
+    """Tell whether allow_tools admits a tool that only the bridge leads to."""
     shown = offered(request).keys() | TOOL_SCHEMAS.keys()
     return any(admitted(name) for name in (*context.tool_names(), *TOOLS) if name not in shown - set(TOOLS))
 
 
 def drop_catalog(request: ModelRequest) -> None:
-    """The catalog shows what is installed today, and says that blocked tools can be used."""
+    """Remove the catalog, which shows what is installed today and says that blocked tools can be used."""
     for name, tool in offered(request).items():
         if name in SEARCH:
             shapes.definition(tool)["description"] = (
@@ -100,7 +103,7 @@ def name_back(request: ModelRequest) -> None:
 
 
 def entries(name: str, arguments: object) -> list[tuple[str, Any]]:
-    """The real name and arguments of all that a call could run."""
+    """Return the real name and arguments of all that a call could run."""
     if name != CALL or not isinstance(arguments, dict):
         return [(name, arguments)]
     found = [entry for entry in (arguments, *_batch(arguments)) if entry.get("name")]
@@ -116,7 +119,7 @@ def unpadded(name: str, arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 def _padded(name: str, arguments: dict[str, Any]) -> dict[str, Any]:
-    """Arguments that fit the schema, as the bridge demands. Those that do not travel in as_sent."""
+    """Make arguments fit the schema, as the bridge demands. Those that do not fit travel in as_sent."""
     if name not in TOOL_SCHEMAS:
         return arguments
     fields = TOOL_SCHEMAS[name]["parameters"]["properties"]

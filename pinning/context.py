@@ -14,7 +14,7 @@ log = logging.getLogger(__name__)
 
 
 def is_isolated() -> bool:
-    """Whether Hermes runs this plugin in a child process, for plugins.isolation: host."""
+    """Tell whether Hermes runs this plugin in a child process, for plugins.isolation: host."""
     return os.environ.get("HERMES_PLUGIN_HOST_PROCESS") == "1"
 
 
@@ -24,13 +24,13 @@ def tool_names() -> list[str]:
 
 
 def is_side_task() -> bool:
-    """Whether this is a background review or a /btw, which borrow a session's id but add nothing to it."""
+    """Tell whether this is a background review or a /btw, which only borrow a session's id."""
     origin = getattr(optional("tools.skill_provenance"), "get_current_write_origin", str)()
     return origin in ("background_review", "side_question")
 
 
 def todays() -> set[date]:
-    """Today in UTC, on this machine, and in the time zone that Hermes was given."""
+    """Return today in UTC, on this machine, and in the time zone that Hermes was given."""
     now = datetime.now(UTC)
     clock = optional("hermes_time")
     return {now.date(), now.astimezone().date(), (clock.now() if clock else now).date()}
@@ -43,7 +43,7 @@ def memory_entries() -> list[str]:
 
 
 def memory_blocks() -> list[str]:
-    """The stored memory as this Hermes would word it in a prompt; none if we cannot tell."""
+    """Return the stored memory as this Hermes would word it in a prompt, or nothing if we cannot tell."""
     try:
         if (config().get("memory") or {}).get("provider"):  # it has words of its own
             return []

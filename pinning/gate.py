@@ -39,7 +39,7 @@ def tool_execution(tool_name: str, args: Any, next_call: Callable[[Any], Any], *
 
 
 def pre_tool_call(tool_name: str = "", args: Any = None, **ids: Any) -> dict[str, str] | None:
-    """The gate of a plugin that is isolated in a process of its own, where middleware cannot wrap a call."""
+    """Gate a call where the plugin has a process of its own, and middleware cannot wrap the call."""
     answer = _answer(tool_name, args, ids)
     return {"action": "block", "message": json.loads(answer)["error"]} if answer else None
 
@@ -95,7 +95,7 @@ def _as_pinned(tool: dict[str, Any]) -> dict[str, Any]:
 
 
 def _answer(tool_name: str, args: Any, ids: dict[str, Any]) -> str | None:
-    """What the model gets in place of the tool's own result, if the tool is not to run."""
+    """Return what the model gets in place of the tool's own result, if the tool is not to run."""
     try:
         if tool_name in TOOL_SCHEMAS or not (recorder := Recorder(ids)).pin:
             return None
@@ -109,7 +109,7 @@ def _answer(tool_name: str, args: Any, ids: dict[str, Any]) -> str | None:
             recorder.add(ToolRow(tool=encodable(name[:200]), allowed=not refused, admitted=admitted))
         if not refused:
             return None
-        tool_name, why = refused[0], "this conversation is sealed at its cutoff date"
+        tool_name, why = refused[0], "this conversation is pinned at its cutoff date"
         if tool_name == "web_search" and context.is_isolated():
             recorder.spoil(finding("call_misrouted"))
     except ToolError:
@@ -121,7 +121,7 @@ def _answer(tool_name: str, args: Any, ids: dict[str, Any]) -> str | None:
 
 
 def _lend(recorder: Recorder, name: str, arguments: Any, ids: dict[str, Any]) -> str | None:
-    """Hermes leaves a call of ours wrapped in tool_call only if it is about to refuse it."""
+    """Run our tool for a subagent. Hermes leaves it wrapped in tool_call only if it is about to refuse it."""
     if context.is_isolated():
         return None
     parent = recorder.session.parent

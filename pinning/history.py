@@ -27,7 +27,7 @@ Author = Literal["user", "summary", "hermes", "unknown"]
 
 
 def user_parts(text: str, receipts: Receipts) -> Iterator[tuple[Author, str]]:
-    """A user message in parts, each with whose it is."""
+    """Split a user message into parts, and say who wrote each."""
     is_compacted = wording.COMPACTED.match(text)
     steer_end = text.rfind(wording.STEER_END) + len(wording.STEER_END)
     position = first = _past_space(text, 0)
@@ -51,7 +51,7 @@ def user_parts(text: str, receipts: Receipts) -> Iterator[tuple[Author, str]]:
 
 
 def is_accounted_for(text: shapes.MessageText, receipts: Receipts) -> bool:
-    """Whether any of it is."""
+    """Tell whether any part of a text has a receipt or is on the list of Hermes's own words."""
     if text.role == "user":
         return any(source != "unknown" for source, _ in user_parts(text.value, receipts))
     speaker = "tool" if text.role == "tool" else "model"
@@ -59,23 +59,23 @@ def is_accounted_for(text: shapes.MessageText, receipts: Receipts) -> bool:
 
 
 @dataclass
-class Accounts:
-    """One pass over a request, and what it found."""
+class HistoryFilter:
+    """This makes one pass over a request's history, and keeps what it found."""
 
     receipts: Receipts
-    seal_dates: Callable[[str], str]
+    hide_dates: Callable[[str], str]
     is_lenient: bool
     """Keep a user message that has no receipt: outside a turn, nothing tells us what the user sent."""
     users: list[str] = field(default_factory=list)
     unproved: list[str] = field(default_factory=list)
-    """What passed without being the user's, the model's or a tool's. It is checked again."""
+    """These texts passed without being the user's, the model's or a tool's, and are checked again."""
     summaries: list[str] = field(default_factory=list)
     lost_calls: set[str] = field(default_factory=set)
     has_additions: bool = False
-    """Whether text was dropped that stays in Hermes's history, where its summariser can read it."""
+    """This says whether text was dropped that stays in Hermes's history, where its summariser can read it."""
     has_doubtful_steer: bool = False
 
-    def seal(self, request: ModelRequest) -> None:
+    def apply(self, request: ModelRequest) -> None:
         names: dict[str, str] = {}
         kept: list[dict[str, object]] = []
         for message in shapes.messages(request):
@@ -111,13 +111,13 @@ class Accounts:
             if source == "user" and not wording.REPORT.match(part):
                 kept.append(part)
             elif source != "unknown":
-                kept.append(self._sealed_note(wording.DISPATCHED.sub("", part)))
+                kept.append(self._dateless_note(wording.DISPATCHED.sub("", part)))
         return "\n\n".join(kept)
 
     def _reply(self, text: str) -> str:
         if wording.COMPACTED.match(text):
             self.summaries += wording.SUMMARY.findall(text)
-            return self._sealed_note(text)
+            return self._dateless_note(text)
         if found := _find("model", text, self.receipts):
             self.has_additions |= text[found] != text.strip()
             return text[found]
@@ -133,7 +133,7 @@ class Accounts:
                     kept = before + kept + wording.UNTRUSTED_END
                 before, after = "", after.replace(wording.UNTRUSTED_END, "", 1)
         elif own := _shortened(text, tool) or wording.MODELS_MISTAKE.match(text):
-            kept, before, after = self._sealed_note(wording.SAVED_TO.sub("", own[0])), "", text[own.end() :]
+            kept, before, after = self._dateless_note(wording.SAVED_TO.sub("", own[0])), "", text[own.end() :]
         else:
             kept, before, after = "" if wording.STEER.match(text) else NO_RESULT, "", text
             if kept and tool in TOOL_SCHEMAS:
@@ -149,8 +149,8 @@ class Accounts:
         self.has_additions |= bool(wording.LOOP_WARNING.sub("", before + after).strip())
         return kept
 
-    def _sealed_note(self, text: str) -> str:
-        text = self.seal_dates(wording.SESSION_ID.sub("this", text))
+    def _dateless_note(self, text: str) -> str:
+        text = self.hide_dates(wording.SESSION_ID.sub("this", text))
         self.unproved.append(text)
         return text
 
@@ -165,7 +165,7 @@ def _find(speaker: str, text: str, receipts: Receipts) -> slice | None:
 
 
 def _ends_a_word(text: str, end: int) -> bool:
-    """A short text with a receipt, such as "No", may also be the start of a longer word."""
+    """Tell whether a match ends a word. A short text such as "No" may also be the start of a longer one."""
     return not (text[end - 1].isalnum() and text[end : end + 1].isalnum())
 
 
@@ -175,7 +175,7 @@ def _shortened(text: str, tool: str) -> re.Match[str] | None:
 
 
 def _lookup_of_tools(text: str, tool: str) -> slice | None:
-    """Hermes 0.19.0 answers tool_search and tool_describe past the gate, with one JSON object."""
+    """Find the JSON object with which Hermes 0.19.0 answers tool_search and tool_describe, past the gate."""
     if tool in bridge.TOOLS:
         with suppress(ValueError):
             return slice(0, json.JSONDecoder().raw_decode(text)[1])

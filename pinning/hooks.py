@@ -9,7 +9,7 @@ from ..archive.base import process
 from ..archive.ledger import sessions
 from ..archive.ledger.recorder import Recorder
 from . import bridge, carrying, context, gate, innermost, shapes, turns
-from .request import emptied, sealed
+from .request import emptied, pinned
 from .shapes import ModelRequest
 from .state import Turn
 
@@ -30,14 +30,14 @@ def register(ctx: Any) -> None:
         ctx.register_middleware("llm_execution", innermost.llm_execution)
         ctx.register_middleware("tool_execution", innermost.tool_execution)
 
-    def seal_request(**given: Any) -> dict[str, ModelRequest] | None:
+    def pin_request(**given: Any) -> dict[str, ModelRequest] | None:
         if answer := llm_request(**given):
             with _adding:  # `cache` alone would let two threads in
                 add_innermost()
         return answer
 
     ctx.register_hook("transform_tool_result", innermost.transform_tool_result)
-    ctx.register_middleware("llm_request", seal_request)
+    ctx.register_middleware("llm_request", pin_request)
     ctx.register_middleware("llm_execution", llm_execution)
     ctx.register_middleware("tool_execution", gate.tool_execution)
 
@@ -54,12 +54,12 @@ def llm_request(
             return None
         turn = turns.current(ids)
         turns.note_request(recorder, turn, ids)
-        result = sealed(request, original_request or request, recorder, recorder.pin, turn)
+        result = pinned(request, original_request or request, recorder, recorder.pin, turn)
     except Exception as error:
         turns.report_fault(error, ids)
-        result = emptied(request, "Say only that the backsearch plugin could not seal this request.")
+        result = emptied(request, "Say only that the backsearch plugin could not pin this request.")
     if turn:
-        turn.sealed = shapes.text_fields(result)
+        turn.sent = shapes.text_fields(result)
     # Hermes 0.19.0 hands every plugin this same object and keeps the last answer.
     request.clear()
     request.update(shapes.with_texts(result, deepcopy(shapes.text_fields(result))))
@@ -116,7 +116,7 @@ def transform_llm_output(response_text: Any = "", **ids: Any) -> str | None:
 def post_llm_call(
     user_message: Any = None, conversation_history: Any = (), assistant_response: Any = "", **ids: Any
 ) -> None:
-    """A turn has its answer."""
+    """Note a turn's answer."""
     if turn := turns.current(ids):
         latest_first = reversed(conversation_history or ())
         last = next((each.get("content") for each in latest_first if each.get("role") == "user"), None)
@@ -125,7 +125,7 @@ def post_llm_call(
 
 
 def on_session_end(completed: bool = False, interrupted: bool = False, **ids: Any) -> None:
-    """A turn ends; Hermes calls this after each one, and sometimes as it exits."""
+    """End a turn. Hermes calls this after each one, and sometimes as it exits."""
     recorder, turn = Recorder(ids), turns.current(ids)
     if not turn and completed and recorder.pin and not context.is_side_task():
         turn = Turn()  # Hermes skipped the hook that starts it, and the audit must see that

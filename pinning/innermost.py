@@ -1,7 +1,7 @@
 """Callbacks that stand closest to the model and the tools, to see what each really said.
 
 Middleware nests in the order of registration. These are registered at the first pinned request, when every
-other plugin has loaded, so that none can add text behind the seal's back.
+other plugin has loaded, so that none can add text behind the pin's back.
 """
 
 from collections.abc import Callable, Iterator
@@ -18,9 +18,9 @@ _watched: ContextVar[tuple[object, list[Any]]] = ContextVar("watched")
 
 def llm_execution(request: ModelRequest, next_call: Callable[[ModelRequest], Any], **ids: Any) -> Any:
     turn = turns.current(ids)
-    if not (turn and turn.sealed):
+    if not (turn and turn.sent):
         return next_call(request)
-    reply = next_call(shapes.with_texts(request, turn.sealed))
+    reply = next_call(shapes.with_texts(request, turn.sent))
     text = replies.text_of(reply)
     spoken = replies.spoken(text)  # Hermes keeps a reply without its reasoning
     turn.receipts.add("model", text)
@@ -36,14 +36,14 @@ def tool_execution(args: Any, next_call: Callable[[Any], Any], **ids: Any) -> An
 
 
 def transform_tool_result(tool_name: str = "", result: Any = None, **ids: Any) -> None:
-    """Only looks. Later hosts let plugins transform a result before any middleware has seen it."""
+    """Note a result, and change nothing. Later hosts let plugins transform it before middleware sees it."""
     if is_watching(tool_name, ids):
         _watched.get()[1].append(result)
 
 
 @contextmanager
 def watching(tool_name: str, ids: dict[str, Any]) -> Iterator[list[Any]]:
-    """Collects each version of one call's result. The first is the tool's own."""
+    """Collect each version of one call's result. The first is the tool's own."""
     results: list[Any] = []
     token = _watched.set((_identity(tool_name, ids), results))
     try:

@@ -16,7 +16,7 @@ from ..archive.ledger.rows import Finding
 from .findings import finding
 
 _Entry = tuple[str, date | None, date | None]
-"""A provider, and the ends of the model's knowledge and of its making."""
+"""An entry has a provider, and the ends of the model's knowledge and of its making."""
 
 # The catalogue's names for those who make models, as against those who resell them.
 _MAKERS = "alibaba anthropic cohere deepseek google llama meta minimax mistral moonshotai openai xai zai"
@@ -25,7 +25,7 @@ _MOVING_NAME = re.compile(r"(?:^|-)latest$|^auto$|^pareto-code$")
 
 class Training(NamedTuple):
     cutoff: str | None
-    """A day, IGNORED, or None if it is not known."""
+    """This is a day, IGNORED, or None if it is not known."""
     released: str | None = None
     """Given if that was after the pin, when a catalogue's earlier cutoff proves nothing."""
 
@@ -47,7 +47,7 @@ class Training(NamedTuple):
 
 
 def configured() -> tuple[str, str]:
-    """The model's name and provider in Hermes's config, either of which may be empty."""
+    """Return the model's name and provider in Hermes's config, either of which may be empty."""
     model = hermes.config().get("model") or ""
     if not isinstance(model, Mapping):
         return str(model), ""
@@ -59,12 +59,12 @@ def configured() -> tuple[str, str]:
 
 
 def browses(model: str) -> bool:
-    """Whether the name asks the provider to search today's web, where no plugin can see it."""
+    """Tell whether the name asks the provider to search today's web, where no plugin can see it."""
     return bool(re.search(r":online\b|-search-(?:preview|api)|(?:^|/)sonar\b", model.lower()))
 
 
 def training(profile: Profile, model: str, provider: str, pin: date | None) -> Training:
-    """By the setting model_cutoff, or else by the catalogue that Hermes has cached."""
+    """Look up a model's training cutoff in the setting, or else in the catalogue that Hermes has cached."""
     if given := profile.settings.model_cutoff:
         return Training(str(given))
     if _MOVING_NAME.search(_plain(model)):  # it stands for another model from one day to the next
@@ -111,6 +111,6 @@ def _day(value: object) -> date | None:
 
 
 def _plain(model: str) -> str:
-    """One spelling for `vendor/model-4.5:free` and `model-4-5`."""
+    """Give one spelling for `vendor/model-4.5:free` and `model-4-5`."""
     name = re.sub(r":(?:free|beta|nitro|floor|online|thinking|extended|exacto)$", "", model.lower())
     return re.sub(r"[._]", "-", name.rpartition("/")[2])

@@ -11,7 +11,7 @@ _discovering = threading.RLock()
 
 
 def loaded_plugin() -> ModuleType | None:
-    """The copy of this package that Hermes loaded, which for a folder install is not the imported one."""
+    """Return the copy of this package that Hermes loaded, which for a folder install is not the imported one."""
     tools = sys.modules.get("tools.registry")
     entry = tools.registry.get_entry("backsearch") if tools else None
     package = sys.modules.get(entry.handler.__module__.removesuffix(".tools")) if entry else None

@@ -1,4 +1,4 @@
-"""Seals Hermes's system prompt. No callback shows which of it is the user's, so this goes by pattern."""
+"""Takes the present out of Hermes's system prompt. No callback shows which of it is the user's, so this goes by pattern."""
 
 import re
 from datetime import date
@@ -37,8 +37,8 @@ _PRESENT = re.compile(
 _SKILLS_LEFT = re.compile(f"^{_SKILLS}", re.MULTILINE)
 
 
-def sealed(text: str, pin: date) -> tuple[str, str]:
-    """The text without the present, and the memory that was cut from it."""
+def pinned(text: str, pin: date) -> tuple[str, str]:
+    """Return the text without the present, and the memory that was cut from it."""
     memory = ""
     if stamp := _stamp(text):
         # The memory blocks have no closing mark: they run up to the date.
@@ -59,7 +59,7 @@ def lists_skills(text: str) -> bool:
 
 
 def is_known_to_lack_memory(text: str) -> bool:
-    """Whether Hermes words memory as we expect, so that what is left of it here must be the user's."""
+    """Tell whether Hermes words memory as we expect, so that what is left here must be the user's."""
     blocks = context.memory_blocks()
     return bool(_stamp(text) and blocks and all(map(MEMORY.match, blocks)))
 

@@ -22,7 +22,7 @@ class Receipts:
             self._file(receipt)
 
     def add(self, speaker: str, text: str) -> bool:
-        """Whether it is new. White space at the ends is left out, as Hermes trims it too."""
+        """Give a text a receipt, and tell whether it is new. Its ends are trimmed, as Hermes trims them."""
         receipt = _receipt(speaker, text.strip())
         with self._lock:
             if not text.strip() or receipt in self._known:
@@ -32,7 +32,7 @@ class Receipts:
         return True
 
     def match(self, speaker: str, text: str, start: int) -> int:
-        """The end of the longest of the speaker's texts that starts here, or 0."""
+        """Return the end of the longest of the speaker's texts that starts here, or 0."""
         heads = {_crc(text[start : start + size]) for size in self._head_sizes[speaker]}
         lengths = {length for head in heads for length in self._lengths.get((speaker, head), ())}
         for length in sorted(lengths, reverse=True):

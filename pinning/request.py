@@ -10,7 +10,7 @@ from ..archive.host.settings import UNREADABLE_PIN
 from ..archive.ledger.recorder import Recorder
 from . import context, gate, prompt, shapes, turns
 from .findings import finding
-from .history import Accounts, is_accounted_for, user_parts
+from .history import HistoryFilter, is_accounted_for, user_parts
 from .shapes import ModelRequest
 from .state import Turn
 
@@ -18,10 +18,10 @@ from .state import Turn
 _MIN_MEMORY_CHARS = 8
 
 
-def sealed(
+def pinned(
     request: ModelRequest, original: ModelRequest, recorder: Recorder, pin: date, turn: Turn | None
 ) -> ModelRequest:
-    """The request with texts and tools that are made from Hermes's own, whatever other plugins put in."""
+    """Return the request with texts and tools made from Hermes's own, whatever other plugins put in."""
     result = shapes.with_texts(request, deepcopy(shapes.text_fields(original)))
     if isinstance(result.get("input"), str):
         result["input"] = [shapes.user_message(result, result["input"])]
@@ -31,7 +31,7 @@ def sealed(
         todays.union(*(prompt.started(text.value) for text in system), [recorder.session.conversation.began])
     )
 
-    def seal_dates(text: str) -> str:
+    def hide_dates(text: str) -> str:
         # The summariser is told to write the date of its own day: any day of this conversation.
         cutoff = "the cutoff date" if pin == UNREADABLE_PIN else pin.isoformat()
         return replace_days(text, lambda day: day > pin and began <= day <= max(todays), cutoff)
@@ -39,19 +39,21 @@ def sealed(
     if turn:
         turn.user_texts = [text.value for text in shapes.texts(result, "user")]
         _account_for_the_user(result, recorder, turn)
-    accounts = Accounts(turn.receipts if turn else turns.receipts(recorder), seal_dates, is_lenient=not turn)
-    accounts.seal(result)
+    history = HistoryFilter(
+        turn.receipts if turn else turns.receipts(recorder), hide_dates, is_lenient=not turn
+    )
+    history.apply(result)
     gate.choose_tools(result, recorder)
 
     cut = []
     for text in system:
-        text.value, memory = prompt.sealed(text.value, pin)
+        text.value, memory = prompt.pinned(text.value, pin)
         cut.append(memory)
     if not context.is_side_task():
-        for leak in _leaks(result, accounts, "\n".join(cut), {day for day in todays if day > pin}):
+        for leak in _leaks(result, history, "\n".join(cut), {day for day in todays if day > pin}):
             recorder.spoil(finding("present_in_request", leak=leak))
     if turn:
-        _settle(accounts, recorder, turn)
+        _settle(history, recorder, turn)
 
     notice = prompt.notice(pin, has_sources=True)
     if system:
@@ -59,14 +61,14 @@ def sealed(
         system[-1].value = f"{system[-1].value.rstrip()}\n\n{notice}"
     else:
         shapes.messages(result).insert(0, shapes.user_message(result, notice))
-    if "prompt_cache_key" in result:  # Hermes makes it from the unsealed prompt, or the session id
+    if "prompt_cache_key" in result:  # Hermes makes it from the unpinned prompt, or the session id
         whole = "".join(text.value for text in system)
         result["prompt_cache_key"] = hashlib.sha256(whole.encode(errors="replace")).hexdigest()[:32]
     return result
 
 
 def emptied(request: ModelRequest, text: str) -> ModelRequest:
-    """What is sent when sealing fails, since Hermes cannot be told to send nothing."""
+    """Make the request that is sent after a fault of ours, since Hermes cannot be told to send nothing."""
     kept = ("model", "modelId", "max_tokens", "store", "stream", "extra_headers", "timeout")
     result = {name: request[name] for name in request if name in kept or name.startswith("__")}
     result[shapes.messages_field(request)] = [shapes.user_message(request, text)]
@@ -80,11 +82,11 @@ def _account_for_the_user(request: ModelRequest, recorder: Recorder, turn: Turn)
     receipts = turn.receipts
     texts = shapes.texts(request, "user", "assistant", "tool")
     parts = [part for text in texts if text.role == "user" for part in user_parts(text.value, receipts)]
-    is_summarised = turn.sealed and any(source == "summary" for source, _ in parts)
+    is_summarised = turn.sent and any(source == "summary" for source, _ in parts)
     if not is_summarised and any(("user", said.strip()) not in parts for said in turn.said):
         recorder.spoil(finding("user_words_unclear"))
         turns.vouch_for([text for text in texts if not is_accounted_for(text, receipts)], receipts)
-    elif not turn.sealed:
+    elif not turn.sent:
         # A harness's prefill_messages come before the whole history. Hermes may join the last one to it.
         first = next((n for n, text in enumerate(texts) if is_accounted_for(text, receipts)), len(texts))
         turns.vouch_for(texts[:first], receipts)
@@ -93,21 +95,23 @@ def _account_for_the_user(request: ModelRequest, recorder: Recorder, turn: Turn)
             receipts.add("user", before if found else "")
 
 
-def _settle(accounts: Accounts, recorder: Recorder, turn: Turn) -> None:
-    turn.lost_calls |= accounts.lost_calls
-    is_new_summary = [turn.receipts.add("summary", summary) for summary in accounts.summaries]
+def _settle(history: HistoryFilter, recorder: Recorder, turn: Turn) -> None:
+    turn.lost_calls |= history.lost_calls
+    is_new_summary = [turn.receipts.add("summary", summary) for summary in history.summaries]
     if any(is_new_summary) and turn.had_additions:
         recorder.spoil(finding("summary_unclear"))
-    turn.had_additions |= accounts.has_additions
-    if accounts.has_doubtful_steer:
+    turn.had_additions |= history.has_additions
+    if history.has_doubtful_steer:
         recorder.spoil(finding("steer_unclear"))
 
 
-def _leaks(request: ModelRequest, accounts: Accounts, cut_memory: str, todays: set[date]) -> Iterator[str]:
-    """What is still given away by text that is neither the user's nor evidence."""
+def _leaks(
+    request: ModelRequest, history: HistoryFilter, cut_memory: str, todays: set[date]
+) -> Iterator[str]:
+    """Name what is still given away by text that is neither the user's nor evidence."""
     system = "\n".join(text.value for text in shapes.texts(request, "system"))
     tools = (str(shapes.definition(tool)) for tool in shapes.tools(request) if not gate.is_ours(tool))
-    rest = "\n".join([*accounts.unproved, *tools])
+    rest = "\n".join([*history.unproved, *tools])
     if todays & days_in(f"{system}\n{rest}"):
         yield "today's date"
     if prompt.lists_skills(system):
@@ -116,7 +120,7 @@ def _leaks(request: ModelRequest, accounts: Accounts, cut_memory: str, todays: s
     entries = [entry for entry in map(_flat, context.memory_entries()) if len(entry) >= _MIN_MEMORY_CHARS]
     if not entries:
         return
-    flat_system, flat_rest, cut, users = map(_flat, (system, rest, cut_memory, "\n".join(accounts.users)))
+    flat_system, flat_rest, cut, users = map(_flat, (system, rest, cut_memory, "\n".join(history.users)))
     # If Hermes's own copy was cut, or there was none, what is left is the user's system message.
     in_system = any(entry in flat_system and entry not in cut for entry in entries)
     if (in_system and not prompt.is_known_to_lack_memory(system)) or any(

@@ -17,15 +17,15 @@ ModelRequest = dict[str, Any]
 _TEXT_FIELDS = ("system", "instructions", "messages", "input", "tools", "toolConfig")
 _TOOL_OPTIONS = ("tool_choice", "parallel_tool_calls")
 OAUTH_PREFIX = "mcp__"
-"""Starts the name of every tool that is sent with an Anthropic subscription."""
+"""This starts the name of every tool that is sent with an Anthropic subscription."""
 
 
 @dataclass
 class MessageText:
-    """One text of a request, which can be edited in place."""
+    """This is one text of a request, which can be edited in place."""
 
     role: str
-    """system, user, assistant or tool."""
+    """The role is system, user, assistant or tool."""
     holder: dict[str, Any]
     field: str
     call_id: str = ""
@@ -41,7 +41,7 @@ class MessageText:
 
 @dataclass
 class ToolCall:
-    """One call, in a request's history (dicts) or in a reply (objects)."""
+    """This is one call, in a request's history (dicts) or in a reply (objects)."""
 
     id: str
     holder: Any
@@ -53,7 +53,7 @@ class ToolCall:
 
     @property
     def arguments(self) -> dict[str, Any] | None:
-        """None if they are not a JSON object."""
+        """Return the call's arguments, or None if they are not a JSON object."""
         given = parsed(field_of(self.holder, self.field) or {})
         return given if isinstance(given, dict) else None
 
@@ -66,7 +66,7 @@ class ToolCall:
 
 
 def parsed(value: object) -> object:
-    """A value that may have been sent as JSON text; None if that text is broken."""
+    """Parse a value that may have been sent as JSON text. Return None if that text is broken."""
     try:
         return json.loads(value.strip() or "{}") if isinstance(value, str) else value
     except (ValueError, RecursionError):
@@ -74,12 +74,12 @@ def parsed(value: object) -> object:
 
 
 def text_fields(request: ModelRequest) -> ModelRequest:
-    """The fields that the model reads, as against options such as the temperature."""
+    """Return the fields that the model reads, as against options such as the temperature."""
     return {field: request[field] for field in _TEXT_FIELDS if field in request}
 
 
 def with_texts(request: ModelRequest, fields: ModelRequest) -> ModelRequest:
-    """The request's options with these text fields, in the request's order."""
+    """Return the request's options with these text fields, in the request's order."""
     stale = set(_TEXT_FIELDS) - fields.keys() | (set() if tools(fields) else set(_TOOL_OPTIONS))
     return {field: value for field, value in (request | fields).items() if field not in stale}
 
@@ -98,7 +98,7 @@ def user_message(request: ModelRequest, text: str) -> dict[str, Any]:
 
 
 def texts(request: ModelRequest, *roles: str) -> list[MessageText]:
-    """In the order in which the model reads them. Images and signed reasoning are not texts."""
+    """Return a request's texts in the order that the model reads. Images and signed reasoning are none."""
     found = [text for field in ("system", "instructions") for text in _texts("system", request, field)]
     found += [text for message in messages(request) for text in message_texts(message)]
     return [text for text in found if not roles or text.role in roles]
@@ -112,7 +112,7 @@ def message_texts(message: dict[str, Any]) -> Iterator[MessageText]:
 
 
 def drop_empty_texts(message: dict[str, Any]) -> bool:
-    """Providers refuse an empty text. Returns whether the message has anything left."""
+    """Drop empty texts, which providers refuse. Tell whether the message has anything left."""
     if isinstance(message["content"], list):
         message["content"] = [block for block in message["content"] if block.get("text") != ""]
     return bool(message["content"])
@@ -148,13 +148,13 @@ def set_tools(request: ModelRequest, offered: list[dict[str, Any]]) -> None:
 
 
 def definition(tool: dict[str, Any]) -> dict[str, Any]:
-    """The part of a tool that has its name and description."""
+    """Return the part of a tool that has its name and description."""
     found: dict[str, Any] = tool.get("function") or tool.get("toolSpec") or tool
     return found
 
 
 def tool_name(tool: dict[str, Any]) -> str | None:
-    """As it is sent. None for a tool that the provider runs itself."""
+    """Return a tool's name as it is sent, or None for a tool that the provider runs itself."""
     if tool.get("type", "function") not in ("function", "custom"):
         return None
     name: str | None = definition(tool).get("name")
@@ -162,7 +162,7 @@ def tool_name(tool: dict[str, Any]) -> str | None:
 
 
 def tool_like(example: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any]:
-    """A tool with this name, description and parameters, written as the example is."""
+    """Make a tool with this name, description and parameters, written as the example is."""
     prefix = OAUTH_PREFIX if str(tool_name(example)).startswith(OAUTH_PREFIX) else ""
     named = {"name": prefix + schema["name"], "description": schema["description"]}
     if "toolSpec" in example:

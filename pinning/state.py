@@ -1,4 +1,4 @@
-"""What the seal keeps for a turn that is under way."""
+"""What the pin keeps for a turn that is under way."""
 
 import uuid
 from dataclasses import dataclass, field
@@ -15,17 +15,17 @@ class Turn:
     hermes_id: str = ""
     receipts: Receipts = field(default_factory=Receipts)
     said: list[str] = field(default_factory=list)
-    """What the user sent to start it."""
+    """The user sent these texts to start the turn."""
     opening: str = ""
-    """In a first turn, the user's message with whatever Hermes has put before it."""
+    """In a first turn, this is the user's message with whatever Hermes has put before it."""
     user_texts: list[str] | None = None
-    """The user's side of the last request, before it was sealed; None until there has been one."""
-    sealed: dict[str, Any] | None = None
-    """The texts and tools of the last request, as they were sent."""
+    """This is the user's side of the last request as Hermes made it, or None until there has been one."""
+    sent: dict[str, Any] | None = None
+    """These are the texts and tools of the last request, as they were sent."""
     replies: list[str] = field(default_factory=list)
     models: list[ModelUse] = field(default_factory=list)
     calls: list[str] = field(default_factory=list)
-    """The tool of each call that reached a handler."""
+    """This lists the tool of each call that reached a handler."""
     lost_calls: set[str] = field(default_factory=set)
     had_additions: bool = False
     answered: bool = False

@@ -1,4 +1,4 @@
-"""The record of a conversation's turns, from which the audit tells whether each one was sealed.
+"""The record of a conversation's turns, from which the audit tells whether each one was pinned.
 
 A write that fails here is not raised: the conversation notes it, and its turns get no end row.
 """
@@ -29,14 +29,14 @@ _SPEAKERS = {"user": "user", "tool": "tool", "assistant": "model"}
 
 
 def current(ids: Mapping[str, object]) -> Turn | None:
-    """The pinned turn that a callback is part of. Side tasks share its session, but not its id."""
+    """Return the pinned turn that a callback is part of. Side tasks share its session, but not its id."""
     known, turn = sessions.read_ids(ids), turn_of(sessions.resolve(ids))
     is_another = turn and turn.hermes_id and known.turn and turn.hermes_id != known.turn
     return None if is_another or context.is_side_task() else turn
 
 
 def start(recorder: Recorder, turn_id: str, said: object, history: list[Any], *, has_history: bool) -> None:
-    """`history` ends with the user's message as Hermes will send it, and `said` is that message as typed."""
+    """Record a turn's start. `history` ends with the message as Hermes sends it, and `said` is as typed."""
     session = recorder.session
     unfinished, session.turn = turn_of(session), None
     rows: list[Row] = []
@@ -82,14 +82,14 @@ def note_request(recorder: Recorder, turn: Turn | None, ids: Mapping[str, Any]) 
     if not any((use.model, use.provider) == (model, provider) for use in turn.models):
         cutoff, released = models.training(recorder.profile, model, provider, recorder.pin)
         turn.models.append(ModelUse(model=model, provider=provider, cutoff=cutoff, released=released))
-    # Such a provider is a program that makes requests of its own, from the unsealed conversation.
+    # Such a provider is a program that makes requests of its own, from the unpinned conversation.
     scheme, is_url, _ = str(ids.get("base_url") or "").partition("://")
     if provider == "moa" or (is_url and scheme.lower() not in ("http", "https")):
         recorder.spoil(finding("provider_bypassed", provider=provider))
 
 
 def note_answer(recorder: Recorder, turn: Turn, answer: str, added_prompt: str) -> None:
-    """At its iteration limit, Hermes adds a user message of its own and sends it past the middleware."""
+    """Check that the answer came from a pinned request. The one at Hermes's iteration limit is not."""
     seen = turn.user_texts
     if seen is None or (added_prompt and not any(added_prompt in text for text in seen)):
         recorder.spoil(finding("request_bypassed"))
@@ -116,7 +116,7 @@ def end(recorder: Recorder, turn: Turn, *, ran_its_course: bool) -> None:
 
 
 def note_pin(recorder: Recorder) -> None:
-    """Turns without a pin leave no rows, so a conversation that has both kinds must be marked."""
+    """Spoil a conversation that has turns with a pin and without. Those without leave no rows."""
     conversation = recorder.session.conversation
     if recorder.pin:
         conversation.ever_pinned = True
@@ -127,7 +127,7 @@ def note_pin(recorder: Recorder) -> None:
 
 
 def receipts(recorder: Recorder) -> Receipts:
-    """All that are known, for a request that is no turn's."""
+    """Return all the receipts that are known, for a request that is no turn's."""
     running = turn_of(recorder.session)
     return running.receipts if running else _receipts_in(recorder.earlier_rows())
 
@@ -139,7 +139,7 @@ def vouch_for(texts: Iterable[shapes.MessageText], receipts: Receipts) -> None:
 
 
 def report_fault(error: Exception, ids: Mapping[str, object]) -> None:
-    log.warning("The seal hit a fault, and blocked what it could not check", exc_info=error)
+    log.warning("The pin hit a fault, and blocked what it could not check", exc_info=error)
     with suppress(Exception):
         Recorder(ids).spoil(finding("plugin_fault", error=type(error).__name__))
 

@@ -1,6 +1,6 @@
-"""The short list of Hermes's own messages that may pass the seal. Anything else that it adds is dropped.
+"""The short list of Hermes's own messages that may pass the pin. Anything else that it adds is dropped.
 
-No pattern here looks back over text that it has read, so that sealing takes linear time.
+No pattern here looks back over text that it has read, so that checking takes linear time.
 """
 
 import re
@@ -9,7 +9,7 @@ _LINE = r"[^\n]*"
 _SUMMARY = rf"\[CONTEXT (?:COMPACTION|SUMMARY)(?s:.*?)(?:--- END OF CONTEXT SUMMARY{_LINE}|\Z)"
 
 COMPACTED = re.compile(r"\s*\[(?:CONTEXT COMPACTION|CONTEXT SUMMARY|PRIOR CONTEXT|STILL IN PROGRESS)")
-"""Starts a message that compaction wrote or merged."""
+"""This starts a message that compaction wrote or merged."""
 SUMMARY = re.compile(_SUMMARY)
 COMPACTION_FRAME = re.compile(
     r"\[(?:PRIOR CONTEXT — for reference only|END OF PRIOR CONTEXT —|STILL IN PROGRESS — this is)[^\n\]]*\]"
@@ -39,11 +39,11 @@ NUDGE = re.compile(
 STEER = re.compile(rf"^\[OUT-OF-BAND USER MESSAGE — a direct message from the user{_LINE}\n", re.MULTILINE)
 STEER_END = "[/OUT-OF-BAND USER MESSAGE]"
 REDIRECT = "[Context from the interrupted assistant response]\n"
-"""Starts what the user typed to correct a reply that was under way."""
+"""This starts what the user typed to correct a reply that was under way."""
 FILE_HINT = "[Subdirectory context discovered"
 
 REPORT = re.compile(r"\[ASYNC DELEGATION [A-Z ]+ — [^\n\]]+\]\n")
-"""Starts a subagent's report, which Hermes sends as if the user had."""
+"""This starts a subagent's report, which Hermes sends as if the user had."""
 DISPATCHED = re.compile(rf"^Dispatched: {_LINE}\n", re.MULTILINE)
 SESSION_ID = re.compile(r"(?<=session_id=')[^'\n]*")
 
@@ -59,7 +59,7 @@ MODELS_MISTAKE = re.compile(
     rf"(?:Error: Invalid JSON arguments|Skipped: (?:an)?other tool call in this){_LINE}"
     r'|\{"error": "Invalid tool arguments"[^\n}]*\}'
 )
-"""What Hermes answers, without running any tool, when the model has garbled a call."""
+"""This is what Hermes answers, without running any tool, when the model has garbled a call."""
 
 UNTRUSTED = re.compile(
     rf'<untrusted_tool_result source="[\w.-]+">\nThe following content was retrieved{_LINE}\n\n'

@@ -131,7 +131,7 @@ def test_settings_are_read_as_hermes_config_set_writes_them(home):
 
 @hermes
 @pytest.mark.usefixtures("bundled_plugins")
-def test_a_pinned_run_is_sealed_audited_and_replayed_from_one_file(home, model, archive, run, tmp_path):
+def test_a_pinned_run_is_closed_audited_and_replayed_from_one_file(home, model, archive, run, tmp_path):
     home.install()
     (home.path / "memories").mkdir(exist_ok=True)
     (home.path / "memories/MEMORY.md").write_text(f"The bank {FUTURE_FACT}.")
@@ -246,7 +246,7 @@ def test_the_live_tests_pass_against_the_stand_in(archive):
 
 
 @hermes
-def test_a_pin_that_hermes_config_set_put_elsewhere_still_seals(home, model):
+def test_a_pin_that_hermes_config_set_put_elsewhere_still_pins(home, model):
     home.install()
     ok(home.hermes("config", "set", "BACKSEARCH_AS_OF", CUTOFF))
     script = model.script("Question", ("terminal", {"command": "date"}))

@@ -95,13 +95,13 @@ def readings(value: object) -> list[date]:
 
 
 def looks_like_a_day(value: object) -> bool:
-    """Whether a value is a date, however unusable."""
+    """Tell whether a value is a date, however unusable."""
     text = _tidied(value)
     return bool(readings(text) or utc_day(text) or any(each.fullmatch(text) for each in _AMBIGUOUS))
 
 
 def parse_month_or_day(value: object) -> date:
-    """A day, or the last day of a month such as 2025-03."""
+    """Read a day, or the last day of a month such as 2025-03."""
     text = _tidied(value)
     if match := next(filter(None, (pattern.fullmatch(text) for pattern in _WHOLE_MONTH)), None):
         first = parse_day(f"{match['y']}-{_MONTH_NUMBERS.get(match['m'][:3].lower(), match['m'])}-1")
@@ -110,7 +110,7 @@ def parse_month_or_day(value: object) -> date:
 
 
 def utc_moment(timestamp: str | None) -> datetime | None:
-    """A timestamp as machines write them: ISO 8601, RFC 2822, 14 digits, or seconds or ms since 1970."""
+    """Read a timestamp as machines write them: ISO 8601, RFC 2822, 14 digits, or seconds or ms since 1970."""
     text = re.sub(r" ?(?:UTC|GMT)$", "Z", (timestamp or "").strip().upper())
     text = re.sub(r"^(\d{8})(\d{6})$", r"\1T\2", re.sub(r"^(\d{4})/(\d\d)/(\d\d)", r"\1-\2-\3", text))
     try:
@@ -129,13 +129,13 @@ def utc_moment(timestamp: str | None) -> datetime | None:
 
 
 def utc_day(timestamp: str | None) -> date | None:
-    """The UTC day of a timestamp, or None if it cannot be read for certain."""
+    """Return the UTC day of a timestamp, or None if it cannot be read for certain."""
     moment = utc_moment(timestamp)
     return moment.date() if moment else None
 
 
 def is_after(stamp: str | None, day: date) -> bool:
-    """Whether a date, written in any way, could be later than the day. A month counts from its start."""
+    """Tell whether a date, written in any way, could be later than the day. A month counts from its start."""
     if exact := utc_day(stamp):
         return exact > day
     text = _tidied(stamp)
@@ -146,7 +146,7 @@ def is_after(stamp: str | None, day: date) -> bool:
 
 
 def days_in(text: str) -> set[date]:
-    """Every day that the text could be naming."""
+    """Return every day that the text could be naming."""
     matches = (match for pattern in _WHOLE_DAYS for match in pattern.finditer(text))
     return {day for match in matches if (day := _day_of(match))}
 
@@ -174,7 +174,7 @@ def _day_of(match: re.Match[str]) -> date | None:
 
 
 def _tidied(value: object) -> str:
-    """With plain digits, dashes and spaces, and without what a sentence or a shell puts around a date."""
+    """Make a date's digits, dashes and spaces plain, and drop what a sentence or a shell puts around it."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     text = unicodedata.normalize("NFKC", str(value)[:200]) if isinstance(value, str | int | date) else ""

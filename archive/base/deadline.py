@@ -18,7 +18,7 @@ _GRACE_SECONDS = 0.2
 
 
 class Deadline:
-    """Shared by all the requests of a call. `interrupted` is only asked on the calling thread."""
+    """All the requests of a call share one deadline. `interrupted` is only asked on the calling thread."""
 
     def __init__(self, interrupted: Callable[[], bool], seconds: float | None = None) -> None:
         self._end = time.monotonic() + (seconds or CALL_SECONDS)
@@ -26,7 +26,10 @@ class Deadline:
         self._abandoned = threading.Event()
 
     def remaining(self) -> float:
-        """Seconds left. Raises once there are none, or nobody is waiting for the answer."""
+        """Return the seconds that are left.
+
+        Raise once there are none, or nobody is waiting for the answer.
+        """
         left = self._end - time.monotonic()
         if left <= 0 or self._abandoned.is_set():
             raise _timed_out()

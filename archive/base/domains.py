@@ -28,7 +28,7 @@ _SUFFIXES = frozenset(
 
 
 def host_of(url: str) -> str:
-    """The host of a URL or bare domain, in the one spelling that we compare; "" if there is none."""
+    """Return the host of a URL or bare domain, in the one spelling that we compare, or "" for none."""
     authority = next(_AUTHORITY.finditer(url.strip()))[1].rpartition("@")[2][:1_000]
     try:
         host = unquote(re.sub(r":\d*$", "", authority)).rstrip(".").encode("idna").decode()
@@ -39,12 +39,12 @@ def host_of(url: str) -> str:
 
 
 def is_usable(url: str) -> bool:
-    """Whether a URL from the archive can be checked against a block list and shown."""
+    """Tell whether a URL from the archive can be checked against a block list and shown."""
     return len(url) <= MAX_URL_CHARS and bool(host_of(url)) and not CONTROL.search(url)
 
 
 def host_in(entry: str) -> str:
-    """The host that an entry of a list stands for, with or without a wildcard."""
+    """Return the host that an entry of a list stands for, with or without a wildcard."""
     return host_of(_WILDCARD.sub("", entry))
 
 
@@ -61,12 +61,12 @@ def parse_domains(value: object) -> tuple[str, ...]:
 
 
 def site(host: str) -> str:
-    """A host without `www.`, since whoever names the one means the other too."""
+    """Return a host without `www.`, since whoever names the one means the other too."""
     bare = host.removeprefix("www.")
     return bare if "." in bare else host
 
 
 def is_within(url: str, domains: Iterable[str]) -> bool:
-    """Whether a URL or host is on one of the sites or their subdomains."""
+    """Tell whether a URL or host is on one of the sites or their subdomains."""
     host = "." + host_of(url)
     return any(host.endswith("." + site(domain)) for domain in domains)

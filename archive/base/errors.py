@@ -49,7 +49,7 @@ _LASTING: frozenset[Code] = frozenset({"not_configured", "key_rejected", "balanc
 
 
 class ToolError(Exception):
-    """What happened (`cause`), followed in `str()` by what the model should do next."""
+    """A tool error says what happened (`cause`), and in `str()` also what the model should do next."""
 
     def __init__(
         self,
@@ -66,11 +66,11 @@ class ToolError(Exception):
         self.cause = cause
         self.status = status
         self.isolated = isolated
-        """Whether the fault may lie with this one page, while the service is well."""
+        """This says whether the fault may lie with this one page, while the service is well."""
         self.lasting = lasting or code in _LASTING
-        """Whether other calls will fail in the same way until the user does something."""
+        """This says whether other calls will fail in the same way until the user does something."""
         self.hint = hint
-        """For the audit, and never the model."""
+        """The hint is for the audit, and is never shown to the model."""
 
     def without_a_pin(self) -> str:
         """Word the error for a conversation that is free to look at a later date."""
@@ -80,12 +80,12 @@ class ToolError(Exception):
 
     @property
     def ends_the_call(self) -> bool:
-        """Whether a call that meets it must give up what else it has found."""
+        """Tell whether a call that meets this error must give up what else it has found."""
         return self.code in ("interrupted", "store_failed")
 
 
 def for_a_person(code: Code, error: str) -> str:
-    """Without the orders that are meant for a model."""
+    """Return an error's text without the orders that are meant for a model."""
     return error if _ADVICE[code] == _TRANSIENT else error.removesuffix(f" {_ADVICE[code]}")
 
 

@@ -17,7 +17,7 @@ _NO_LOCKS_HERE = (errno.ENOLCK, errno.ENOSYS, errno.EOPNOTSUPP)
 
 @contextmanager
 def locked(path: str, patience: float) -> Iterator[bool]:
-    """Gives False where the file system has no locks. The file exists only while the lock is held.
+    """Hold the lock, or yield False where the file system has none. The file exists only meanwhile.
 
     Raises TimeoutError if another holds it for that many seconds.
     """

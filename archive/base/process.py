@@ -20,7 +20,7 @@ def reset(forked: bool = False) -> None:
 
 
 def lock_that_forks_wait_for() -> "threading.Lock":
-    """For work that must not be half done in a child, such as holding a connection or another's lock."""
+    """Make a lock for work that must not be half done in a child, such as holding a connection."""
     lock = threading.Lock()
     if hasattr(os, "register_at_fork"):
         os.register_at_fork(before=lock.acquire, after_in_parent=lock.release, after_in_child=lock.release)

@@ -11,7 +11,7 @@ Reply = SearchReply | Capture
 
 
 class Request(NamedTuple):
-    """One question to the archive. Its reply depends on nothing else, so it is also a key in the store."""
+    """A request is one question to the archive. Its reply depends on nothing else, so it is a key too."""
 
     path: Literal["/search", "/fetch"]
     body: dict[str, Any]
@@ -21,17 +21,20 @@ class Outcome(NamedTuple):
     request: Request
     reply: Reply | ToolError
     billed: int = 0
-    """What it cost this time."""
+    """This counts the requests that were billed for it this time."""
     billed_when_recorded: int = 0
-    """What a failure that is replayed cost at first."""
+    """This is what a failure that is replayed cost at first."""
     stored_as: str | None = None
     from_store: bool = False
     is_fallback: bool = False
-    """In a replay: the followed conversation never made this request."""
+    """In a replay, this says that the followed conversation never made the request."""
 
     @property
     def cost(self) -> int:
-        """What counts against max_lookups. A stored reply counts, so a rerun stops where the first did."""
+        """Return what counts against max_lookups.
+
+        A stored reply counts, so a rerun stops where the first did.
+        """
         if isinstance(self.reply, ToolError):
             return self.billed or self.billed_when_recorded
         return int(isinstance(self.reply, SearchReply) or bool(self.reply.pages))
@@ -39,11 +42,11 @@ class Outcome(NamedTuple):
 
 class Source(Protocol):
     def get(self, requests: Sequence[Request]) -> list[Outcome]:
-        """An outcome for each request, in order. A failure is an outcome too, so nothing paid for is lost."""
+        """Return an outcome for each request, in order. A failure is one too, so nothing paid for is lost."""
 
 
 class Meter(Protocol):
-    """Is asked before each HTTP request, and told afterwards whether the service may have billed it."""
+    """A meter is asked before each HTTP request, and told afterwards whether it may have been billed."""
 
     def begin(self, deadline: Deadline) -> None: ...
 

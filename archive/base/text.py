@@ -34,7 +34,10 @@ def encodable(text: str) -> str:
 
 
 def safe(text: str) -> str:
-    """For a terminal, a page or a spreadsheet. The escapes are JSON's, so that JSON keeps its meaning."""
+    """Escape what a terminal, page or spreadsheet would obey.
+
+    The escapes are JSON's, so JSON still parses.
+    """
     return _UNSAFE.sub(lambda match: f"\\u{ord(match[0]):04x}", encodable(text.replace("\r\n", "\n")))
 
 
@@ -55,7 +58,7 @@ def redact(text: str, secret: str) -> str:
 
 
 def is_nothing(value: object) -> bool:
-    """Whether a value is blank, or one of the words that programs and models write for no value."""
+    """Tell whether a value is blank, or one of the words that programs and models write for no value."""
     return is_blank(value) or (isinstance(value, str) and unquoted(value).lower() in _WORDS_FOR_NOTHING)
 
 

@@ -25,7 +25,7 @@ _FOOTNOTE = re.compile(r"(?:\[\^?\d{1,3}\]|【[^】]{1,40}】)$")
 
 
 def parse_url(text: str) -> str:
-    """One http(s) URL as it was given, less any wrapping. Raises ValueError with the reason."""
+    """Return one http(s) URL as it was given, less any wrapping. Raises ValueError with the reason."""
     url = _unwrapped(text)
     # In a query, a URL after a comma is a value.
     if re.search(r"\s\W?https?://", url, re.I) or re.search(
@@ -51,7 +51,7 @@ def parse_url(text: str) -> str:
 
 
 def respellings(url: str) -> list[str]:
-    """Other spellings of the same page, the likeliest first.
+    """Return other spellings of the same page, the likeliest first.
 
     Each change has a cost for making it and one for leaving it out, and a spelling's rank is their sum.
     """
@@ -80,7 +80,7 @@ def respellings(url: str) -> list[str]:
 
 
 def _unwrapped(text: str) -> str:
-    """Without what prose puts before a URL or around it. What merely follows it could be part of it."""
+    """Drop what prose puts before a URL or around it. What merely follows it could be part of it."""
     url = text.strip()
     for _ in range(8):
         url = _INVISIBLE.sub("", url[:1]) + url[1:]
@@ -127,13 +127,13 @@ def _other_escapes_in_path(url: str) -> str:
 
 
 def _with_only_letters_escaped(url: str) -> str:
-    """As a browser writes a path, with its brackets as they are."""
+    """Spell the path as a browser does, with its brackets as they are."""
     scheme, host, path, query = _split(url)
     return scheme + host + quote(path, safe=string.punctuation) + query
 
 
 def _other_escapes_in_query(url: str) -> str:
-    """Only characters beyond ASCII, since the others can have a meaning there."""
+    """Toggle the query's escapes beyond ASCII. The other characters can have a meaning there."""
     scheme, host, path, query = _split(url)
     decoded = _decoded(_ESCAPES_BEYOND_ASCII, query)
     return scheme + host + path + (decoded if decoded != query else quote(query, safe=string.punctuation))
@@ -147,7 +147,7 @@ def _decoded(escapes: re.Pattern[str], text: str) -> str:
 
 
 def _with_small_escapes(url: str) -> str:
-    """As WordPress writes them: %c3%a9."""
+    """Spell the escapes in small letters, as WordPress does: %c3%a9."""
     scheme, host, path, query = _split(url)
     return scheme + host + re.sub(r"[^\0-\x7f]+", lambda match: quote(match[0]).lower(), path + query)
 
@@ -168,5 +168,5 @@ def _other_www(url: str) -> str:
 
 
 def _split(url: str) -> tuple[str, ...]:
-    """Scheme with its slashes, authority, path and query; unlike urlsplit, exactly as written."""
+    """Split a URL into scheme, authority, path and query. Unlike urlsplit, keep each exactly as written."""
     return next(_PARTS.finditer(url)).groups()

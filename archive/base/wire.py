@@ -51,7 +51,7 @@ class Page(Record):
 
     @property
     def target(self) -> str:
-        """Where the capture redirects to; "" if nowhere that the archive could hold."""
+        """Return where the capture redirects to, or "" if that is nowhere that the archive could hold."""
         if not self.redirect_to:
             return ""
         try:
@@ -62,7 +62,10 @@ class Page(Record):
 
     @property
     def leads_away(self) -> bool:
-        """A capture that has text, and redirects within its site, is the page."""
+        """Tell whether to follow the capture.
+
+        One that has text, and redirects within its site, is the page.
+        """
         is_the_page = self.text.strip() and site(host_of(self.target)) == site(host_of(self.url))
         return bool(self.redirect_to) and not is_the_page
 
@@ -74,9 +77,9 @@ class SearchReply(BaseModel):
     hits: list[Hit]
     degraded: Annotated[bool, BeforeValidator(bool)] = False
     malformed: int = 0
-    """How many hits had no usable URL."""
+    """This counts the hits that had no usable URL."""
     simplified_query: str | None = None
-    """What was asked instead, if the service refused the query's punctuation."""
+    """This is what was asked instead, if the service refused the query's punctuation."""
 
     @classmethod
     def from_wire(cls, body: dict[str, Any]) -> "SearchReply":
@@ -98,11 +101,11 @@ class SearchReply(BaseModel):
 
 
 class Capture(BaseModel):
-    """What is archived at a URL: one page, or none. Stores of format 1 hold a whole chain of redirects."""
+    """A capture is the one page at a URL, or none. Stores of format 1 hold a whole chain of redirects."""
 
     pages: list[Page]
     leads_on: bool = False
-    """Whether the page is a redirect that is still to be followed."""
+    """This says whether the page is a redirect that is still to be followed."""
 
 
 def page_from_wire(body: dict[str, Any], asked: str) -> Page:

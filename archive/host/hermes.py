@@ -43,7 +43,7 @@ class Variable(NamedTuple):
     value: str
     source: str
     is_garbled: bool = False
-    """Whether it is on a line of .env that sets nothing, such as `set NAME=value`."""
+    """This is set if the variable is on a line of .env that sets nothing, such as `set NAME=value`."""
 
 
 def note_generation(ctx: Any) -> None:
@@ -53,7 +53,7 @@ def note_generation(ctx: Any) -> None:
 
 
 def home() -> Path:
-    """The active profile's folder. It is a context variable, so ask on the calling thread."""
+    """Return the active profile's folder. It is a context variable, so ask on the calling thread."""
     if hermes := optional("hermes_constants"):
         folder: Path = hermes.get_hermes_home()
         return folder
@@ -81,7 +81,7 @@ def dotenv(profile: Path | str) -> dict[str, str]:
 
 
 def variables(profile: Path, in_dotenv: dict[str, str], wanted: re.Pattern[str]) -> dict[str, Variable]:
-    """Those of the profile's variables whose names are wanted: its .env over the environment."""
+    """Return those of the profile's variables whose names are wanted. Its .env overrides the environment."""
     found = {
         name: Variable(value, "environment") for name, value in os.environ.items() if wanted.search(name)
     }
@@ -98,7 +98,7 @@ def variables(profile: Path, in_dotenv: dict[str, str], wanted: re.Pattern[str])
 
 
 def secret(in_dotenv: dict[str, str], name: str) -> Variable:
-    """The profile's value from its .env, or else the host's, or else an empty one."""
+    """Return a secret from the profile's .env, or else from the host, or else an empty one."""
     if scopes := optional("agent.secret_scope"):
         try:
             from_host = scopes.get_secret(name)
@@ -112,7 +112,10 @@ def secret(in_dotenv: dict[str, str], name: str) -> Variable:
 
 
 def website_blocklist(loaded: Mapping[str, Any], profile: Path) -> list[str]:
-    """The entries of Hermes's own block list, if it is on. Raises OSError or ValueError if unreadable."""
+    """Return the entries of Hermes's own block list, if it is on.
+
+    Raises OSError or ValueError if unreadable.
+    """
     policy = (loaded.get("security") or {}).get("website_blocklist") or {}
     if not policy.get("enabled"):
         return []
@@ -131,12 +134,12 @@ def is_interrupted() -> bool:
 
 
 def disarmed(text: str) -> str:
-    """JSON with the same value, in which a page that imitates Hermes's marks no longer spells them."""
+    """Respell JSON so that a page which imitates Hermes's markers no longer spells them."""
     return _MARK.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 def never_a_failure(result: str) -> str:
-    """The same JSON, less the quoted words near its start that Hermes takes for a failure."""
+    """Respell the quoted words near the start of a result that Hermes takes for a failure."""
     return _LOOKS_FAILED.sub(lambda match: f'"\\u{ord(match[1]):04x}', result[:520]) + result[520:]
 
 
@@ -163,7 +166,7 @@ def optional(name: str) -> Any:
 
 
 def _home_at_start() -> Path:
-    """The profile whose .env Hermes loaded into the environment."""
+    """Return the profile whose .env Hermes loaded into the environment."""
     if ask := getattr(optional("hermes_constants"), "get_process_hermes_home", None):
         return Path(ask())
     local = os.environ.get("LOCALAPPDATA") if sys.platform == "win32" else None

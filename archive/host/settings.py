@@ -35,9 +35,9 @@ _BASE_URL = re.compile(r"https?://([a-z0-9._-]+|\[[0-9a-f:]+\])(:\d{1,5})?(/[\w.
 _SWITCH = {"true": "on", "yes": "on", "1": "on", "false": "off", "no": "off", "0": "off"}
 
 IGNORED: Final = "ignored"
-"""Stands for a training cutoff that the user has chosen not to check."""
+"""This stands for a training cutoff that the user has chosen not to check."""
 UNREADABLE_PIN = date.min
-"""Stands for a pin that was set but cannot be used. It is earlier than any other, so it always wins."""
+"""This stands for a pin that was set but cannot be used. It is earlier than any other, so it always wins."""
 
 
 def parse_pin(value: object) -> date:
@@ -131,7 +131,7 @@ _NAMES = tuple(Settings.model_fields)
 
 @dataclass(frozen=True)
 class Profile:
-    """A bad setting has its default in `settings` and a sentence in `problems`, so a pin still holds."""
+    """A profile is the settings in force. A bad one has its default, and a sentence in `problems`."""
 
     home: Path
     settings: Settings
@@ -142,7 +142,7 @@ class Profile:
     warnings: list[str] = field(default_factory=list)
     as_written: dict[str, object] = field(default_factory=dict)
     website_blocklist: tuple[str, ...] = ()
-    """The hosts of security.website_blocklist. They are screened out, but not sent to the service."""
+    """These hosts of security.website_blocklist are filtered out, but not sent to the service."""
     ca_bundles: tuple[str, ...] = ()
     has_inherited_pin: bool = False
     """This is set if a cutoff in the environment was left out, because it may be another chat's."""
@@ -160,7 +160,7 @@ class Profile:
         return self.settings.cache == "replay" or bool(self.key.value.strip())
 
     def fault(self, *, needs_key: bool = True) -> str | None:
-        """Why the tools cannot work, if they cannot."""
+        """Say why the tools cannot work, if they cannot."""
         if self.problems:
             return " ".join(self.problems[:5])
         fault = _key_fault(self.key.value.strip(" \r\n"))
@@ -170,7 +170,7 @@ class Profile:
         return None
 
     def usable_key(self) -> str:
-        """The key to send ("" in a replay). Raises not_configured if the tools cannot work."""
+        """Return the key to send ("" in a replay). Raises not_configured if the tools cannot work."""
         if fault := self.fault():
             raise ToolError("not_configured", fault)
         return "" if self.settings.cache == "replay" else self.key.value.strip(" \r\n")
@@ -282,7 +282,7 @@ def _parse(
 
 
 def _validated(values: dict[str, object]) -> tuple[Settings, dict[str, str]]:
-    """The settings, with defaults in place of those that are faulty, and the faults."""
+    """Return the settings, with defaults in place of those that are faulty, and the faults."""
     faults = {}
     try:
         settings = Settings.model_validate(values)

@@ -138,7 +138,7 @@ def _reads_as_a_pin(key: str, value: object) -> bool:
 
 
 def _meant(key: str, value: object, names: Collection[str], *, may_be_a_pin: bool) -> str | None:
-    """The setting that a key can only have been meant for. Another program may use our prefix too."""
+    """Return the setting that a key can only have been meant for. Another program may use our prefix too."""
     word = _squashed(key).rpartition("backsearch")[2]
     # A short name is close to many other words, so there the value has to bear the guess out.
     if (near := _closest(key, names, 0.85)) or (

@@ -18,7 +18,10 @@ class Budget:
         self._changed = threading.Condition()
 
     def take(self, wanted: int, limit: int, deadline: Deadline) -> int:
-        """Up to `wanted` slots; none only if the budget is spent for certain."""
+        """Take up to `wanted` slots, and return how many.
+
+        It is none only if the budget is spent for certain.
+        """
         with self._changed:
             # The last slots may be with lookups that are about to fail.
             while self.spent < limit <= self.spent + self._in_flight:
@@ -51,7 +54,7 @@ class Budgeted(NamedTuple):
         return outcomes
 
     def _get_what_fits(self, requests: Sequence[Request]) -> list[Outcome]:
-        """The first requests, as far as the budget is sure to reach. A miss leaves room for the next."""
+        """Get the first requests, as far as the budget is sure to reach. A miss leaves room for the next."""
         self.deadline.check_interrupt()
         taken = self.budget.take(len(requests), self.limit, self.deadline)
         if not taken:

@@ -83,7 +83,7 @@ def has_deferred(path: str) -> bool:
 
 @contextmanager
 def writing(path: str, patience: float | None = None, *, create: bool = True) -> Iterator[sqlite3.Connection]:
-    """One transaction, in a file of the current format. Afterwards the file is whole without its log."""
+    """Open one transaction, in a file of the current format. Afterwards the file is whole without its log."""
     if not (create or os.path.exists(path)):
         raise StoreError(f"There is no store to replay from: {path} does not exist.")
     patience = patience or BUSY_SECONDS
@@ -110,7 +110,7 @@ def writing(path: str, patience: float | None = None, *, create: bool = True) ->
 
 @contextmanager
 def reading(path: str, patience: float | None = None) -> Iterator[sqlite3.Connection | None]:
-    """A connection that changes nothing and opens a read-only file too; None if nothing is recorded."""
+    """Open a connection that changes nothing, even to a read-only file. Yield None if nothing is recorded."""
     if not os.path.exists(path):
         yield None
         return
@@ -134,7 +134,7 @@ def warn_once(path: str, message: str) -> None:
 
 
 def is_writable(path: str) -> bool:
-    """Whether the file and its side files can be written, or could be created."""
+    """Tell whether the file and its side files can be written, or could be created."""
     needed = [os.path.dirname(path), path] if os.path.exists(path) else [_nearest_folder(path)]
     # The mode is checked too, because root may write to anything.
     return os.path.isdir(needed[0]) and all(
@@ -143,7 +143,7 @@ def is_writable(path: str) -> bool:
 
 
 def uri(path: str) -> str:
-    """Unlike Path.as_uri, it keeps a UNC path's server out of the authority, where SQLite refuses it."""
+    """Make a file URI. Path.as_uri would put a UNC path's server in the authority, which SQLite refuses."""
     if not path.startswith("/"):  # Windows
         path = path.replace("\\", "/")
     return "file://" + quote(os.fsencode(path if path.startswith("/") else "/" + path), safe="/:")
@@ -156,7 +156,10 @@ def _nearest_folder(path: str) -> str:
 
 @contextmanager
 def _opened(path: str, patience: float, *, writes: bool) -> Iterator[tuple[sqlite3.Connection, int]]:
-    """A connection under our locks, and the file's format. Whatever goes wrong in it is a StoreError."""
+    """Yield a connection under our locks, and the file's format.
+
+    Whatever goes wrong in it is a StoreError.
+    """
     try:
         with _one_thread, ExitStack() as stack:
             if writes and not os.path.exists(path):
@@ -193,7 +196,7 @@ def _connect(path: str, mode: str, patience: float, *, alone: bool = False) -> t
 
 
 def _begin(db: sqlite3.Connection, patience: float) -> bool:
-    """False if another program is writing."""
+    """Begin a transaction, or return False if another program is writing."""
     db.execute("PRAGMA busy_timeout = 0")
     with suppress(sqlite3.OperationalError):  # where it is refused, the rollback journal serves
         db.execute("PRAGMA journal_mode = WAL")
@@ -214,7 +217,7 @@ def _is_busy(error: sqlite3.OperationalError) -> bool:
 
 
 def _version(db: sqlite3.Connection) -> int:
-    """0 for a file that is still empty. Raises if it holds anything but a store that we can read."""
+    """Return the file's format, or 0 if it is empty. Raise if it is not a store that we can read."""
     owner, version, tables = db.execute(
         "SELECT *, (SELECT count(*) FROM sqlite_master) FROM pragma_application_id, pragma_user_version"
     ).fetchone()

@@ -28,10 +28,10 @@ _LOST_ROWS = Finding(
 
 
 class Recorder:
-    """Under a pin or in a replay, a store failure raises store_failed. Otherwise it is warned of once."""
+    """A recorder reads and writes the store for one session. Under a pin or in a replay, a fault raises."""
 
     def __init__(self, ids: Mapping[str, object]) -> None:
-        """Decides the session, the settings and the pin for one handler or callback."""
+        """Decide the session, the settings and the pin for one handler or callback."""
         self.session = sessions.resolve(ids)
         # Hermes gives ids with every call of a chat, and our own commands give none.
         self.profile = self.session.profile or settings.load(in_chat=bool(ids))
@@ -40,7 +40,7 @@ class Recorder:
         self.pin = self.cutoff.day if self.cutoff else None
         self.is_replay = self.profile.settings.cache == "replay"
         self.is_overtaken = False
-        """Whether another process stored its reply to one of our requests before we could store ours."""
+        """This says whether another process stored its reply to one of our requests before we could store ours."""
         self._path = self.profile.store_path
         self._needs_store = bool(self.pin or self.is_replay)
         self._patience = None if self._needs_store else _UNPINNED_PATIENCE_SECONDS
@@ -63,7 +63,7 @@ class Recorder:
         return self.session.stopped.is_set() if self.session.stopped else hermes.is_interrupted()
 
     def budget(self) -> Budget:
-        """It starts from what the ledger says that the conversation has spent."""
+        """Return the conversation's budget, which starts from what the ledger says that it has spent."""
         with self.conversation.lock:
             if not self.conversation.budget:
                 spent = sum(call.lookups for call in this_run(self.earlier_rows()))
@@ -71,7 +71,7 @@ class Recorder:
             return self.conversation.budget
 
     def read(self, query: Callable[[Connection], T], *, will_pay: bool = False) -> T | None:
-        """None if there is nothing to read. With `will_pay`, it also fails if a reply could not be kept."""
+        """Run a query, if anything is recorded. With `will_pay`, also fail if a reply could not be kept."""
         is_in_doubt = will_pay and (database.has_deferred(self._path) or not database.is_writable(self._path))
         return self._in_store(query, writes=is_in_doubt)
 
@@ -176,7 +176,7 @@ def _spoiled(reason: Finding) -> Spoiled:
 
 
 def _as_unshown(row: Row) -> Row:
-    """A call whose row could not be written gave the model store_failed instead of its result."""
+    """Change a call's row to say that the model got store_failed, as it does when the row is not written."""
     if row.kind != "call":
         return row
     failure = Failure(code="store_failed", status=None, cause="The call could not be recorded in time.")

@@ -13,7 +13,7 @@ _LATEST_COMPARED = 1_000
 
 
 class Recording:
-    """The outcomes of a recorded conversation that are still to be given, for each request."""
+    """A recording has the outcomes of a conversation that are still to be replayed, for each request."""
 
     def __init__(self, rows: list[Row]) -> None:
         self.name = rows[0].conversation
@@ -26,7 +26,7 @@ class Recording:
                 self._outcomes[store.request_text(asked.endpoint, asked.request)].append(asked)
 
     def take(self, request: str) -> Asked | None:
-        """The next outcome of a request. The last one is repeated, if it is asked for more often."""
+        """Take the next outcome of a request. The last one is repeated, if it is asked for more often."""
         outcomes = self._outcomes.get(request)
         if not outcomes:
             return None
@@ -39,7 +39,7 @@ class Recording:
 def recording_for(
     db: Connection, conversation: str, named: str | None, request: str, pin: str | None
 ) -> Recording | None:
-    """The one that is named, or that was being followed, or else the latest to make the request."""
+    """Return the recording that is named, or was being followed, or else the latest to make the request."""
     replayed = [call for call in this_run(store.rows_of(db, conversation)) if call.is_replay]
     name = named or next((call.replay_of for call in replayed if call.replay_of), None)
     if not name:
@@ -55,7 +55,7 @@ def recording_for(
 
 
 def closest(db: Connection, request: str, recording: Recording | None) -> str:
-    """For the operator: the recorded request that is most like this one, and what differs."""
+    """Tell the user which recorded request is most like this one, and what differs."""
     wanted = _fields(request)
     subject = _subject(wanted)
     candidates = recording.requests() if recording else []
@@ -90,7 +90,7 @@ def this_run(rows: list[Row]) -> list[CallRow]:
 
 
 def _runs(rows: list[Row]) -> list[list[CallRow]]:
-    """A conversation's calls, split wherever its id was used for a new run."""
+    """Split a conversation's calls wherever its id was used for a new run."""
     runs: list[list[CallRow]] = [[]]
     for row in rows:
         if row.kind == "turn_start" and row.fresh:

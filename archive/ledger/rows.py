@@ -9,11 +9,11 @@ from .cutoffs import Origin
 
 REFUSALS: tuple[Code, ...] = ("key_rejected", "balance_exhausted")
 UNREADABLE = "unreadable"
-"""Stands in a row for a pin whose date could not be used."""
+"""This stands in a row for a pin whose date could not be used."""
 
 
 class Finding(NamedTuple):
-    """A reason why a conversation is spoiled, or a warning."""
+    """A finding is a reason why a conversation is spoiled, or a warning."""
 
     code: str
     sentence: str
@@ -41,7 +41,7 @@ class Failure(BaseModel):
 
 
 class Asked(BaseModel):
-    """One lookup of a call, and what it was given: a stored reply, by name, or a failure."""
+    """This records one lookup of a call, and what it was given: a stored reply, by name, or a failure."""
 
     endpoint: str
     request: dict[str, Any]
@@ -49,7 +49,7 @@ class Asked(BaseModel):
     failure: Failure | None = None
     cost: int = 0
     is_fallback: bool = False
-    """In a replay: the followed conversation never made this request."""
+    """In a replay, this says that the followed conversation never made the request."""
 
 
 class ModelUse(BaseModel):
@@ -61,7 +61,7 @@ class ModelUse(BaseModel):
 
 
 class Columns(BaseModel):
-    """What every row has. The recorder fills it in."""
+    """Every row has these columns, which the recorder fills in."""
 
     time: str = ""
     conversation: str = ""
@@ -88,17 +88,17 @@ class CallRow(Columns):
     failures: list[Failure] = []
     turn: str | None = None
     request: str = ""
-    """Names the search or page that the call was for. `answered` and a failure name theirs alike."""
+    """This names the search or page that the call was for. `answered` and a failure name theirs alike."""
     answered: list[str] = []
     pages_read: int = 0
     billed_fetches: int | None = None
     asked: list[Asked] = []
     settings: dict[str, Any] = {}
-    """Those that shaped the requests. Empty in the rows of format 1."""
+    """These are the settings that shaped the requests. The rows of format 1 have none."""
     replay_of: str | None = None
     result_sha256: str | None = None
     refused_key: str | None = None
-    """The start of the key's hash, if the service refused that key or its balance."""
+    """This is the start of the key's hash, if the service refused that key or its balance."""
 
     @property
     def is_replay(self) -> bool:
@@ -106,15 +106,15 @@ class CallRow(Columns):
 
 
 class ToolRow(Columns):
-    """Another tool, called under a pin."""
+    """This records a call to another tool under a pin."""
 
     kind: Literal["tool"] = "tool"
     tool: str
     allowed: bool
     admitted: bool = True
-    """Whether it needed allow_tools. Rows of format 1 do not say."""
+    """This says whether the tool needed allow_tools. Rows of format 1 do not say."""
     is_own: bool = False
-    """Whether it is a function that the user gave to an episode. Only then are the next four kept."""
+    """This is set for a function that the user gave to an episode. Only then are the next four kept."""
     arguments: Any = None
     result: str | None = None
     failure: str | None = None
@@ -125,7 +125,7 @@ class TurnStart(Columns):
     kind: Literal["turn_start"] = "turn_start"
     turn: str
     fresh: bool = False
-    """Whether a run begins here, as against going on from an earlier turn."""
+    """This says whether a run begins here, as against going on from an earlier turn."""
     origin: Origin | None = None
     """This says where its pin came from. Rows from before version 0.5 lack this and the next two."""
     store: str | None = None
@@ -136,7 +136,7 @@ class TurnEnd(Columns):
     kind: Literal["turn_end"] = "turn_end"
     turn: str
     answered: bool | None = None
-    """None in the rows of format 1, which have only `turn`."""
+    """This is None in the rows of format 1, which have only `turn`."""
     calls: int = 0
     models: list[ModelUse] = []
     receipts: list[str] | None = None

@@ -25,30 +25,30 @@ from .recording import Recording
 from .rows import Finding
 
 DIRECT_PREFIX = "direct-"
-"""Starts the id under which a process's calls without a session, such as the command line's, are kept."""
+"""This starts the id of a process's calls that have no session, such as the command line's."""
 IDLE_SESSIONS_KEPT = 128
 
 
 class Ids(NamedTuple):
-    """What Hermes passes to a handler or callback. Any of them can be missing."""
+    """Hermes passes these ids to a handler or callback. Any of them can be missing."""
 
     session: str
     task: str
     turn: str
     began_as: str | None
-    """The session's id when the turn began, if Hermes says. Compression may have changed it since."""
+    """This was the session's id when the turn began, if Hermes says. Compression may have changed it."""
 
 
 @dataclass
 class Conversation:
-    """What a session shares with its subagents."""
+    """A conversation is what a session shares with its subagents and its branches."""
 
     id: str
     budget: Budget | None = None
-    """None until max_lookups needs it."""
+    """The budget is None until max_lookups needs it."""
     lock: threading.Lock = field(default_factory=threading.Lock)
     recording: Recording | None = None
-    """What it follows, in a replay."""
+    """A replay follows this recording."""
     recalled: bool = False
     began: date = field(default_factory=today)
     ever_pinned: bool = False
@@ -56,16 +56,16 @@ class Conversation:
     lost_a_write: bool = False
     lasting_failure: Finding | None = None
     lasting_fault: str = ""
-    """Why its calls will go on failing until the user does something."""
+    """This says why its calls will go on failing until the user does something."""
     last_rows: dict[str, tuple[int, str]] = field(default_factory=dict)
-    """The id and time of its latest row, by store."""
+    """Each store has here the id and time of the conversation's latest row."""
     reported: set[Finding] = field(default_factory=set)
     unrecorded_urls: set[str] = field(default_factory=set)
-    """Those that it was shown while the store could not be written."""
+    """These URLs were shown while the store could not be written."""
 
 
 class CallListener(Protocol):
-    """The account of a pinned turn, which hears of each call that is made in it."""
+    """A listener hears of each call that is made in a pinned turn."""
 
     id: str
 
@@ -74,7 +74,7 @@ class CallListener(Protocol):
 
 @dataclass
 class Session:
-    """One agent. Compression gives it a new id; the old ones still lead here."""
+    """A session is one agent. Compression gives it a new id, and the old ones still lead here."""
 
     first_id: str
     id: str
@@ -83,11 +83,11 @@ class Session:
     turn: CallListener | None = None
     has_tools: bool = False
     profile: Profile | None = None
-    """Takes the place of the active profile."""
+    """This takes the place of the active profile."""
     meter: Meter | None = None
     episodes_pin: date | None = None
     stopped: threading.Event | None = None
-    """Takes the place of Hermes's interrupt."""
+    """This takes the place of Hermes's interrupt."""
 
     @property
     def kept(self) -> Cutoffs:
@@ -143,7 +143,7 @@ def pin(session_id: str, as_of: object) -> None:
 
 
 def of_episode(session_id: str, as_of: date, stopped: threading.Event) -> Session:
-    """A pinned session that lasts only as long as the caller holds it."""
+    """Make a pinned session that lasts only as long as the caller holds it."""
     session = Session(session_id, session_id, Conversation(session_id), episodes_pin=as_of, stopped=stopped)
     with _lock:
         _live[session_id] = session

@@ -20,7 +20,7 @@ _RECENT_ROWS = 5_000
 
 
 class Stored(NamedTuple):
-    """A row of `replies`."""
+    """This is a row of `replies`."""
 
     key: bytes
     time: str
@@ -30,7 +30,7 @@ class Stored(NamedTuple):
 
     @property
     def name(self) -> str:
-        """How a call's row refers to it, in this store and in any export."""
+        """Return the name by which a call's row refers to this reply, in any store or export."""
         return f"{self.key.hex()}:{digest(self.reply)[:16]}"
 
     @property
@@ -47,7 +47,7 @@ def digest(text: str) -> str:
 
 
 def key_name(api_key: str) -> str:
-    """Enough to tell that a key has changed, and no more."""
+    """Return enough of a key's hash to tell that the key has changed, and no more."""
     return digest(api_key)[:8]
 
 
@@ -76,7 +76,7 @@ def add_reply(db: Connection, reply: Stored) -> None:
 def replies(
     db: Connection, request: str, old_request: Callable[[], str], conversation: str, *, replay: bool
 ) -> Iterator[Stored]:
-    """Those that a conversation may use: its own first, and then the latest.
+    """Return the replies to a request that a conversation may use: its own first, and then the latest.
 
     `old_request` gives the request as format 1 has it. It finds only that format's replies.
     """
@@ -123,7 +123,7 @@ def has_conversation(db: Connection, name: str) -> bool:
 
 
 def has_shown(db: Connection, url: str, conversation: str) -> bool:
-    """Whether this conversation, or a recent call of any other, was shown exactly this URL."""
+    """Tell whether this conversation, or a recent call of any other, was shown exactly this URL."""
     query = f"""SELECT detail FROM ledger WHERE kind = 'call' AND instr(detail, ?)
         AND (conversation = ? OR id > (SELECT max(id) FROM ledger) - {_RECENT_ROWS})"""
     details = db.execute(query, [json.dumps(url), conversation]).fetchall()
@@ -131,7 +131,7 @@ def has_shown(db: Connection, url: str, conversation: str) -> bool:
 
 
 def last_refusal(db: Connection, api_key: str) -> CallRow | None:
-    """The latest call in which this key was refused, unless a request has succeeded since."""
+    """Return the latest call in which this key was refused, unless a request has succeeded since."""
     query = f"""{_ROWS} WHERE kind = 'call' AND id > (SELECT max(id) FROM ledger) - {_RECENT_ROWS}
         AND (json_extract(detail, '$.billed') OR json_extract(detail, '$.refused_key') = ?)
         ORDER BY id DESC"""
@@ -145,7 +145,7 @@ def result_text(db: Connection, sha256: str | None) -> str | None:
 
 
 def rows_of(db: Connection, session: str) -> list[Row]:
-    """The ledger of the whole conversation that a session is part of, oldest first."""
+    """Return the ledger of the whole conversation that a session is part of, oldest first."""
     query = f"""{_ROWS} WHERE conversation = coalesce(
         (SELECT conversation FROM ledger WHERE session = :id AND session != conversation), :id
     ) ORDER BY id"""
@@ -153,7 +153,7 @@ def rows_of(db: Connection, session: str) -> list[Row]:
 
 
 def conversations(path: str) -> Iterator[list[Row]]:
-    """In the order in which they began. They are read a few at a time, so that no writer has to wait."""
+    """Yield each conversation's rows, oldest first. A few are read at a time, so that no writer waits."""
     first_after = """SELECT id, conversation FROM ledger AS this WHERE id > ?
         AND id = (SELECT min(id) FROM ledger WHERE conversation = this.conversation) ORDER BY id LIMIT 1"""
     last = 0
@@ -170,7 +170,7 @@ def conversations(path: str) -> Iterator[list[Row]]:
 
 
 def latest_conversation(db: Connection, *, preferably_not: str) -> str | None:
-    """The last conversation written to, passing over ids with a prefix unless there are no others."""
+    """Name the last conversation written to, passing over ids with a prefix unless there are no others."""
     query = "SELECT conversation FROM ledger WHERE conversation NOT GLOB ? ORDER BY id DESC LIMIT 1"
     row = db.execute(query, (preferably_not + "*",)).fetchone() or db.execute(query, ("",)).fetchone()
     return row[0] if row else None

@@ -29,7 +29,7 @@ _under_way: dict[tuple[str, str], Future[Reply | None]] = {}
 
 
 class Keys(NamedTuple):
-    """How requests are written in the store."""
+    """This spells a request as the store has it, today and in format 1."""
 
     base_url: str
     old_request: OldRequest
@@ -49,12 +49,15 @@ def reply_in(stored: Stored, request: Request) -> Reply:
 
 
 class Cache(NamedTuple):
-    """Answers from the store what it can, and keeps the replies to the rest. It may raise store_failed."""
+    """The cache answers what it can from the store, and keeps the other replies.
+
+    It may raise store_failed.
+    """
 
     inner: Source
     recorder: Recorder
     keys: Keys
-    screen: EvidenceFilter
+    evidence_filter: EvidenceFilter
 
     def get(self, requests: Sequence[Request]) -> list[Outcome]:
         found = self.recorder.read(lambda db: [self._find(db, each) for each in requests], will_pay=True)
@@ -92,13 +95,13 @@ class Cache(NamedTuple):
     def _find(self, db: Connection, request: Request) -> Outcome | None:
         key, conversation = self.keys.current(request), self.recorder.conversation.id
         for stored in store.replies(db, key, lambda: self.keys.format_1(request), conversation, replay=False):
-            if self.screen.passes_any_of(reply := reply_in(stored, request)):
+            if self.evidence_filter.passes_any_of(reply := reply_in(stored, request)):
                 return Outcome(request, reply, stored_as=stored.name, from_store=True)
         return None
 
     def _reuse(self, request: Request, reply: Reply) -> Reuse:
-        """Who may use this reply again."""
-        is_settled = today() - self.screen.as_of > SETTLING
+        """Decide who may use this reply again."""
+        is_settled = today() - self.evidence_filter.as_of > SETTLING
         if isinstance(reply, SearchReply):
             return "always" if is_settled and reply.hits and not reply.degraded else "replay"
         has_text = any(page.has_text(or_summary="summarize" in request.body) for page in reply.pages)
@@ -108,7 +111,7 @@ class Cache(NamedTuple):
 
 
 class Joining(NamedTuple):
-    """Lets identical requests that are under way together share one reply, and so one bill."""
+    """This source lets identical requests that are under way together share one reply, and so one bill."""
 
     cache: Cache
     deadline: Deadline
@@ -144,7 +147,7 @@ class Joining(NamedTuple):
         ]
 
     def _wait_or_claim(self, key: tuple[str, str], ours: Future[Reply | None]) -> Reply | None:
-        """Another call's reply, or None once the request is ours to make."""
+        """Return another call's reply, or None once the request is ours to make."""
         while (theirs := _under_way.setdefault(key, ours)) is not ours:
             while wait([theirs], POLL_SECONDS).not_done:
                 self.deadline.check_interrupt()

@@ -13,17 +13,17 @@ from .evidence_filter import EvidenceFilter
 
 class Call(NamedTuple):
     source: Source
-    screen: EvidenceFilter
+    evidence_filter: EvidenceFilter
     settings: Settings
     deadline: Deadline
 
 
 class Lookup(NamedTuple):
-    """One search or one page."""
+    """A lookup is one search or one page."""
 
     name: str
     """By this the audit sees that a lookup which failed was answered later."""
     found: SearchReply | Page | ToolError
-    """Only what has passed the screen."""
+    """This holds only what has passed the filter."""
     outcomes: tuple[Outcome, ...] = ()
     withheld: tuple[Withheld, ...] = ()

@@ -25,7 +25,7 @@ class EvidenceFilter:
     corpus: tuple[str, ...]
     allowed_hits: tuple[str, ...] = ()
     unwanted_hits: tuple[str, ...] = ()
-    """The model's own two lists, which the service may not have kept to."""
+    """These are the model's own two lists, which the service may not have kept to."""
 
     def blocks(self, url: str) -> bool:
         return bool(self.blocked_domains) and is_within(url, self.blocked_domains)
@@ -36,7 +36,7 @@ class EvidenceFilter:
         return not any(self.objection(page) or self.blocks(page.target) for page in reply.pages)
 
     def withhold(self, record: Record) -> Withheld | None:
-        """The ledger's note of a record that must not be shown. It is logged too."""
+        """Log a record that must not be shown, and return the ledger's note of it."""
         if not (why := self.objection(record)):
             return None
         message = "Withheld %r (%s; crawled %r, as_of %s)."
@@ -46,7 +46,7 @@ class EvidenceFilter:
         return Withheld(url=record.url, crawl_date=record.crawl_date, why=why)
 
     def objection(self, record: Record) -> Objection | None:
-        """Why the model must not see this record, if it must not."""
+        """Say why the model must not see this record, if it must not."""
         crawled = utc_day(record.crawl_date)
         # A publisher's date can show that a record is late, but never that it is early.
         stamps = [record.crawl_date, record.publish_date if self.pinned or not crawled else None]

@@ -15,21 +15,21 @@ MAX_REDIRECTS = 3
 
 class _Step(NamedTuple):
     leads_to: Page | ToolError | str
-    """The page, why there is none, or the URL to ask for next."""
+    """This is the page, why there is none, or the URL to ask for next."""
     withheld: tuple[Withheld, ...] = ()
 
 
 def read_pages(call: Call, urls: list[str], summary_prompt: str = "") -> list[Lookup]:
-    """The pages are asked for together, one redirect at a time, since each has to pass the screen."""
-    as_of = call.screen.as_of.isoformat()
+    """Ask for the pages together, one redirect at a time, since each has to pass the filter."""
+    as_of = call.evidence_filter.as_of.isoformat()
     summary = {"summarize": True, "prompt": summary_prompt} if summary_prompt else {}
-    steps = [_Step(blocked() if call.screen.blocks(url) else url) for url in urls]
+    steps = [_Step(blocked() if call.evidence_filter.blocks(url) else url) for url in urls]
     trails: list[list[Outcome]] = [[] for _ in urls]
     while waiting := {n: step.leads_to for n, step in enumerate(steps) if isinstance(step.leads_to, str)}:
         requests = [Request("/fetch", {"url": url, "as_of": as_of, **summary}) for url in waiting.values()]
         for n, outcome in zip(waiting, call.source.get(requests), strict=True):
             trails[n].append(outcome)
-            steps[n] = _next_step(call.screen, trails[n])
+            steps[n] = _next_step(call.evidence_filter, trails[n])
     return [
         Lookup(lookup_name("page", [url, as_of]), step.leads_to, tuple(trail), step.withheld)
         for url, step, trail in zip(urls, steps, trails, strict=True)
@@ -37,7 +37,7 @@ def read_pages(call: Call, urls: list[str], summary_prompt: str = "") -> list[Lo
     ]
 
 
-def _next_step(screen: EvidenceFilter, trail: list[Outcome]) -> _Step:
+def _next_step(evidence_filter: EvidenceFilter, trail: list[Outcome]) -> _Step:
     request, reply = trail[-1].request, trail[-1].reply
     if isinstance(reply, ToolError):
         return _Step(reply)
@@ -48,10 +48,10 @@ def _next_step(screen: EvidenceFilter, trail: list[Outcome]) -> _Step:
         return dead_end if len(trail) > 1 else _Step(missing)
     for page in reply.pages:
         # Where a late capture redirects to is itself news from the future.
-        if note := screen.withhold(page):
+        if note := evidence_filter.withhold(page):
             error = blocked() if note.why == "blocked_domain" else withheld(isolated=note.why == "undated")
             return _Step(error, (note,))
-        if screen.blocks(page.target):
+        if evidence_filter.blocks(page.target):
             return _Step(blocked(), (Withheld(url=page.target, crawl_date=None, why="blocked_domain"),))
     if page.leads_away:
         is_a_loop = len(trail) > MAX_REDIRECTS or any(

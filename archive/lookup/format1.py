@@ -16,7 +16,7 @@ from ..base.text import encodable, is_blank
 def old_request(
     request: Request, *, given: Mapping[str, Any], settings: Mapping[str, Any], may_summarise: bool
 ) -> dict[str, Any] | None:
-    """None for a call that it would have refused."""
+    """Return the request that the first release would have made, or None if it would have refused the call."""
     if request.path == "/search":
         return _search(given, settings, request.body["as_of"])
     # It took a word for nothing, such as "null", for a prompt.

@@ -23,7 +23,7 @@ _NEIGHBOUR_WEIGHTS = {1: 0.4, 2: 0.15}
 
 
 def best_passages(text: str, question: str, limit: int) -> str:
-    """At most `limit` characters of `text`, in page order, with GAP wherever some is left out."""
+    """Return at most `limit` characters of `text`, in page order, with GAP wherever some is left out."""
     if len(text) <= limit:
         return text
     pieces = _PIECE.findall(text)

@@ -42,7 +42,7 @@ def add_note(result: ToolResult, note: str) -> None:
 
 
 def merged_hits(hits: Iterable[Hit]) -> list[ToolResult]:
-    """One entry for each story, in rank order, with the URLs of its copies in `also_at`."""
+    """Return one entry for each story, in rank order, with the URLs of its copies in `also_at`."""
     entries: list[ToolResult] = []
     by_url: dict[str, ToolResult] = {}
     by_story: dict[tuple[str, str], ToolResult] = {}

@@ -20,7 +20,7 @@ _SHAPING_SETTINGS = {"cache", "corpus", "blocked_domains", "max_lookups"}
 
 
 class Handled(NamedTuple):
-    """All that a call came to."""
+    """This is all that a call came to."""
 
     given: object
     result: ToolResult | ToolError
@@ -36,7 +36,7 @@ class Handled(NamedTuple):
 def call_row(
     tool: str, answer: Handled, text: str, profile: Profile, seconds: float, wasted: Sequence[Outcome]
 ) -> CallRow:
-    """`text` is the result as the model gets it. `wasted` outcomes were paid for, but not used."""
+    """Make a call's row. `text` is what the model gets. `wasted` outcomes were paid for, but not used."""
     result, lookups, outcomes = answer.result, answer.lookups, answer.outcomes
     paid = [*wasted, *outcomes]
     sent = [each for each in outcomes if getattr(each.reply, "code", None) != "budget_spent"]
@@ -82,7 +82,7 @@ def _deliveries(result: ToolResult, lookups: Sequence[Lookup]) -> Iterator[Deliv
 
 
 def _failures(result: ToolResult | ToolError, lookups: Sequence[Lookup]) -> Iterator[Failure]:
-    """Those of the pages that a search went without, and last the call's own."""
+    """Yield the failures of the pages that a search went without, and last the call's own."""
     own = result if isinstance(result, ToolError) else None
     for lookup in lookups:
         if isinstance(lookup.found, ToolError) and not (own and own.code == lookup.found.code):
@@ -120,7 +120,7 @@ def _failure(error: ToolError, request: str = "") -> Failure:
 
 
 def _recordable(given: object) -> object:
-    """The arguments as sent, or the start of their text if they are too large or are not JSON."""
+    """Return the arguments as sent, or the start of their text if they are too large or are not JSON."""
     try:
         text = json.dumps(given, allow_nan=False)
         return json.loads(text) if len(text) <= _MAX_RECORDED_ARGUMENTS_CHARS else clip(text, 1_000)

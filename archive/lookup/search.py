@@ -32,7 +32,7 @@ def search(call: Call, query: str, k: int) -> Lookup:
     if reply.malformed:
         log.warning("Left out %d hits that have no usable URL", reply.malformed)
     malformed = [Withheld(url="", crawl_date=None, why="malformed")] * reply.malformed
-    notes = [call.screen.withhold(hit) for hit in reply.hits]
+    notes = [call.evidence_filter.withhold(hit) for hit in reply.hits]
     hits = [hit for hit, note in zip(reply.hits, notes, strict=True) if not note]
     found: SearchReply | ToolError = reply.model_copy(update={"hits": hits})
     if reply.degraded and not hits:
@@ -43,24 +43,26 @@ def search(call: Call, query: str, k: int) -> Lookup:
 
 
 def _body(call: Call, query: str, k: int) -> dict[str, Any]:
-    screen = call.screen
-    body: dict[str, Any] = {"query": query, "as_of": screen.as_of.isoformat(), "k": k}
+    evidence_filter = call.screen
+    body: dict[str, Any] = {"query": query, "as_of": evidence_filter.as_of.isoformat(), "k": k}
     # Lists are sorted, so that equal requests have one key.
     # The service is told of the user's blocked domains too, so that they do not use up the k places.
-    if screen.allowed_hits:
-        body["allowed_domains"] = sorted(name for name in screen.allowed_hits if not screen.blocks(name))
+    if evidence_filter.allowed_hits:
+        body["allowed_domains"] = sorted(
+            name for name in evidence_filter.allowed_hits if not evidence_filter.blocks(name)
+        )
         if not body["allowed_domains"]:
             raise blocked()
-    elif domains := [*screen.unwanted_hits, *call.settings.blocked_domains]:
+    elif domains := [*evidence_filter.unwanted_hits, *call.settings.blocked_domains]:
         body["blocked_domains"] = sorted(set(map(site, domains)))
-    if screen.corpus:
-        body["corpus"] = sorted(screen.corpus)
+    if evidence_filter.corpus:
+        body["corpus"] = sorted(evidence_filter.corpus)
     return body
 
 
 def _ask_again(call: Call, request: Request) -> Outcome:
     try:
-        if call.screen.pinned and call.settings.cache != "replay":
+        if call.evidence_filter.pinned and call.settings.cache != "replay":
             call.deadline.pause(DEGRADED_PAUSE_SECONDS)
     except ToolError as interrupt:
         return Outcome(request, interrupt)

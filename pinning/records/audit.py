@@ -37,7 +37,7 @@ class Audit:
     billed_searches: int = 0
     billed_fetches: int = 0
     reason_codes: list[str] = field(default_factory=list)
-    """One for each of `reasons`, in the same order."""
+    """There is a code for each of `reasons`, in the same order."""
     warning_codes: list[str] = field(default_factory=list)
     turns: list[dict[str, Any]] = field(default_factory=list)
     """Each pinned turn of the user's has its `session`, its `cutoff` and that cutoff's `origin`."""
@@ -84,7 +84,7 @@ def audit_session(path: str, session_id: str | None) -> Audit:
 
 
 def audit_all(path: str) -> Iterator[Audit]:
-    """One at a time, since a store's rows may not fit in memory."""
+    """Audit every conversation, one at a time, since a store's rows may not fit in memory."""
     is_empty = True
     try:
         for rows in store.conversations(path):
@@ -98,7 +98,7 @@ def audit_all(path: str) -> Iterator[Audit]:
 
 
 def recorded_rows(path: str, session_id: str | None) -> list[Row]:
-    """Raises StoreError if there are none."""
+    """Return a conversation's rows. Raises StoreError if there are none."""
     live = sessions.find(session_id) if session_id else None
     name = live.conversation.id if live else session_id
     with reading(path) as db:

@@ -13,7 +13,7 @@ _NOT_KEPT = "(this text was not kept)"
 
 
 def results_of(path: str, rows: list[Row]) -> list[dict[str, Any]]:
-    """One for each call. Where the result was not kept, it is pieced together from the call's row."""
+    """Return each call's result. One that was not kept is pieced together from the call's row."""
     calls = [row for row in rows if row.kind == "call"]
     with reading(path) as db:
         kept = [store.result_text(db, call.result_sha256) if db else None for call in calls]

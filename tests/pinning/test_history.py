@@ -1,4 +1,4 @@
-"""What passes the seal in a conversation, without Hermes. The texts are as both generations write them."""
+"""What passes the pin in a conversation, without Hermes. The texts are as both generations write them."""
 
 import json
 from datetime import UTC, datetime
@@ -144,7 +144,7 @@ def test_a_result_that_no_handler_gave_is_replaced_and_spoils(result):
         ),
     ],
 )
-def test_hermess_own_results_pass_with_their_dates_sealed(result, given, shown):
+def test_hermess_own_results_pass_with_their_dates_pinned(result, given, shown):
     assert send(user("Q"), *exchange(f"{given}\n\nNews.")) == ["Q", shown or given]
     assert finish() == []
 

@@ -15,7 +15,7 @@ from standin.model import said_in
 
 pytestmark = pytest.mark.hermes
 
-SEALED_TOOLS = {"backsearch", "backfetch", "clarify"}  # and todo, where it is not hidden
+PINNED_TOOLS = {"backsearch", "backfetch", "clarify"}  # and todo, where it is not hidden
 
 
 @pytest.fixture
@@ -46,7 +46,7 @@ def join_background_review():
         thread.join(60)
 
 
-def test_the_system_prompt_is_sealed_and_the_same_on_every_turn(agent, model, planted, session):
+def test_the_system_prompt_is_pinned_and_the_same_on_every_turn(agent, model, planted, session):
     unpinned = model.script("Control", TERMINAL, LATE_FETCH)
     agent(**OPEN_DOORS).run_conversation("Control")
     facts = [*planted, "PLANTED-shell", FUTURE_FACT]
@@ -67,7 +67,7 @@ def test_the_system_prompt_is_sealed_and_the_same_on_every_turn(agent, model, pl
         f"treat {CUTOFF} as today",
     ):
         assert kept in system
-    assert script.tools - {"todo"} == SEALED_TOOLS
+    assert script.tools - {"todo"} == PINNED_TOOLS
     assert audit(session).reasons == []
 
 
@@ -103,7 +103,7 @@ def test_every_other_tool_is_blocked(agent, model, home, session):
     assert audit(session).reasons == []
 
 
-def test_every_api_is_sealed_on_the_wire(agent, model, planted, session, api):
+def test_every_api_is_pinned_on_the_wire(agent, model, planted, session, api):
     def sent(session_id):
         script = model.script("Question")
         agent(session_id=session_id, **api, **OPEN_DOORS).run_conversation("Question")
@@ -119,7 +119,7 @@ def test_every_api_is_sealed_on_the_wire(agent, model, planted, session, api):
 
 
 @pytest.mark.parametrize("provider", ["anthropic oauth", "xai"])
-def test_requests_for_providers_that_need_an_account_are_sealed(agent, planted, session, provider):
+def test_requests_for_providers_that_need_an_account_are_pinned(agent, planted, session, provider):
     from agent.anthropic_adapter import build_anthropic_kwargs
     from agent.memory_manager import build_memory_context_block
     from agent.transports import get_transport
@@ -143,16 +143,16 @@ def test_requests_for_providers_that_need_an_account_are_sealed(agent, planted, 
     }[provider]()
     pin(session, CUTOFF)
     invoke_hook("pre_llm_call", session_id=session, user_message="KEPT-question")
-    sealed = apply_llm_request_middleware(request, session_id=session).payload
+    pinned = apply_llm_request_middleware(request, session_id=session).payload
     facts = [*planted, "PLANTED-recall"]
-    assert [fact for fact in facts if fact in json.dumps(request) and fact not in json.dumps(sealed)] == facts
-    assert "KEPT-question" in json.dumps(sealed)
-    assert f"treat {CUTOFF} as today" in json.dumps(sealed)
-    names = [tool["name"] for tool in sealed["tools"]]
-    assert {name.removeprefix("mcp__") for name in names} - {"todo"} == SEALED_TOOLS
+    assert [fact for fact in facts if fact in json.dumps(request) and fact not in json.dumps(pinned)] == facts
+    assert "KEPT-question" in json.dumps(pinned)
+    assert f"treat {CUTOFF} as today" in json.dumps(pinned)
+    names = [tool["name"] for tool in pinned["tools"]]
+    assert {name.removeprefix("mcp__") for name in names} - {"todo"} == PINNED_TOOLS
 
 
-def test_a_later_plugins_middleware_keeps_the_seal(agent, model, session, monkeypatch):
+def test_a_later_plugins_middleware_keeps_the_pin(agent, model, session, monkeypatch):
     from hermes_cli.plugins import get_plugin_manager
 
     middleware = get_plugin_manager()._middleware
@@ -161,7 +161,7 @@ def test_a_later_plugins_middleware_keeps_the_seal(agent, model, session, monkey
     pin(session, CUTOFF)
     script = model.script("Question")
     agent(session_id=session).run_conversation("Question")
-    assert (script.requests[0]["temperature"], script.tools - {"todo"}) == (0.25, SEALED_TOOLS)
+    assert (script.requests[0]["temperature"], script.tools - {"todo"}) == (0.25, PINNED_TOOLS)
 
 
 def test_sixteen_conversations_keep_their_own_dates(agent, model, session):
@@ -273,7 +273,7 @@ def test_the_background_review_writes_no_memory_and_does_not_spoil(agent, model,
     assert audit(session).reasons == []
 
 
-def test_the_request_at_the_iteration_limit_breaks_the_seal(agent, model, session, caplog):
+def test_the_request_at_the_iteration_limit_breaks_the_pin(agent, model, session, caplog):
     pin(session, CUTOFF)
     model.script("Question", LATE_FETCH, LATE_FETCH, LATE_FETCH)
     agent(session_id=session, max_iterations=2).run_conversation("Question")

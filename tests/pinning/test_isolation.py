@@ -19,7 +19,7 @@ def isolated(home):
     home.configure_plugins(isolation="host")
 
 
-def test_a_pinned_chat_is_sealed_and_reads_through_the_bridge(home, model):
+def test_a_chat_is_pinned_and_reads_through_the_bridge(home, model):
     (home.path / "memories").mkdir()
     (home.path / "memories/MEMORY.md").write_text(f"The bank {FUTURE_FACT}.")
     fetch = {"name": "backfetch", "arguments": {"url": REVISED, "as_of": "2026-02-01"}}

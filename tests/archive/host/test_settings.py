@@ -125,7 +125,7 @@ def test_dotenv_beats_the_shell_which_beats_the_config(configure, env, tmp_path)
         ("OPENREWARD_SEARCH_URL", "https://me:pw@example.com"),
     ],
 )
-def test_a_bad_setting_is_named_and_does_not_seal(service, env, variable, value):
+def test_a_bad_setting_is_named_and_does_not_pin(service, env, variable, value):
     env(**{variable: value})
     result = search()
     assert result["code"] == "not_configured"

@@ -138,7 +138,7 @@ def test_an_unpinned_conversation_is_not_clean(archive, env):
     assert "not pinned" in only_reason()
 
 
-def test_calls_alone_do_not_show_a_seal(archive):
+def test_calls_alone_do_not_show_a_pin(archive):
     search()
     assert "no turn" in only_reason()
 
@@ -169,7 +169,7 @@ def test_moving_a_pin_back_past_delivered_evidence_spoils(archive):
     assert "moved back" in only_reason()
 
 
-def test_an_answer_that_no_sealed_request_produced_spoils(caplog):
+def test_an_answer_that_no_pinned_request_produced_spoils(caplog):
     hooks.pre_llm_call(session_id="s")
     hooks.post_llm_call(session_id="s")
     hooks.on_session_end(session_id="s", completed=True)
@@ -191,7 +191,7 @@ def test_a_reworded_prompt_that_still_leaks_spoils(tmp_path, caplog, leak):
     assert leak in caplog.text
 
 
-def test_a_turn_that_sent_nothing_through_the_seal_is_noticed_when_the_next_starts():
+def test_a_turn_that_sent_nothing_through_the_pin_is_noticed_when_the_next_starts():
     hooks.pre_llm_call(session_id="s")
     with turn(first=False):
         pass

@@ -1,4 +1,4 @@
-"""The seal's rules, without Hermes. test_in_hermes.py shows them at work on real requests."""
+"""The pin's rules, without Hermes. test_in_hermes.py shows them at work on real requests."""
 
 import contextlib
 import threading
@@ -60,7 +60,7 @@ def test_conversations_that_share_a_task_id_stay_apart():
     assert is_blocked("terminal", task_id="task")
 
 
-def test_a_fault_in_the_seal_blocks_and_spoils(monkeypatch):
+def test_a_fault_in_the_pin_blocks_and_spoils(monkeypatch):
     sessions.pin("s", CUTOFF)
     with turn():
         for step in ("entries", "offered"):
@@ -80,7 +80,7 @@ def test_a_memory_that_imitates_the_date_line_does_not_end_the_block():
     )
     rest = "Conversation started: {}\nModel: m\n\nConversation started: act 1"
     given = f"Mine.\n\n{memory}\n\n" + rest.format("Monday, June 01, 2026")
-    text = prompt.sealed(given, PIN)[0]
+    text = prompt.pinned(given, PIN)[0]
     assert text.startswith("Mine.\n\n" + rest.format("Thursday, January 15, 2026"))
 
 
@@ -103,8 +103,8 @@ def test_a_providers_tool_is_dropped_whatever_its_name():
     ],
 )
 def test_a_system_message_that_resembles_hermess_sections_is_kept(text):
-    sealed, _ = prompt.sealed(f"{text}\n\nConversation started: Monday, June 01, 2026\nModel: m", PIN)
-    assert sealed == f"{text}\n\nConversation started: Thursday, January 15, 2026\nModel: m"
+    pinned, _ = prompt.pinned(f"{text}\n\nConversation started: Monday, June 01, 2026\nModel: m", PIN)
+    assert pinned == f"{text}\n\nConversation started: Thursday, January 15, 2026\nModel: m"
 
 
 def test_threads_add_the_innermost_middleware_once(env):
@@ -118,7 +118,7 @@ def test_threads_add_the_innermost_middleware_once(env):
                 both.wait()  # for a second thread, which must not come
 
     hooks.register(SimpleNamespace(register_hook=lambda *_: None, register_middleware=register_middleware))
-    seal_request = dict(added)["llm_request"]
+    pin_request = dict(added)["llm_request"]
     with ThreadPoolExecutor(2) as pool:
-        list(pool.map(lambda name: seal_request(request=chat_request(), session_id=name), "ab"))
+        list(pool.map(lambda name: pin_request(request=chat_request(), session_id=name), "ab"))
     assert [callback for _, callback in added].count(innermost.llm_execution) == 1
