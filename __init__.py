@@ -113,12 +113,13 @@ def add_commands(parser: ArgumentParser) -> None:
     from .archive import commands as lookups
     from .backtest import auditing
     from .backtest import commands as scoring
+    from .backtest.drivers.choosing import model_status
     from .backtest.running import command as running
     from .pinning import status
     from .pinning.records import commands as records
 
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
-    status.add_to(commands, str)
+    status.add_to(commands, model_status)
     for module in (lookups, records, running, scoring):
         module.add_to(commands)
     auditing.extend(commands.choices["audit"], commands.choices["show"])

@@ -66,11 +66,8 @@ class Client(NamedTuple):
 
     def get(self, requests: Sequence[Request]) -> list[Outcome]:
         exchanges = [_Exchange(self, request) for request in requests]
-        jobs: list[Callable[[], Reply]] = [
-            each.search if each.request.path == "/search" else each.fetch for each in exchanges
-        ]
         try:
-            replies = self.deadline.run_all(jobs)
+            replies = self.deadline.run_all([each.run for each in exchanges])
         except ToolError as interrupt:
             replies = [interrupt] * len(exchanges)
         return [
@@ -86,7 +83,12 @@ class _Exchange:
     request: Request
     billed: int = 0
 
-    def search(self) -> SearchReply:
+    def run(self) -> Reply:
+        if self.request.path == "/search":
+            return self._search()
+        return self._fetch()
+
+    def _search(self) -> SearchReply:
         body = self.request.body
         try:
             return self._post(body, SearchReply.from_wire)
@@ -98,7 +100,7 @@ class _Exchange:
         reply = self._post({**body, "query": query}, SearchReply.from_wire)
         return reply.model_copy(update={"simplified_query": query})
 
-    def fetch(self) -> Capture:
+    def _fetch(self) -> Capture:
         body = self.request.body
         for url in (body["url"], *respellings(body["url"])):
             try:
@@ -166,14 +168,16 @@ class _Exchange:
     def _read(self, response: httpx.Response) -> str:
         # Inflated here because httpx would inflate each chunk whole, however large it turned out.
         compressed = response.headers.get("content-encoding", "").lower() in ("gzip", "deflate")
-        inflater = zlib.decompressobj(zlib.MAX_WBITS | 32) if compressed else None
+        inflater = zlib.decompressobj(zlib.MAX_WBITS | 32)
         body = bytearray()
         received = 0
         for chunk in response.iter_raw():
             self.client.deadline.remaining()
             received += len(chunk)
             try:
-                body += inflater.decompress(chunk, MAX_REPLY_BYTES + 1 - len(body)) if inflater else chunk
+                if compressed:
+                    chunk = inflater.decompress(chunk, MAX_REPLY_BYTES + 1 - len(body))
+                body += chunk
             except zlib.error:
                 raise ToolError("bad_response", "The archive's reply could not be decompressed.") from None
             if max(len(body), received) > MAX_REPLY_BYTES:
@@ -186,7 +190,9 @@ class _Pool:
     """A pool lends clients of one connection each. httpx's own takes time with the square of their number."""
 
     def __init__(self, ca_bundles: tuple[str, ...]) -> None:
-        self._trust = True if transport else trusting(ca_bundles)
+        self._trust: ssl.SSLContext | bool = True
+        if not transport:
+            self._trust = trusting(ca_bundles)
         self._free = threading.Semaphore(MAX_CONNECTIONS)
         self.idle = [self._new_client()]
 
@@ -245,8 +251,10 @@ def trusting(ca_bundles: tuple[str, ...]) -> ssl.SSLContext:
 def _forget_pools(forked: bool) -> None:
     # Two processes reading one socket would get each other's answers, for other dates.
     global _pool_lock
-    for line in () if forked else (each for pool in _pools.values() for each in pool.idle):
-        line.close()
+    if not forked:
+        for pool in _pools.values():
+            for client in pool.idle:
+                client.close()
     _pools.clear()
     _pool_lock = threading.Lock()
 
@@ -298,10 +306,14 @@ def _message(text: str) -> str:
         return ""
     message = body.get("message") or body.get("detail") or ""
     if isinstance(message, list):
-        message = "; ".join(
-            str(item.get("msg", item) if isinstance(item, dict) else item) for item in message
-        )
+        message = "; ".join(map(_message_of_item, message))
     return " ".join(encodable(str(message)).split())
+
+
+def _message_of_item(item: object) -> str:
+    if isinstance(item, dict):
+        return str(item.get("msg", item))
+    return str(item)
 
 
 def _failure(response: httpx.Response, body: str, key: str) -> ToolError:
@@ -316,7 +328,7 @@ def _failure(response: httpx.Response, body: str, key: str) -> ToolError:
         )
     if status in (401, 403):
         # Hermes shows only the first 45 or so characters of an error.
-        cure = "set a new OPENREWARD_API_KEY in the Hermes profile's .env file, from https://openreward.ai/"
+        cure = "set a new OPENREWARD_API_KEY, from https://openreward.ai/"
         return ToolError("key_rejected", f"Key refused: {cure} (HTTP {status}).")
     if status == 402:
         return ToolError("balance_exhausted", "No balance: top up at https://openreward.ai/ (HTTP 402).")

@@ -49,7 +49,9 @@ def _url(value: object, info: ValidationInfo) -> str:
         if was_shown(str(value)):  # the archive's own spelling stands, however odd
             return str(value)
         raise
-    return str(value) if url != value and was_shown(str(value)) else url
+    if url != value and was_shown(str(value)):
+        return str(value)
+    return url
 
 
 def _domains(value: object) -> tuple[str, ...]:
@@ -134,6 +136,12 @@ _SITE = re.compile(
 )
 
 
+def _allowed_by_both(first: tuple[str, ...], second: tuple[str, ...]) -> tuple[str, ...]:
+    hosts = [host for host in first if is_within(host, second)]
+    hosts += [host for host in second if is_within(host, first) and host not in hosts]
+    return tuple(hosts)
+
+
 class Arguments(BaseModel, frozen=True):
     tool: ClassVar[str]
     description: ClassVar[str]
@@ -176,13 +184,13 @@ class Arguments(BaseModel, frozen=True):
             examples = {**_EXAMPLES, "as_of": f'"{pin or "2026-01-15"}"'}
             faults = []
             for fault in error.errors():
-                why = (
-                    "is required"
-                    if fault["type"] == "missing"
-                    else fault["msg"].removeprefix("Value error, ")
-                )
-                # A fault of the whole model starts with the name of its argument.
-                name, why = (str(fault["loc"][0]), why) if fault["loc"] else why.split(" ", 1)
+                why = fault["msg"].removeprefix("Value error, ")
+                if fault["type"] == "missing":
+                    why = "is required"
+                if fault["loc"]:
+                    name = str(fault["loc"][0])
+                else:  # a fault of the whole model starts with the name of its argument
+                    name, why = why.split(" ", 1)
                 faults.append(f"{name} {why}. Example: {name}={examples[name]}.")
             raise ToolError("invalid_arguments", " ".join(faults)) from None
 
@@ -230,19 +238,16 @@ class SearchArguments(Arguments, frozen=True):
 
     @property
     def without_operators(self) -> tuple[str, tuple[str, ...], tuple[str, ...]]:
-        """Return the query and the two lists, with each `site:` and `-site:` moved from the one to the others."""
+        """Return the query and the two lists, after moving each `site:` and `-site:` into the lists."""
         if not (found := list(_SITE.finditer(self.query))):
             return self.query, self.allowed_domains, self.blocked_domains
         try:
-            wanted, unwanted = (
-                parse_domains([each["host"] for each in found if bool(each["not"]) == is_not])
-                for is_not in (False, True)
-            )
+            wanted = parse_domains([each["host"] for each in found if not each["not"]])
+            unwanted = parse_domains([each["host"] for each in found if each["not"]])
         except ValueError as error:
             raise ValueError(f"query has a site: that {error}") from None
-        if wanted and (listed := self.allowed_domains):
-            pairs = ((wanted, listed), (listed, wanted))
-            wanted = tuple({host: 0 for hosts, within in pairs for host in hosts if is_within(host, within)})
+        if wanted and self.allowed_domains:
+            wanted = _allowed_by_both(wanted, self.allowed_domains)
             if not wanted:
                 raise ValueError("query has a site: that is not in allowed_domains")
         query = " ".join(re.sub(r"\(\s*\)", "", _SITE.sub("", self.query)).split())

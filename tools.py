@@ -5,6 +5,7 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from datetime import date
 from functools import partial
 from typing import Any, TypeVar
@@ -24,7 +25,7 @@ from .archive.lookup.evidence_filter import EvidenceFilter
 from .archive.lookup.fetch import read_pages
 from .archive.lookup.replay import Replay
 from .archive.lookup.results import ToolResult, add_note
-from .archive.lookup.row import Handled, call_row
+from .archive.lookup.row import HandledCall, call_row
 from .archive.lookup.search import search
 from .backsearch_client import Client
 from .schemas import FetchArguments, SearchArguments
@@ -55,7 +56,11 @@ def _handle(
     ends = [answer.result, *(lookup.found for lookup in answer.lookups)]
     try:
         row = call_row(model.tool, answer, text, recorder.profile, time.monotonic() - started, wasted)
-        if not recorder.add(row, None if recorder.profile.settings.cache == "off" else text):
+        if recorder.profile.settings.cache == "off":
+            kept_text = None
+        else:
+            kept_text = text
+        if not recorder.add(row, kept_text):
             # Another process stored its reply first. Answer from that one, so that all runs see the same.
             if budget := recorder.conversation.budget:
                 budget.settle(0, -row.lookups)
@@ -67,7 +72,7 @@ def _handle(
     return text
 
 
-def _answer(model: type[Arguments], given: Any, recorder: Recorder) -> Handled:
+def _answer(model: type[Arguments], given: Any, recorder: Recorder) -> HandledCall:
     pin, as_of, requested = recorder.pin, None, None
     lookups: list[Lookup] = []
     try:
@@ -77,7 +82,9 @@ def _answer(model: type[Arguments], given: Any, recorder: Recorder) -> Handled:
         given = _without(key, given)
         present, notes = model.by_our_names(given)
         args = model.parse(present, pin, recorder.has_shown)
-        as_of, requested = min(args.as_of, pin or date.max), args.as_of if "as_of" in present else None
+        as_of = min(args.as_of, pin or date.max)
+        if "as_of" in present:
+            requested = args.as_of
 
         result: ToolResult = {"success": True, "as_of": as_of.isoformat()}
         if requested != as_of:
@@ -96,16 +103,18 @@ def _answer(model: type[Arguments], given: Any, recorder: Recorder) -> Handled:
             lookups = read_pages(call, [args.url], "" if pin else args.question)
             _add_page(result, args, lookups[0], recorder)
     except Exception as error:
-        return Handled(given, _as_tool_error(error), lookups, as_of, requested)
-    return Handled(given, result, lookups, as_of, requested)
+        return HandledCall(given, _as_tool_error(error), lookups, as_of, requested)
+    return HandledCall(given, result, lookups, as_of, requested)
 
 
 def _prepare(args: Arguments, given: Any, as_of: date, recorder: Recorder, key: str) -> Call:
     """Settle what may be shown, and what answers: the service, the cache before it, or a replay."""
     profile, settings, pinned = recorder.profile, recorder.profile.settings, bool(recorder.pin)
-    domains = args.without_operators[1:] if isinstance(args, SearchArguments) else ((), ())
     blocked = settings.blocked_domains + profile.website_blocklist
-    evidence_filter = EvidenceFilter(as_of, pinned, blocked, settings.corpus, *domains)
+    evidence_filter = EvidenceFilter(as_of, pinned, blocked, settings.corpus)
+    if isinstance(args, SearchArguments):
+        _, allowed, unwanted = args.without_operators
+        evidence_filter = replace(evidence_filter, allowed_hits=allowed, unwanted_hits=unwanted)
     deadline = Deadline(recorder.is_interrupted)
     may_summarise = isinstance(args, FetchArguments) and not (args.offset or pinned)
     old = partial(format1.old_request, given=given, settings=profile.as_written, may_summarise=may_summarise)

@@ -42,7 +42,9 @@ def readable(result: ToolResult) -> str:
     parts = [f"As of {result['as_of']}. {result.get('note', '')}".strip()]
     for rank, record in enumerate(result.get("hits", [result]), 1):
         title = " ".join((record.get("title") or "(no title)").split())
-        lines = [f"{rank}. {title}" if "hits" in result else title, record["url"]]
+        if "hits" in result:
+            title = f"{rank}. {title}"
+        lines = [title, record["url"]]
         lines.append(f"crawled {record.get('crawl_date') or 'on an unknown date'}")
         lines += [f"also at {url}" for url in record.get("also_at", ())]
         if "unread" in record:

@@ -76,9 +76,10 @@ def forward(reply: Any, request: ModelRequest) -> None:
         if call.name in tools or name in tools:
             continue
         if CALL in tools and (near or name == TODO):
-            # Broken JSON is left as it is, for Hermes to ask the model again.
-            wrapped = None if arguments is None else {"name": name, "arguments": _padded(name, arguments)}
-            call.rewrite(CALL, wrapped)
+            if arguments is None:  # broken JSON is left as it is, for Hermes to ask the model again
+                call.rewrite(CALL)
+            else:
+                call.rewrite(CALL, {"name": name, "arguments": _padded(name, arguments)})
         elif near:
             call.rewrite(f"{name}_is_not_enabled_in_this_session")  # too far from any name to be matched
 
@@ -126,13 +127,16 @@ def _padded(name: str, arguments: dict[str, Any]) -> dict[str, Any]:
 
     def fits(field: str) -> bool:
         value = arguments[field]
-        items = value if isinstance(value, list) else ()
-        return type(value) is _TYPES[fields[field]["type"]] and all(isinstance(item, str) for item in items)
+        if type(value) is not _TYPES[fields[field]["type"]]:
+            return False
+        return not isinstance(value, list) or all(isinstance(item, str) for item in value)
 
     odd = {field: value for field, value in arguments.items() if field in fields and not fits(field)}
     fitting = {field: value for field, value in arguments.items() if field not in odd}
     blanks = {field: "" for field in _required(name) if field not in fitting}
-    return {**fitting, **blanks, _AS_SENT: odd} if odd or blanks else arguments
+    if odd or blanks:
+        return {**fitting, **blanks, _AS_SENT: odd}
+    return arguments
 
 
 def _required(name: str) -> list[str]:
@@ -142,7 +146,9 @@ def _required(name: str) -> list[str]:
 
 def _batch(arguments: dict[str, Any]) -> list[dict[str, Any]]:
     calls = shapes.parsed(arguments.get("calls"))
-    return [entry for entry in (calls if isinstance(calls, list) else [calls]) if isinstance(entry, dict)]
+    if not isinstance(calls, list):
+        calls = [calls]
+    return [entry for entry in calls if isinstance(entry, dict)]
 
 
 def _each_entry(
@@ -150,8 +156,11 @@ def _each_entry(
 ) -> dict[str, Any]:
     def edited(entry: dict[str, Any]) -> dict[str, Any]:
         name, inner = str(entry.get("name")).strip(), shapes.parsed(entry.get("arguments") or {})
-        changed = isinstance(inner, dict) and (new := edit(name, inner)) != inner
-        return entry | {"arguments": new} if changed else entry
+        if isinstance(inner, dict) and (new := edit(name, inner)) != inner:
+            return entry | {"arguments": new}
+        return entry
 
     batch = _batch(arguments)
-    return arguments | {"calls": [*map(edited, batch)]} if batch else edited(arguments)
+    if batch:
+        return arguments | {"calls": [*map(edited, batch)]}
+    return edited(arguments)

@@ -20,7 +20,9 @@ def is_isolated() -> bool:
 
 def tool_names() -> list[str]:
     tools = sys.modules.get("tools.registry")
-    return list(tools.registry.get_all_tool_names()) if tools else []
+    if tools:
+        return list(tools.registry.get_all_tool_names())
+    return []
 
 
 def is_side_task() -> bool:
@@ -32,8 +34,10 @@ def is_side_task() -> bool:
 def todays() -> set[date]:
     """Return today in UTC, on this machine, and in the time zone that Hermes was given."""
     now = datetime.now(UTC)
-    clock = optional("hermes_time")
-    return {now.date(), now.astimezone().date(), (clock.now() if clock else now).date()}
+    days = {now.date(), now.astimezone().date()}
+    if clock := optional("hermes_time"):
+        days.add(clock.now().date())
+    return days
 
 
 def memory_entries() -> list[str]:

@@ -32,16 +32,22 @@ def tool_execution(tool_name: str, args: Any, next_call: Callable[[Any], Any], *
         with suppress(Exception):  # Hermes would skip the gate, and run the tool
             innermost.note_result(turns.current(ids), answer)
         return answer
-    with innermost.watching(tool_name, ids) as seen:
-        result = next_call(bridge.unpadded(tool_name, args) if isinstance(args, dict) else args)
-    post_tool_call(tool_name, args, seen[0] if seen else result, **ids)
+    as_the_model_sent = args
+    if isinstance(args, dict):
+        as_the_model_sent = bridge.unpadded(tool_name, args)
+    with innermost.watching(tool_name, ids) as versions:
+        result = next_call(as_the_model_sent)
+    versions.append(result)
+    post_tool_call(tool_name, args, versions[0], **ids)
     return result
 
 
 def pre_tool_call(tool_name: str = "", args: Any = None, **ids: Any) -> dict[str, str] | None:
     """Gate a call where the plugin has a process of its own, and middleware cannot wrap the call."""
     answer = _answer(tool_name, args, ids)
-    return {"action": "block", "message": json.loads(answer)["error"]} if answer else None
+    if answer:
+        return {"action": "block", "message": json.loads(answer)["error"]}
+    return None
 
 
 def post_tool_call(tool_name: str = "", args: Any = None, result: Any = None, **ids: Any) -> None:
@@ -65,8 +71,10 @@ def choose_tools(request: ModelRequest, recorder: Recorder) -> None:
     if not context.is_side_task():
         session.has_tools = has_tools
         # With no tools at all, a conversation is a deliberate closed-book run.
-        if (had_tools or session.parent) and not has_tools:
-            recorder.spoil(finding("subagent_without_tools" if session.parent else "tools_not_offered"))
+        if session.parent and not has_tools:
+            recorder.spoil(finding("subagent_without_tools"))
+        elif had_tools and not has_tools:
+            recorder.spoil(finding("tools_not_offered"))
 
     keeps_bridge = not can_rename or bridge.is_needed(request, lambda name: _admits(settings, name))
     if can_rename:
@@ -81,15 +89,18 @@ def choose_tools(request: ModelRequest, recorder: Recorder) -> None:
         bare = name.removeprefix(shapes.OAUTH_PREFIX)
         if bare in bridge.TOOLS:
             return keeps_bridge
-        # Anthropic OAuth spells both `x` and `mcp_x` as `mcp__x`.
-        spellings = (name, bare, "mcp_" + bare) if bare != name else (name,)
+        spellings = [name]
+        if bare != name:  # Anthropic OAuth spells both `x` and `mcp_x` as `mcp__x`
+            spellings += [bare, "mcp_" + bare]
         return any(_allows(settings, spelling) for spelling in spellings)
 
     kept = [tool for tool in shapes.tools(request) if "cachePoint" in tool or keep(shapes.tool_name(tool))]
-    shapes.set_tools(request, [_as_pinned(tool) if is_ours(tool) else tool for tool in kept])
+    shapes.set_tools(request, [_as_pinned(tool) for tool in kept])
 
 
 def _as_pinned(tool: dict[str, Any]) -> dict[str, Any]:
+    if not is_ours(tool):
+        return tool
     name = str(shapes.tool_name(tool)).removeprefix(shapes.OAUTH_PREFIX)
     return tool | shapes.tool_like(tool, PINNED_SCHEMAS[name])
 

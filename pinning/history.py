@@ -134,9 +134,11 @@ class HistoryFilter:
                 before, after = "", after.replace(wording.UNTRUSTED_END, "", 1)
         elif own := _shortened(text, tool) or wording.MODELS_MISTAKE.match(text):
             kept, before, after = self._dateless_note(wording.SAVED_TO.sub("", own[0])), "", text[own.end() :]
+        elif wording.STEER.match(text):
+            kept, before, after = "", "", text
         else:
-            kept, before, after = "" if wording.STEER.match(text) else NO_RESULT, "", text
-            if kept and tool in TOOL_SCHEMAS:
+            kept, before, after = NO_RESULT, "", text
+            if tool in TOOL_SCHEMAS:
                 self.lost_calls.add(result.call_id)
 
         # Hermes 0.19.0 delivers /steer at the end of a result.
@@ -171,7 +173,9 @@ def _ends_a_word(text: str, end: int) -> bool:
 
 def _shortened(text: str, tool: str) -> re.Match[str] | None:
     match = wording.SHORTENED.match(text)
-    return match if match and match["tool"] in (None, tool, bridge.CALL) else None
+    if match and match["tool"] in (None, tool, bridge.CALL):
+        return match
+    return None
 
 
 def _lookup_of_tools(text: str, tool: str) -> slice | None:

@@ -120,7 +120,9 @@ def post_llm_call(
     if turn := turns.current(ids):
         latest_first = reversed(conversation_history or ())
         last = next((each.get("content") for each in latest_first if each.get("role") == "user"), None)
-        added = last.strip() if isinstance(last, str) and last != user_message else ""
+        added = ""
+        if isinstance(last, str) and last != user_message:
+            added = last.strip()
         turns.note_answer(Recorder(ids), turn, str(assistant_response or ""), added)
 
 

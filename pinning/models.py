@@ -27,7 +27,7 @@ class Training(NamedTuple):
     cutoff: str | None
     """This is a day, IGNORED, or None if it is not known."""
     released: str | None = None
-    """Given if that was after the pin, when a catalogue's earlier cutoff proves nothing."""
+    """The release is given if it was after the pin, when a catalogue's earlier cutoff proves nothing."""
 
     def is_past(self, pin: date | None) -> bool:
         """Tell whether the model is known to have been trained past a cutoff."""
@@ -82,10 +82,13 @@ def training(profile: Profile, model: str, provider: str, pin: date | None) -> T
     knowledge = max((day for _, day, _ in best if day), default=None)
     released = max([day for _, _, day in best if day] or [day for _, _, day in entries if day], default=None)
     is_released_late = released and pin and released > pin
+    if knowledge and is_released_late:
+        return Training(str(knowledge), str(released))
     if knowledge:
-        return Training(str(knowledge), str(released) if is_released_late else None)
-    # A model knows nothing from after its release. A later release shows nothing either way.
-    return Training(str(released) if released and pin and not is_released_late else None)
+        return Training(str(knowledge))
+    if released and pin and not is_released_late:  # a model knows nothing from after its release
+        return Training(str(released))
+    return Training(None)
 
 
 @lru_cache(maxsize=2)
@@ -94,8 +97,10 @@ def _catalogue(path: Path, changed: int) -> dict[str, list[_Entry]]:
         providers = json.loads(path.read_bytes())
     except ValueError:
         return {}
+    if not isinstance(providers, dict):
+        return {}
     found: dict[str, list[_Entry]] = {}
-    for provider, listing in providers.items() if isinstance(providers, dict) else ():
+    for provider, listing in providers.items():
         with suppress(AttributeError):  # not a provider's entry
             for name, facts in listing.get("models", {}).items():
                 days = _day(facts.get("knowledge")), _day(facts.get("release_date"))
@@ -105,7 +110,9 @@ def _catalogue(path: Path, changed: int) -> dict[str, list[_Entry]]:
 
 def _day(value: object) -> date | None:
     try:
-        return parse_month_or_day(f"{value}-12" if re.fullmatch(r"\d{4}", str(value)) else value)
+        if re.fullmatch(r"\d{4}", str(value)):
+            value = f"{value}-12"
+        return parse_month_or_day(value)
     except ValueError:
         return None
 

@@ -11,12 +11,15 @@ _discovering = threading.RLock()
 
 
 def loaded_plugin() -> ModuleType | None:
-    """Return the copy of this package that Hermes loaded, which for a folder install is not the imported one."""
+    """Return the copy of this package that Hermes loaded. A folder install is not the imported copy."""
     tools = sys.modules.get("tools.registry")
-    entry = tools.registry.get_entry("backsearch") if tools else None
-    package = sys.modules.get(entry.handler.__module__.removesuffix(".tools")) if entry else None
+    if not tools or not (entry := tools.registry.get_entry("backsearch")):
+        return None
+    package = sys.modules.get(entry.handler.__module__.removesuffix(".tools"))
     # Another plugin has tools of the same names.
-    return package if hasattr(package, "pin") else None
+    if hasattr(package, "pin"):
+        return package
+    return None
 
 
 def require_plugin() -> ModuleType:

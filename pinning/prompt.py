@@ -1,4 +1,7 @@
-"""Takes the present out of Hermes's system prompt. No callback shows which of it is the user's, so this goes by pattern."""
+"""Takes the present out of Hermes's system prompt.
+
+No callback shows which of it is the user's, so this goes by pattern.
+"""
 
 import re
 from datetime import date
@@ -44,14 +47,19 @@ def pinned(text: str, pin: date) -> tuple[str, str]:
         # The memory blocks have no closing mark: they run up to the date.
         start = (MEMORY.search(text, 0, stamp.start()) or stamp).start()
         memory = text[start : stamp.start()]
-        day = "on an unknown date" if pin == UNREADABLE_PIN else in_words(pin)
+        if pin == UNREADABLE_PIN:
+            day = "on an unknown date"
+        else:
+            day = in_words(pin)
         text = f"{text[:start]}Conversation started: {day}{stamp['model'] or ''}{text[stamp.end() :]}"
     return _PRESENT.sub("", text), memory
 
 
 def started(text: str) -> set[date]:
     stamp = _stamp(text)
-    return days_in(stamp["day"]) if stamp else set()
+    if stamp:
+        return days_in(stamp["day"])
+    return set()
 
 
 def lists_skills(text: str) -> bool:
@@ -70,16 +78,13 @@ def notice(pin: date, *, has_sources: bool) -> str:
             "This conversation is a backtest, but its cutoff date could not be read, so it has no sources. "
             "Do not answer from what you know. Say only that the cutoff has to be given again."
         )
-    how = " Reach both through tool_call, never by their own names." if context.is_isolated() else ""
-    sources = (
-        f" Your sources are backsearch and backfetch, with as_of {pin} or earlier.{how}"
-        if has_sources
-        else ""
-    )
-    return (
-        f"This conversation has a cutoff: treat {pin} as today.{sources} "
-        "Do not use anything that you may know of later events."
-    )
+    sentences = [f"This conversation has a cutoff: treat {pin} as today."]
+    if has_sources:
+        sentences.append(f"Your sources are backsearch and backfetch, with as_of {pin} or earlier.")
+        if context.is_isolated():
+            sentences.append("Reach both through tool_call, never by their own names.")
+    sentences.append("Do not use anything that you may know of later events.")
+    return " ".join(sentences)
 
 
 def _stamp(text: str) -> re.Match[str] | None:

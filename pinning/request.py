@@ -33,15 +33,18 @@ def pinned(
 
     def hide_dates(text: str) -> str:
         # The summariser is told to write the date of its own day: any day of this conversation.
-        cutoff = "the cutoff date" if pin == UNREADABLE_PIN else pin.isoformat()
+        if pin == UNREADABLE_PIN:
+            cutoff = "the cutoff date"
+        else:
+            cutoff = pin.isoformat()
         return replace_days(text, lambda day: day > pin and began <= day <= max(todays), cutoff)
 
     if turn:
         turn.user_texts = [text.value for text in shapes.texts(result, "user")]
         _account_for_the_user(result, recorder, turn)
-    history = HistoryFilter(
-        turn.receipts if turn else turns.receipts(recorder), hide_dates, is_lenient=not turn
-    )
+        history = HistoryFilter(turn.receipts, hide_dates, is_lenient=False)
+    else:
+        history = HistoryFilter(turns.receipts(recorder), hide_dates, is_lenient=True)
     history.apply(result)
     gate.choose_tools(result, recorder)
 
@@ -92,7 +95,8 @@ def _account_for_the_user(request: ModelRequest, recorder: Recorder, turn: Turn)
         turns.vouch_for(texts[:first], receipts)
         if first < len(texts) and turn.opening:
             before, found, _ = texts[first].value.partition("\n\n" + turn.opening)
-            receipts.add("user", before if found else "")
+            if found:
+                receipts.add("user", before)
 
 
 def _settle(history: HistoryFilter, recorder: Recorder, turn: Turn) -> None:

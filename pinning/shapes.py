@@ -55,20 +55,33 @@ class ToolCall:
     def arguments(self) -> dict[str, Any] | None:
         """Return the call's arguments, or None if they are not a JSON object."""
         given = parsed(field_of(self.holder, self.field) or {})
-        return given if isinstance(given, dict) else None
+        if isinstance(given, dict):
+            return given
+        return None
 
     def rewrite(self, name: str, arguments: dict[str, Any] | None = None) -> None:
-        put = dict.__setitem__ if isinstance(self.holder, dict) else setattr
-        put(self.holder, "name", name)
-        if arguments is not None:
-            as_text = json.dumps(arguments, ensure_ascii=False, separators=(",", ":"), sort_keys=True)
-            put(self.holder, self.field, as_text if self.field == "arguments" else json.loads(as_text))
+        self._put("name", name)
+        if arguments is None:
+            return
+        as_text = json.dumps(arguments, ensure_ascii=False, separators=(",", ":"), sort_keys=True)
+        if self.field == "arguments":
+            self._put(self.field, as_text)
+        else:
+            self._put(self.field, json.loads(as_text))
+
+    def _put(self, field: str, value: object) -> None:
+        if isinstance(self.holder, dict):
+            self.holder[field] = value
+        else:
+            setattr(self.holder, field, value)
 
 
 def parsed(value: object) -> object:
     """Parse a value that may have been sent as JSON text. Return None if that text is broken."""
     try:
-        return json.loads(value.strip() or "{}") if isinstance(value, str) else value
+        if isinstance(value, str):
+            return json.loads(value.strip() or "{}")
+        return value
     except (ValueError, RecursionError):
         return None
 
@@ -80,12 +93,16 @@ def text_fields(request: ModelRequest) -> ModelRequest:
 
 def with_texts(request: ModelRequest, fields: ModelRequest) -> ModelRequest:
     """Return the request's options with these text fields, in the request's order."""
-    stale = set(_TEXT_FIELDS) - fields.keys() | (set() if tools(fields) else set(_TOOL_OPTIONS))
+    stale = set(_TEXT_FIELDS) - fields.keys()
+    if not tools(fields):
+        stale.update(_TOOL_OPTIONS)
     return {field: value for field, value in (request | fields).items() if field not in stale}
 
 
 def messages_field(request: ModelRequest) -> str:
-    return "input" if "input" in request else "messages"
+    if "input" in request:
+        return "input"
+    return "messages"
 
 
 def messages(request: ModelRequest) -> list[dict[str, Any]]:
@@ -94,7 +111,9 @@ def messages(request: ModelRequest) -> list[dict[str, Any]]:
 
 
 def user_message(request: ModelRequest, text: str) -> dict[str, Any]:
-    return {"role": "user", "content": [{"text": text}] if "modelId" in request else text}
+    if "modelId" in request:  # Bedrock
+        return {"role": "user", "content": [{"text": text}]}
+    return {"role": "user", "content": text}
 
 
 def texts(request: ModelRequest, *roles: str) -> list[MessageText]:
@@ -131,7 +150,10 @@ def calls(message: Any) -> Iterator[ToolCall]:
 
 
 def set_temperature(request: ModelRequest, temperature: float) -> None:
-    options = request.setdefault("inferenceConfig", {}) if "modelId" in request else request
+    if "modelId" in request:
+        options = request.setdefault("inferenceConfig", {})
+    else:
+        options = request
     options["temperature"] = temperature
 
 
@@ -163,14 +185,18 @@ def tool_name(tool: dict[str, Any]) -> str | None:
 
 def tool_like(example: dict[str, Any], schema: dict[str, Any]) -> dict[str, Any]:
     """Make a tool with this name, description and parameters, written as the example is."""
-    prefix = OAUTH_PREFIX if str(tool_name(example)).startswith(OAUTH_PREFIX) else ""
+    prefix = ""
+    if str(tool_name(example)).startswith(OAUTH_PREFIX):
+        prefix = OAUTH_PREFIX
     named = {"name": prefix + schema["name"], "description": schema["description"]}
     if "toolSpec" in example:
         return {"toolSpec": named | {"inputSchema": {"json": schema["parameters"]}}}
     if "input_schema" in example:
         return named | {"input_schema": schema["parameters"]}
     named["parameters"] = schema["parameters"]
-    return {"type": "function", "function": named} if "function" in example else example | named
+    if "function" in example:
+        return {"type": "function", "function": named}
+    return example | named
 
 
 def _texts(role: str, holder: dict[str, Any], field: str, call_id: str = "") -> Iterator[MessageText]:
@@ -188,9 +214,13 @@ def _texts(role: str, holder: dict[str, Any], field: str, call_id: str = "") -> 
 
 
 def field_of(holder: Any, field: str) -> Any:
-    return holder.get(field) if isinstance(holder, dict) else getattr(holder, field, None)
+    if isinstance(holder, dict):
+        return holder.get(field)
+    return getattr(holder, field, None)
 
 
 def list_in(holder: Any, field: str) -> list[Any]:
     value = field_of(holder, field)
-    return value if isinstance(value, list) else []
+    if isinstance(value, list):
+        return value
+    return []

@@ -36,4 +36,6 @@ class Turn:
 
 
 def turn_of(session: Session) -> Turn | None:
-    return session.turn if isinstance(session.turn, Turn) else None
+    if isinstance(session.turn, Turn):
+        return session.turn
+    return None

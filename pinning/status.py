@@ -121,7 +121,9 @@ def _how_to_set(profile: Profile, name: str, value: str) -> str:
 
 def _size_in_words(path: str) -> str:
     sizes = [os.path.getsize(part) for part in (path, path + "-wal") if os.path.exists(part)]
-    return f"{sum(sizes):,} bytes" if sizes else "not created yet"
+    if sizes:
+        return f"{sum(sizes):,} bytes"
+    return "not created yet"
 
 
 def _store_fault(profile: Profile) -> str | None:

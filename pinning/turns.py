@@ -32,7 +32,9 @@ def current(ids: Mapping[str, object]) -> Turn | None:
     """Return the pinned turn that a callback is part of. Side tasks share its session, but not its id."""
     known, turn = sessions.read_ids(ids), turn_of(sessions.resolve(ids))
     is_another = turn and turn.hermes_id and known.turn and turn.hermes_id != known.turn
-    return None if is_another or context.is_side_task() else turn
+    if is_another or context.is_side_task():
+        return None
+    return turn
 
 
 def start(recorder: Recorder, turn_id: str, said: object, history: list[Any], *, has_history: bool) -> None:
@@ -58,7 +60,10 @@ def start(recorder: Recorder, turn_id: str, said: object, history: list[Any], *,
     turn = session.turn = Turn(hermes_id=turn_id, receipts=_receipts_in(rows))
     turn.had_additions = has_history and any(end.had_additions for end in ends)
     turn.said = [text.value for text in _texts([{"role": "user", "content": said}]) if text.value.strip()]
-    turn.opening = "" if has_history else "".join(text.value for text in _texts(history)).strip()
+    if has_history:
+        turn.opening = ""
+    else:
+        turn.opening = "".join(text.value for text in _texts(history)).strip()
     for text in turn.said:
         turn.receipts.add("user", text)
     with suppress(ToolError):
@@ -129,7 +134,9 @@ def note_pin(recorder: Recorder) -> None:
 def receipts(recorder: Recorder) -> Receipts:
     """Return all the receipts that are known, for a request that is no turn's."""
     running = turn_of(recorder.session)
-    return running.receipts if running else _receipts_in(recorder.earlier_rows())
+    if running:
+        return running.receipts
+    return _receipts_in(recorder.earlier_rows())
 
 
 def vouch_for(texts: Iterable[shapes.MessageText], receipts: Receipts) -> None:

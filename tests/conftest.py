@@ -2,22 +2,30 @@ import gc
 import importlib.util
 import json
 import os
+import re
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
+import certifi
 import httpx
 import pytest
 import respx
-import trustme
-from hypothesis import HealthCheck, settings
 
 import standin
 from standin.archive import KEY, Archive
-from standin.hermes import LOOPBACK_ONLY, NO_DOWNLOADS, Home, is_users_own
+from standin.hermes import LOOPBACK_ONLY, NO_DOWNLOADS, Home, is_users_own, use_checkout
 from standin.model import Model, forecaster
+
+# A test that needs one of these is skipped where it is not installed. Any other missing module is a fault.
+OPTIONAL_PACKAGES = {
+    *("anthropic", "boto3", "botocore", "hypothesis", "jinja2", "markdown_it", "markupsafe", "openpyxl"),
+    *("pandas", "pyarrow", "rich", "setuptools", "trustme", "yaml"),
+}
 
 # `python -m pytest` puts the root on the path, where our tools.py would hide Hermes's `tools` package.
 sys.path[:] = [entry for entry in sys.path if Path(entry).resolve() != standin.ROOT]
+WHY_NO_HERMES = use_checkout() or "Hermes is not installed"
 standin.import_plugin()
 # As the docs advise a harness with threads. A child process does not inherit it.
 os.environ["DEFER_PYDANTIC_BUILD"] = "false"
@@ -25,19 +33,44 @@ os.environ["DEFER_PYDANTIC_BUILD"] = "false"
 os.environ["TEST_STARTUP"] = str(standin.ROOT / "tests/startup")
 gc.set_threshold(50_000)
 
-settings.register_profile(
-    "seeded",
-    derandomize=True,
-    database=None,
-    deadline=None,
-    suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
-)
-settings.load_profile("seeded")
+if importlib.util.find_spec("hypothesis"):
+    from hypothesis import HealthCheck, settings
+
+    settings.register_profile(
+        "seeded",
+        derandomize=True,
+        database=None,
+        deadline=None,
+        suppress_health_check=[HealthCheck.function_scoped_fixture, HealthCheck.too_slow],
+    )
+    settings.load_profile("seeded")
 
 
-@pytest.hookimpl(wrapper=True)
+@contextmanager
+def skipping_without_optional_packages():
+    try:
+        yield
+    except (ModuleNotFoundError, pytest.Collector.CollectError) as error:
+        missing = error if isinstance(error, ModuleNotFoundError) else error.__cause__
+        package = str(getattr(missing, "name", "")).partition(".")[0]
+        if package not in OPTIONAL_PACKAGES or importlib.util.find_spec(package):
+            raise
+        pytest.skip(f"{package} is not installed", allow_module_level=True)
+
+
+class Module(pytest.Module):
+    def collect(self):
+        with skipping_without_optional_packages():
+            return super().collect()
+
+
+def pytest_pycollect_makemodule(module_path, parent):
+    return Module.from_parent(parent, path=module_path)
+
+
+@pytest.hookimpl(wrapper=True, optionalhook=True)
 def pytest_xdist_auto_num_workers():
-    """One more than there are cores, since many tests wait for a timer or a child process."""
+    """Use one more worker than there are cores, since many tests wait for a timer or a child process."""
     return (yield) + 1
 
 
@@ -46,14 +79,27 @@ def pytest_runtest_setup(item):
         if item.get_closest_marker(marker) and marker not in item.config.option.markexpr:
             pytest.skip(f"runs only with -m {marker}")
     if item.get_closest_marker("hermes") and not importlib.util.find_spec("hermes_cli"):
-        pytest.skip("Hermes is not installed")
+        pytest.skip(WHY_NO_HERMES)
+
+
+@pytest.hookimpl(wrapper=True, specname="pytest_runtest_setup")
+def pytest_runtest_setup_of_fixtures():
+    with skipping_without_optional_packages():
+        return (yield)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_call():
+    with skipping_without_optional_packages():
+        return (yield)
 
 
 @pytest.fixture(scope="session")
 def one_certificate(tmp_path_factory):
     """Hermes 0.19.0 loads the trusted certificates many times for each agent, and the usual set is large."""
     path = tmp_path_factory.mktemp("certificates") / "one.pem"
-    trustme.CA().cert_pem.write_to_path(path)
+    usual = Path(certifi.where()).read_bytes()
+    path.write_bytes(re.search(rb"-----BEGIN.*?-----END CERTIFICATE-----\n", usual, re.DOTALL)[0])
     return {"SSL_CERT_FILE": path, "SSL_CERT_DIR": None, "HERMES_SKIP_SSL_GUARD": 1}
 
 

@@ -32,8 +32,8 @@ def ok(process):
 
 
 def hermes_version():
-    found = importlib.metadata.packages_distributions()["hermes_cli"]
-    return importlib.metadata.version(found[0])
+    found = importlib.metadata.packages_distributions().get("hermes_cli")
+    return importlib.metadata.version(found[0]) if found else ""
 
 
 def chat(home, *args, **variables):
@@ -44,6 +44,9 @@ def chat(home, *args, **variables):
 
 
 def pip(command, *args):
+    for package in ("pip", "rich", "jinja2"):
+        pytest.importorskip(package)
+    pytest.importorskip("setuptools", minversion="77")
     offline = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--no-cache-dir"]
     ok(
         subprocess.run(
@@ -131,7 +134,7 @@ def test_settings_are_read_as_hermes_config_set_writes_them(home):
 
 @hermes
 @pytest.mark.usefixtures("bundled_plugins")
-def test_a_pinned_run_is_closed_audited_and_replayed_from_one_file(home, model, archive, run, tmp_path):
+def test_a_pinned_run_is_audited_and_replayed_from_one_file(home, model, archive, run, tmp_path):
     home.install()
     (home.path / "memories").mkdir(exist_ok=True)
     (home.path / "memories/MEMORY.md").write_text(f"The bank {FUTURE_FACT}.")
@@ -271,3 +274,75 @@ def test_ctrl_c_in_a_chat_leaves_no_clean_answer(home, model, run):
         process.send_signal(signal.SIGINT)
     code, output = run("audit")
     assert (code, "- a turn" in output) == (1, True)
+
+
+@pytest.fixture
+def backsearch(home, site, tmp_path):
+    """Runs the command that pip installed, in a Python that cannot find Hermes."""
+    (tmp_path / "bare").mkdir()
+    (tmp_path / "bare/sitecustomize.py").write_text("import sys\nsys.modules['hermes_cli'] = None")
+    folders = os.pathsep.join(map(str, [tmp_path / "bare", site]))
+    return lambda *args, **variables: home.run(
+        [site / "bin/backsearch", *args], PYTHONPATH=folders, **variables
+    )
+
+
+def test_the_command_of_its_own_runs_a_study_without_hermes_and_names_itself(backsearch, home, model):
+    model.policy = forecaster
+    (home.workdir / "q.csv").write_text(f"question,as_of,outcome\nThe Veldmark rate?,{CUTOFF},No")
+    study = ["run", "q.csv", "--out", "study"]
+    refused = backsearch(*study)
+    assert (refused.returncode, "Hermes" in refused.stderr, "--base-url" in refused.stderr) == (1, True, True)
+    printed = [
+        ok(backsearch(*study, "--base-url", f"{model.url}/v1", "--model", "m")),
+        ok(backsearch("score", "study")),
+        ok(backsearch("report", "study")),
+        ok(backsearch("audit", "--study", "study")),
+        ok(backsearch("search", "Veldmark rate", "--as-of", CUTOFF)),
+        ok(backsearch("status", BACKSEARCH_AS_OF=CUTOFF)),
+    ]
+    expected = [
+        "backsearch score study",
+        "0.09000",
+        "report.html",
+        "CLEAN",
+        REVISED,
+        "export BACKSEARCH_MODEL",
+    ]
+    assert [words for words, text in zip(expected, printed, strict=True) if words not in text] == []
+    assert [text for text in printed if "hermes backsearch" in text or "hermes config" in text] == []
+
+
+@hermes
+def test_a_reader_that_leaves_early_gets_no_traceback(home):
+    home.install()
+    streams = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    command = [HERMES, "backsearch", "status"]
+    with subprocess.Popen(command, cwd=home.workdir, env=home.environment(), **streams) as process:
+        process.stdout.close()
+        assert b"BrokenPipe" not in process.stderr.read()
+    assert process.returncode == 1
+
+
+@hermes
+def test_a_chat_has_tools_with_emoji_and_loads_nothing_of_backtest(home, model):
+    home.install()
+    # This plugin looks around at the end of the turn.
+    other = home.path / "plugins/zzz"
+    other.mkdir()
+    (other / "plugin.yaml").write_text("name: zzz\nversion: 1.0.0\nkind: standalone")
+    (other / "__init__.py").write_text(
+        "import json, pathlib, sys\n"
+        "from tools.registry import registry\n"
+        "def look(**_):\n"
+        "    emoji = [registry.get_entry(name).emoji for name in ('backsearch', 'backfetch')]\n"
+        "    pathlib.Path(__file__).with_name('seen').write_text(json.dumps([emoji, list(sys.modules)]))\n"
+        "def register(ctx):\n"
+        "    ctx.register_hook('post_llm_call', look)\n"
+    )
+    home.configure_plugins(enabled=["backsearch", "zzz"])
+    model.script("Question", *STEPS)
+    chat(home, "-q", f"[pin {CUTOFF}] Question")
+    emoji, modules = json.loads((other / "seen").read_text())
+    folders = {name.split(".")[2] for name in modules if name.startswith("hermes_plugins.backsearch.")}
+    assert (emoji, "pinning" in folders, "backtest" in folders) == (["🔎", "📰"], True, False)

@@ -122,10 +122,15 @@ def utc_moment(timestamp: str | None) -> datetime | None:
             moment = parsedate_to_datetime(re.sub("Z$", " +0000", text))
         else:
             return None
-        moment = moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+        if moment.tzinfo:
+            moment = moment.astimezone(UTC)
+        else:
+            moment = moment.replace(tzinfo=UTC)
     except (ValueError, OverflowError):
         return None
-    return moment if moment.year >= _FIRST_CRAWL_YEAR else None
+    if moment.year >= _FIRST_CRAWL_YEAR:
+        return moment
+    return None
 
 
 def utc_day(timestamp: str | None) -> date | None:
@@ -154,7 +159,9 @@ def days_in(text: str) -> set[date]:
 def replace_days(text: str, unwanted: Callable[[date], bool], replacement: str) -> str:
     def replace(match: re.Match[str]) -> str:
         day = _day_of(match)
-        return replacement if day and unwanted(day) else match[0]
+        if day and unwanted(day):
+            return replacement
+        return match[0]
 
     for pattern in _WHOLE_DAYS:
         text = pattern.sub(replace, text)
@@ -177,12 +184,16 @@ def _tidied(value: object) -> str:
     """Make a date's digits, dashes and spaces plain, and drop what a sentence or a shell puts around it."""
     if isinstance(value, float) and value.is_integer():
         value = int(value)
-    text = unicodedata.normalize("NFKC", str(value)[:200]) if isinstance(value, str | int | date) else ""
+    if not isinstance(value, str | int | date):
+        return ""
+    text = unicodedata.normalize("NFKC", str(value)[:200])
     text = "".join(
         str(unicodedata.decimal(each, each)) for each in text if unicodedata.category(each) != "Cf"
     )
     text = re.sub(r" ?- ?(?=\w)", "-", " ".join(_DASH.sub("-", text).split()))
-    return re.sub(r"(?<=\d)(?: UTC|Z)$", "", unquoted(text).rstrip(".,;")) if not _TIME.search(text) else text
+    if _TIME.search(text):
+        return text
+    return re.sub(r"(?<=\d)(?: UTC|Z)$", "", unquoted(text).rstrip(".,;"))
 
 
 def is_before_the_archive(day: date | None) -> bool:

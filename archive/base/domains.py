@@ -35,7 +35,9 @@ def host_of(url: str) -> str:
     except UnicodeError:
         return ""
     host = host.lower().rstrip(".")
-    return host if len(host) <= 253 and _HOST.fullmatch(host) else ""
+    if len(host) <= 253 and _HOST.fullmatch(host):
+        return host
+    return ""
 
 
 def is_usable(url: str) -> bool:

@@ -86,7 +86,9 @@ class ToolError(Exception):
 
 def for_a_person(code: Code, error: str) -> str:
     """Return an error's text without the orders that are meant for a model."""
-    return error if _ADVICE[code] == _TRANSIENT else error.removesuffix(f" {_ADVICE[code]}")
+    if _ADVICE[code] == _TRANSIENT:
+        return error
+    return error.removesuffix(f" {_ADVICE[code]}")
 
 
 def or_raise(outcome: T | ToolError) -> T:

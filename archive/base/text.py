@@ -42,7 +42,9 @@ def safe(text: str) -> str:
 
 
 def counting(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+    if count == 1:
+        return f"1 {noun}"
+    return f"{count:,} {noun}s"
 
 
 def is_blank(value: object) -> bool:
@@ -50,11 +52,15 @@ def is_blank(value: object) -> bool:
 
 
 def clip(text: str, limit: int) -> str:
-    return text if len(text) <= limit else text[: limit - 1] + "…"
+    if len(text) <= limit:
+        return text
+    return text[: limit - 1] + "…"
 
 
 def redact(text: str, secret: str) -> str:
-    return text.replace(secret, HIDDEN) if len(secret) >= _MIN_SECRET_CHARS else text
+    if len(secret) >= _MIN_SECRET_CHARS:
+        return text.replace(secret, HIDDEN)
+    return text
 
 
 def is_nothing(value: object) -> bool:
@@ -71,7 +77,9 @@ def unquoted(text: str) -> str:
 
 def without_punctuation(query: str) -> str:
     def space(match: re.Match[str]) -> str:
-        return match[0] if unicodedata.category(match[0]).startswith("M") else " "
+        if unicodedata.category(match[0]).startswith("M"):
+            return match[0]
+        return " "
 
     # Decimal points and the vowel signs of Indic scripts are part of their words.
     return " ".join(re.sub(r"(?!(?<=\d)\.\d)[\W_]", space, query).split())
@@ -79,12 +87,14 @@ def without_punctuation(query: str) -> str:
 
 def split_list(value: object) -> list[str]:
     """Read names from a list, or from text in which JSON, Python, YAML or a person has listed them."""
-    items = [] if value is None else value if isinstance(value, list | tuple) else [value]
+    items = value if isinstance(value, list | tuple) else [value]
     if not all(item is None or isinstance(item, str) for item in items):
         raise ValueError("must be a list of strings")
     names = []
     for item in items:
-        text = "" if is_nothing(item) else str(item).strip()
+        if is_nothing(item):
+            continue
+        text = str(item).strip()
         if text[1:2] == "[":  # a list that is itself in quotes
             text = unquoted(text)
         if closer := _BRACKETS.get(text[:1]):

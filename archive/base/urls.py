@@ -55,12 +55,15 @@ def respellings(url: str) -> list[str]:
 
     Each change has a cost for making it and one for leaving it out, and a spelling's rank is their sum.
     """
-    is_plain_http = url.lower().startswith("http://")
+    cost_of_keeping_prose = 1.5 if " " in url else 2.5
+    scheme_costs = (3.5, 0.0)
+    if url.lower().startswith("http://"):  # it is likelier to be archived as https
+        scheme_costs = (0.0, 1.5)
     changes: list[tuple[Callable[[str], str], float, float]] = [
-        (_without_prose, 0, 1.5 if " " in url else 2.5),
+        (_without_prose, 0, cost_of_keeping_prose),
         (_without_trackers, 0, 2.5),
         (_without_default_port, 0, 2.5),
-        (_other_scheme, 0, 1.5) if is_plain_http else (_other_scheme, 3.5, 0),
+        (_other_scheme, *scheme_costs),
         (_with_small_escapes, 2.9, 0),
         (_other_escapes_in_path, 1, 0),
         (_with_only_letters_escaped, 1, 0),
@@ -91,7 +94,9 @@ def _unwrapped(text: str) -> str:
             url = link[1]
         elif len(inner) > 1 and _PAIRS.get(inner[0]) == inner[-1]:
             url = inner[1:-1].strip()
-    return url.replace("\\/", "/") if ":\\/\\/" in url else url
+    if ":\\/\\/" in url:
+        return url.replace("\\/", "/")
+    return url
 
 
 def _without_prose(url: str) -> str:
@@ -112,18 +117,23 @@ def _without_trackers(url: str) -> str:
 
 def _other_scheme(url: str) -> str:
     scheme, *rest = _split(url)
-    return ("http://" if scheme.lower() == "https://" else "https://") + "".join(rest)
+    if scheme.lower() == "https://":
+        return "http://" + "".join(rest)
+    return "https://" + "".join(rest)
 
 
 def _without_default_port(url: str) -> str:
     scheme, host, path, query = _split(url)
-    return scheme + host.removesuffix(":443" if scheme.lower() == "https://" else ":80") + path + query
+    default_port = ":443" if scheme.lower() == "https://" else ":80"
+    return scheme + host.removesuffix(default_port) + path + query
 
 
 def _other_escapes_in_path(url: str) -> str:
     scheme, host, path, query = _split(url)
-    decoded = _decoded(_HARMLESS_ESCAPES, path)
-    return scheme + host + (decoded if decoded != path else quote(path, safe="/%:@!$&'*+,;=")) + query
+    respelt = _decoded(_HARMLESS_ESCAPES, path)
+    if respelt == path:
+        respelt = quote(path, safe="/%:@!$&'*+,;=")
+    return scheme + host + respelt + query
 
 
 def _with_only_letters_escaped(url: str) -> str:
@@ -135,8 +145,10 @@ def _with_only_letters_escaped(url: str) -> str:
 def _other_escapes_in_query(url: str) -> str:
     """Toggle the query's escapes beyond ASCII. The other characters can have a meaning there."""
     scheme, host, path, query = _split(url)
-    decoded = _decoded(_ESCAPES_BEYOND_ASCII, query)
-    return scheme + host + path + (decoded if decoded != query else quote(query, safe=string.punctuation))
+    respelt = _decoded(_ESCAPES_BEYOND_ASCII, query)
+    if respelt == query:
+        respelt = quote(query, safe=string.punctuation)
+    return scheme + host + path + respelt
 
 
 def _decoded(escapes: re.Pattern[str], text: str) -> str:
@@ -159,12 +171,16 @@ def _in_lower_case(url: str) -> str:
 
 def _other_slash(url: str) -> str:
     scheme, host, path, query = _split(url)
-    return scheme + host + (path[:-1] if path.endswith("/") else path + "/") + query
+    if path.endswith("/"):
+        return scheme + host + path[:-1] + query
+    return scheme + host + path + "/" + query
 
 
 def _other_www(url: str) -> str:
     scheme, host, path, query = _split(url)
-    return scheme + (host[4:] if host.lower().startswith("www.") else "www." + host) + path + query
+    if host.lower().startswith("www."):
+        return scheme + host[4:] + path + query
+    return scheme + "www." + host + path + query
 
 
 def _split(url: str) -> tuple[str, ...]:

@@ -13,11 +13,15 @@ _MAX_LABEL_CHARS = 255
 
 
 def _text(value: object) -> str:
-    return encodable(value) if isinstance(value, str) else ""
+    if isinstance(value, str):
+        return encodable(value)
+    return ""
 
 
 def _label(value: object) -> str | None:
-    return encodable(value[:_MAX_LABEL_CHARS]) if value and isinstance(value, str) else None
+    if value and isinstance(value, str):
+        return encodable(value[:_MAX_LABEL_CHARS])
+    return None
 
 
 def _stamp(value: object) -> str | None:
@@ -55,8 +59,9 @@ class Page(Record):
         if not self.redirect_to:
             return ""
         try:
-            is_absolute = self.redirect_to.lower().startswith(("http://", "https://"))
-            return parse_url(self.redirect_to if is_absolute else urljoin(self.url, self.redirect_to))
+            if self.redirect_to.lower().startswith(("http://", "https://")):
+                return parse_url(self.redirect_to)
+            return parse_url(urljoin(self.url, self.redirect_to))
         except ValueError:
             return ""
 
@@ -110,14 +115,18 @@ class Capture(BaseModel):
 
 def page_from_wire(body: dict[str, Any], asked: str) -> Page:
     redirect = body.get("redirect")
-    target = _text(redirect.get("to") if isinstance(redirect, dict) else redirect).strip()
+    if isinstance(redirect, dict):
+        redirect = redirect.get("to")
+    target = _text(redirect).strip()
     # A null text is a capture without text; no `text` at all is some other reply.
     if not target and not isinstance(body.get("text", ...), str | None):
         raise ValueError("it has no text")
     if not _text(body.get("text")).strip():
         _refuse_an_error(body)
     url = _text(body.get("url"))
-    return Page.model_validate({**body, "url": url if is_usable(url) else asked, "redirect_to": target})
+    if not is_usable(url):
+        url = asked
+    return Page.model_validate({**body, "url": url, "redirect_to": target})
 
 
 def _refuse_an_error(body: dict[str, Any]) -> None:

@@ -1,6 +1,7 @@
 """What the two tools ask of Hermes, and the words that it acts on. All of it works without Hermes too."""
 
 import io
+import json
 import os
 import re
 import sys
@@ -77,7 +78,9 @@ def config() -> Mapping[str, Any]:
 def dotenv(profile: Path | str) -> dict[str, str]:
     path = Path(profile, ".env")
     # Cached by content: a new key is as long as the old one, and may be written in the same clock tick.
-    return _parse_dotenv(path.read_bytes()) if path.is_file() else {}
+    if path.is_file():
+        return _parse_dotenv(path.read_bytes())
+    return {}
 
 
 def variables(profile: Path, in_dotenv: dict[str, str], wanted: re.Pattern[str]) -> dict[str, Variable]:
@@ -108,7 +111,9 @@ def secret(in_dotenv: dict[str, str], name: str) -> Variable:
     else:
         from_host = os.environ.get(name)
     from_file = in_dotenv.get(name)
-    return Variable(from_file, ".env") if from_file else Variable(from_host or "", "environment")
+    if from_file:
+        return Variable(from_file, ".env")
+    return Variable(from_host or "", "environment")
 
 
 def website_blocklist(loaded: Mapping[str, Any], profile: Path) -> list[str]:
@@ -121,7 +126,9 @@ def website_blocklist(loaded: Mapping[str, Any], profile: Path) -> list[str]:
         return []
     entries = split_list(policy.get("domains"))
     files = policy.get("shared_files") or []
-    for name in [files] if isinstance(files, str) else files:
+    if isinstance(files, str):
+        files = [files]
+    for name in files:
         lines = (profile / Path(name).expanduser()).read_text("utf-8-sig").splitlines()
         entries += [entry for line in lines if (entry := line.partition("#")[0].strip())]
     return entries
@@ -160,7 +167,9 @@ def is_installed() -> bool:
 def optional(name: str) -> Any:
     try:
         # Without Hermes, a name such as `agent` or `tools` could only be a module of the user's own.
-        return import_module(name) if is_installed() else None
+        if is_installed():
+            return import_module(name)
+        return None
     except ImportError:
         return None
 
@@ -169,16 +178,17 @@ def _home_at_start() -> Path:
     """Return the profile whose .env Hermes loaded into the environment."""
     if ask := getattr(optional("hermes_constants"), "get_process_hermes_home", None):
         return Path(ask())
-    local = os.environ.get("LOCALAPPDATA") if sys.platform == "win32" else None
-    return Path(
-        os.environ.get("HERMES_HOME") or (Path(local, "hermes") if local else Path.home() / ".hermes")
-    )
+    if given := os.environ.get("HERMES_HOME"):
+        return Path(given)
+    if sys.platform == "win32" and (local := os.environ.get("LOCALAPPDATA")):
+        return Path(local, "hermes")
+    return Path.home() / ".hermes"
 
 
 @lru_cache(maxsize=64)
 def _parse_dotenv(raw: bytes) -> dict[str, str]:
-    utf16 = raw.startswith((b"\xff\xfe", b"\xfe\xff"))
-    text = io.StringIO(raw.decode("utf-16" if utf16 else "utf-8-sig", "replace"), newline=None).read()
+    encoding = json.detect_encoding(raw)
+    text = io.StringIO(raw.decode(encoding, "replace"), newline=None).read()
     parsed = {name: value or "" for name, value in dotenv_values(stream=io.StringIO(text)).items()}
     # python-dotenv skips a line that it cannot parse. Ours are kept raw, to be refused by name.
     found = dict(_OUR_LINE.findall(text)) | parsed

@@ -50,7 +50,9 @@ def parse_pin(value: object) -> date:
 
 
 def _pin_or_none(value: object) -> date | None:
-    return None if isinstance(value, str) and _word(value) == "none" else parse_pin(value)
+    if isinstance(value, str) and _word(value) == "none":
+        return None
+    return parse_pin(value)
 
 
 def _cache_mode(value: object) -> str:
@@ -72,13 +74,17 @@ def _model_cutoff(value: object) -> date | str | None:
     if _word(value) in ("ignore", IGNORED):
         return IGNORED
     try:
-        return None if is_nothing(value) else parse_month_or_day(value)
+        if is_nothing(value):
+            return None
+        return parse_month_or_day(value)
     except ValueError:
         raise ValueError("must be a month such as 2025-03, a day, or ignore") from None
 
 
 def _session(value: object) -> str | None:
-    return None if is_nothing(value) else str(value).strip()
+    if is_nothing(value):
+        return None
+    return str(value).strip()
 
 
 def _path(value: object) -> str:
@@ -96,7 +102,9 @@ def _path(value: object) -> str:
 
     def expanded(match: re.Match[str]) -> str:
         name = next(filter(None, match.groups()))
-        found = os.getcwd() if name.upper() in ("PWD", "CD") else os.environ.get(name)
+        if name.upper() in ("PWD", "CD"):
+            return os.getcwd()
+        found = os.environ.get(name)
         if not found:
             raise ValueError(f"holds {match[0]}, which is not set")
         return found
@@ -165,15 +173,19 @@ class Profile:
             return " ".join(self.problems[:5])
         fault = _key_fault(self.key.value.strip(" \r\n"))
         if needs_key and self.settings.cache != "replay" and fault:
-            cure = "Put a key from https://openreward.ai/ in the Hermes profile's .env file."
-            return f"{KEY_VARIABLE} {fault}. {cure}"
+            place = "the Hermes profile's .env file"
+            if hermes.our_command() == "backsearch":
+                place = "that environment variable"
+            return f"{KEY_VARIABLE} {fault}. Put a key from https://openreward.ai/ in {place}."
         return None
 
     def usable_key(self) -> str:
         """Return the key to send ("" in a replay). Raises not_configured if the tools cannot work."""
         if fault := self.fault():
             raise ToolError("not_configured", fault)
-        return "" if self.settings.cache == "replay" else self.key.value.strip(" \r\n")
+        if self.settings.cache == "replay":
+            return ""
+        return self.key.value.strip(" \r\n")
 
 
 _parsed: dict[Path, tuple[object, str | None, Profile]] = {}

@@ -165,7 +165,8 @@ def _leaves(value: object, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, .
         yield path, value
         if isinstance(value, list) and path[:-1] != SECTION:
             for item in value:
-                yield from _leaves(item, path) if isinstance(item, Mapping) else ()
+                if isinstance(item, Mapping):
+                    yield from _leaves(item, path)
 
 
 def _squashed(name: str) -> str:

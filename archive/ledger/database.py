@@ -123,7 +123,9 @@ def reading(path: str, patience: float | None = None) -> Iterator[sqlite3.Connec
 def lock_warning(path: str) -> str | None:
     """Says so if the file system that holds the store, or is to hold it, has no locks."""
     with suppress(OSError), locked(os.path.join(_nearest_folder(path), ".backsearch-lock"), 1) as is_locked:
-        return None if is_locked else _NO_LOCK.format(path)
+        if is_locked:
+            return None
+        return _NO_LOCK.format(path)
     return None
 
 
@@ -135,7 +137,10 @@ def warn_once(path: str, message: str) -> None:
 
 def is_writable(path: str) -> bool:
     """Tell whether the file and its side files can be written, or could be created."""
-    needed = [os.path.dirname(path), path] if os.path.exists(path) else [_nearest_folder(path)]
+    if os.path.exists(path):
+        needed = [os.path.dirname(path), path]
+    else:
+        needed = [_nearest_folder(path)]
     # The mode is checked too, because root may write to anything.
     return os.path.isdir(needed[0]) and all(
         os.access(each, os.W_OK) and os.stat(each).st_mode & 0o222 for each in needed
@@ -146,12 +151,16 @@ def uri(path: str) -> str:
     """Make a file URI. Path.as_uri would put a UNC path's server in the authority, which SQLite refuses."""
     if not path.startswith("/"):  # Windows
         path = path.replace("\\", "/")
-    return "file://" + quote(os.fsencode(path if path.startswith("/") else "/" + path), safe="/:")
+    if not path.startswith("/"):  # it starts with a drive
+        path = "/" + path
+    return "file://" + quote(os.fsencode(path), safe="/:")
 
 
 def _nearest_folder(path: str) -> str:
     folder = os.path.dirname(path)
-    return folder if folder == path or os.path.exists(folder) else _nearest_folder(folder)
+    if folder == path or os.path.exists(folder):
+        return folder
+    return _nearest_folder(folder)
 
 
 @contextmanager
@@ -174,7 +183,9 @@ def _opened(path: str, patience: float, *, writes: bool) -> Iterator[tuple[sqlit
                     warn_once(path + "-lock", _NO_LOCK.format(path))
             else:
                 # Unless there is a log to read, keep SQLite from leaving read-only files beside the store.
-                mode = "mode=ro" if os.path.exists(path + "-wal") else "immutable=1"
+                mode = "immutable=1"
+                if os.path.exists(path + "-wal"):
+                    mode = "mode=ro"
             db, version = _connect(path, mode, patience)
             yield stack.enter_context(closing(db)), version
     except (sqlite3.Error, OSError, ValueError) as error:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from functools import partial
 from sqlite3 import Connection
 from typing import TypeVar
@@ -40,10 +40,13 @@ class Recorder:
         self.pin = self.cutoff.day if self.cutoff else None
         self.is_replay = self.profile.settings.cache == "replay"
         self.is_overtaken = False
-        """This says whether another process stored its reply to one of our requests before we could store ours."""
+        """This is set if another process stored its reply to one of our requests before we could."""
         self._path = self.profile.store_path
         self._needs_store = bool(self.pin or self.is_replay)
-        self._patience = None if self._needs_store else _UNPINNED_PATIENCE_SECONDS
+        if self._needs_store:
+            self._patience = None
+        else:
+            self._patience = _UNPINNED_PATIENCE_SECONDS
         self._has_given_up = False
         self._deferred: list[Write] = []
 
@@ -52,15 +55,21 @@ class Recorder:
         """Return the pin as a row has it."""
         if self.pin == settings.UNREADABLE_PIN:
             return UNREADABLE
-        return self.pin.isoformat() if self.pin else None
+        if self.pin:
+            return self.pin.isoformat()
+        return None
 
     @property
     def lock_reason(self) -> str:
         """Say why the cutoff locks the tools, if it does."""
-        return self.cutoff.fault if self.cutoff else ""
+        if self.cutoff:
+            return self.cutoff.fault
+        return ""
 
     def is_interrupted(self) -> bool:
-        return self.session.stopped.is_set() if self.session.stopped else hermes.is_interrupted()
+        if self.session.stopped:
+            return self.session.stopped.is_set()
+        return hermes.is_interrupted()
 
     def budget(self) -> Budget:
         """Return the conversation's budget, which starts from what the ledger says that it has spent."""
@@ -119,7 +128,6 @@ class Recorder:
         lasting = next((each for each in errors if each.lasting), None)
         if lasting and not (self.is_replay or self.conversation.lasting_failure):
             self.conversation.lasting_failure = Finding(lasting.code, lasting.cause)
-            self.conversation.lasting_fault = lasting.cause
 
     def spoil(self, reason: Finding) -> None:
         """Tell the log and the audit, once, why this conversation cannot be trusted."""
@@ -132,8 +140,10 @@ class Recorder:
 
     def end_turn(self, row: TurnEnd) -> None:
         with suppress(ToolError):
-            # In place of the end row, since the lost write may have been this turn's start.
-            self.add(_spoiled(LOST_WRITE) if self.conversation.lost_a_write else row)
+            if self.conversation.lost_a_write:  # which may have been this turn's start
+                self.add(_spoiled(LOST_WRITE))
+            else:
+                self.add(row)
 
     def earlier_rows(self) -> list[Row]:
         return self.read(lambda db: store.rows_of(db, self.conversation.id)) or []
@@ -157,7 +167,11 @@ class Recorder:
         if self._has_given_up:
             return None
         path, patience = self._path, self._patience
-        opened = writing(path, patience, create=not self.is_replay) if writes else reading(path, patience)
+        opened: AbstractContextManager[Connection | None]
+        if writes:
+            opened = writing(path, patience, create=not self.is_replay)
+        else:
+            opened = reading(path, patience)
         try:
             with opened as db:
                 return work(db) if db else None

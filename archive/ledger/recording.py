@@ -30,7 +30,9 @@ class Recording:
         outcomes = self._outcomes.get(request)
         if not outcomes:
             return None
-        return outcomes.popleft() if len(outcomes) > 1 else outcomes[0]
+        if len(outcomes) > 1:
+            return outcomes.popleft()
+        return outcomes[0]
 
     def requests(self) -> list[str]:
         return list(self._outcomes)
@@ -49,8 +51,9 @@ def recording_for(
         return None
     recording = Recording(rows)
     for call in replayed:  # a replay that is resumed goes on where it was
-        for asked in call.asked if call.replay_of == recording.name else ():
-            recording.take(store.request_text(asked.endpoint, asked.request))
+        if call.replay_of == recording.name:
+            for asked in call.asked:
+                recording.take(store.request_text(asked.endpoint, asked.request))
     return recording
 
 
@@ -110,4 +113,6 @@ def _subject(fields: dict[str, Any]) -> str:
 
 
 def _shown(value: object) -> str:
-    return "unset" if value is None else clip(json.dumps(value, ensure_ascii=False), 120)
+    if value is None:
+        return "unset"
+    return clip(json.dumps(value, ensure_ascii=False), 120)

@@ -57,7 +57,7 @@ class ModelUse(BaseModel):
     provider: str
     cutoff: str | None
     released: str | None = None
-    """Given if the catalogue has it after the pin."""
+    """The release is given if the catalogue has it after the pin."""
 
 
 class Columns(BaseModel):

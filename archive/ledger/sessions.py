@@ -55,7 +55,6 @@ class Conversation:
     ever_unpinned: bool = False
     lost_a_write: bool = False
     lasting_failure: Finding | None = None
-    lasting_fault: str = ""
     """This says why its calls will go on failing until the user does something."""
     last_rows: dict[str, tuple[int, str]] = field(default_factory=dict)
     """Each store has here the id and time of the conversation's latest row."""
@@ -163,8 +162,10 @@ def named(session_id: str) -> Session:
     with _lock:
         session = _live.get(first)
         if session is None:
-            parent = named(_parent_ids[first]) if first in _parent_ids else None
-            conversation = parent.conversation if parent else Conversation(first)
+            parent, conversation = None, Conversation(first)
+            if first in _parent_ids:
+                parent = named(_parent_ids[first])
+                conversation = parent.conversation
             session = _live[first] = Session(first, encodable(session_id), conversation, parent)
             _let_idle_sessions_go()
         if not session.episodes_pin:
@@ -242,12 +243,9 @@ def _let_idle_sessions_go() -> None:
 def _forget(forked: bool) -> None:
     global _lock
     _lock = threading.RLock()  # in a child, any of these may have been left locked by another thread
-    # A harness may pin, or make an episode, and then fork.
-    episodes = {name: session for name, session in _live.items() if session.episodes_pin}
     for sessions in (_recent, _live, _tasks):
         sessions.clear()
-    if forked:
-        _live.update(episodes)
+    if forked:  # a harness may pin, and then fork
         return
     for lasting in (_pins, _kept, _first_ids, _parent_ids):
         lasting.clear()

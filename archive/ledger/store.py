@@ -81,11 +81,16 @@ def replies(
     `old_request` gives the request as format 1 has it. It finds only that format's replies.
     """
     has_old = db.execute(f"SELECT 1 FROM replies WHERE {IS_FORMAT_1} LIMIT 1").fetchone()
-    own = "conversation = :conversation" + ("" if replay else " AND reuse != 'replay'")
-    usable = "1" if replay else f"reuse = 'always' OR {own}"
+    if replay:
+        own, usable = "conversation = :conversation", "1"
+    else:
+        own = "conversation = :conversation AND reuse != 'replay'"
+        usable = f"reuse = 'always' OR {own}"
     query = f"{REPLIES} WHERE key IN (:key, :old) AND ({usable}) ORDER BY {own} DESC, id DESC"
     key = key_of(request)
-    values = {"key": key, "old": key_of(old_request()) if has_old else key, "conversation": conversation}
+    values = {"key": key, "old": key, "conversation": conversation}
+    if has_old:
+        values["old"] = key_of(old_request())
     found = map(Stored._make, db.execute(query, values).fetchall())
     return (each for each in found if each.key == key or each.is_format_1)
 
@@ -136,7 +141,9 @@ def last_refusal(db: Connection, api_key: str) -> CallRow | None:
         AND (json_extract(detail, '$.billed') OR json_extract(detail, '$.refused_key') = ?)
         ORDER BY id DESC"""
     row = next(map(_row, db.execute(query, [key_name(api_key)])), None)
-    return row if isinstance(row, CallRow) and row.refused_key == key_name(api_key) else None
+    if isinstance(row, CallRow) and row.refused_key == key_name(api_key):
+        return row
+    return None
 
 
 def result_text(db: Connection, sha256: str | None) -> str | None:

@@ -1,6 +1,6 @@
 """The sources that save a bill: the cache, and the joining of identical requests."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, wait
 from datetime import timedelta
 from sqlite3 import Connection
@@ -43,7 +43,9 @@ class Keys(NamedTuple):
 
 def reply_in(stored: Stored, request: Request) -> Reply:
     try:
-        return (SearchReply if request.path == "/search" else Capture).model_validate_json(stored.reply)
+        if request.path == "/search":
+            return SearchReply.model_validate_json(stored.reply)
+        return Capture.model_validate_json(stored.reply)
     except ValidationError:
         raise StoreError("The store holds a damaged reply.") from None
 
@@ -63,18 +65,21 @@ class Cache(NamedTuple):
         found = self.recorder.read(lambda db: [self._find(db, each) for each in requests], will_pay=True)
         found = found or [None] * len(requests)
         missing = [request for request, outcome in zip(requests, found, strict=True) if not outcome]
-        bought = iter(self.inner.get(missing) if missing else ())
+        bought: Iterator[Outcome] = iter(())
+        if missing:
+            bought = iter(self.inner.get(missing))
         return [outcome or self.keep(next(bought)) for outcome in found]
 
     def keep(self, outcome: Outcome) -> Outcome:
         request, reply = outcome.request, outcome.reply
         if isinstance(reply, ToolError):
             return outcome
-        # A result names the archived URL, and the model will read on with that.
-        urls = (
-            {page.url for page in reply.pages} - {request.body["url"]} if isinstance(reply, Capture) else ()
-        )
-        answered = [request, *(Request(request.path, {**request.body, "url": url}) for url in urls)]
+        answered = [request]
+        if isinstance(
+            reply, Capture
+        ):  # a result names the archived URL, and the model will read on with that
+            for url in {page.url for page in reply.pages} - {request.body["url"]}:
+                answered.append(Request(request.path, {**request.body, "url": url}))
         reuse, body = self._reuse(request, reply), reply.model_dump(exclude_defaults=True)
         copies = [
             store.new_reply(self.keys.current(each), self.recorder.conversation.id, reuse, body)
@@ -103,11 +108,15 @@ class Cache(NamedTuple):
         """Decide who may use this reply again."""
         is_settled = today() - self.evidence_filter.as_of > SETTLING
         if isinstance(reply, SearchReply):
-            return "always" if is_settled and reply.hits and not reply.degraded else "replay"
+            if is_settled and reply.hits and not reply.degraded:
+                return "always"
+            return "replay"
         has_text = any(page.has_text(or_summary="summarize" in request.body) for page in reply.pages)
         if not (has_text or reply.leads_on):
             return "replay"
-        return "always" if is_settled else "conversation"
+        if is_settled:
+            return "always"
+        return "conversation"
 
 
 class Joining(NamedTuple):
@@ -137,14 +146,13 @@ class Joining(NamedTuple):
         finally:
             for key, future in ours.items():
                 _under_way.pop(key, None)
-                # A failure is not shared, and nor is a stored reply, which may be one conversation's own.
-                bought = outcomes[key].reply if key in outcomes and not outcomes[key].from_store else None
-                future.set_result(None if isinstance(bought, ToolError) else bought)
-        # Two redirects in one call may lead to the same page, which is billed once.
-        return [
-            outcomes[key]._replace(billed=0) if key in keys[:n] else outcomes[key]
-            for n, key in enumerate(keys)
-        ]
+                future.set_result(_to_share(outcomes.get(key)))
+        in_order = []
+        for key in keys:
+            in_order.append(outcomes[key])
+            # Two redirects in one call may lead to the same page, which is billed once.
+            outcomes[key] = outcomes[key]._replace(billed=0)
+        return in_order
 
     def _wait_or_claim(self, key: tuple[str, str], ours: Future[Reply | None]) -> Reply | None:
         """Return another call's reply, or None once the request is ours to make."""
@@ -155,6 +163,13 @@ class Joining(NamedTuple):
             if reply := theirs.result():
                 return reply
         return None
+
+
+def _to_share(outcome: Outcome | None) -> Reply | None:
+    """Return a reply that was bought. A failure is not shared, and a stored reply may be one chat's own."""
+    if outcome is None or outcome.from_store or isinstance(outcome.reply, ToolError):
+        return None
+    return outcome.reply
 
 
 @process.forgets

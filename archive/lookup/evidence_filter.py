@@ -48,8 +48,10 @@ class EvidenceFilter:
     def objection(self, record: Record) -> Objection | None:
         """Say why the model must not see this record, if it must not."""
         crawled = utc_day(record.crawl_date)
-        # A publisher's date can show that a record is late, but never that it is early.
-        stamps = [record.crawl_date, record.publish_date if self.pinned or not crawled else None]
+        stamps = [record.crawl_date]
+        if self.pinned or not crawled:
+            # A publisher's date can show that a record is late, but never that it is early.
+            stamps.append(record.publish_date)
         if any(is_after(stamp, self.as_of) for stamp in stamps if stamp):
             return "late"
         if self.pinned and not crawled:

@@ -22,8 +22,11 @@ class _Step(NamedTuple):
 def read_pages(call: Call, urls: list[str], summary_prompt: str = "") -> list[Lookup]:
     """Ask for the pages together, one redirect at a time, since each has to pass the filter."""
     as_of = call.evidence_filter.as_of.isoformat()
-    summary = {"summarize": True, "prompt": summary_prompt} if summary_prompt else {}
-    steps = [_Step(blocked() if call.evidence_filter.blocks(url) else url) for url in urls]
+    if summary_prompt:
+        summary = {"summarize": True, "prompt": summary_prompt}
+    else:
+        summary = {}
+    steps = [_first_step(call.evidence_filter, url) for url in urls]
     trails: list[list[Outcome]] = [[] for _ in urls]
     while waiting := {n: step.leads_to for n, step in enumerate(steps) if isinstance(step.leads_to, str)}:
         requests = [Request("/fetch", {"url": url, "as_of": as_of, **summary}) for url in waiting.values()]
@@ -37,6 +40,12 @@ def read_pages(call: Call, urls: list[str], summary_prompt: str = "") -> list[Lo
     ]
 
 
+def _first_step(evidence_filter: EvidenceFilter, url: str) -> _Step:
+    if evidence_filter.blocks(url):
+        return _Step(blocked())
+    return _Step(url)
+
+
 def _next_step(evidence_filter: EvidenceFilter, trail: list[Outcome]) -> _Step:
     request, reply = trail[-1].request, trail[-1].reply
     if isinstance(reply, ToolError):
@@ -45,11 +54,16 @@ def _next_step(evidence_filter: EvidenceFilter, trail: list[Outcome]) -> _Step:
     dead_end = _Step(ToolError("no_capture", "This URL redirects, and the redirects reach no archived page."))
     if not reply.pages:
         missing = ToolError("no_capture", "The archive has no capture of this URL as of that date.")
-        return dead_end if len(trail) > 1 else _Step(missing)
+        if len(trail) > 1:
+            return dead_end
+        return _Step(missing)
     for page in reply.pages:
         # Where a late capture redirects to is itself news from the future.
         if note := evidence_filter.withhold(page):
-            error = blocked() if note.why == "blocked_domain" else withheld(isolated=note.why == "undated")
+            if note.why == "blocked_domain":
+                error = blocked()
+            else:
+                error = withheld(isolated=note.why == "undated")
             return _Step(error, (note,))
         if evidence_filter.blocks(page.target):
             return _Step(blocked(), (Withheld(url=page.target, crawl_date=None, why="blocked_domain"),))
@@ -57,7 +71,9 @@ def _next_step(evidence_filter: EvidenceFilter, trail: list[Outcome]) -> _Step:
         is_a_loop = len(trail) > MAX_REDIRECTS or any(
             each.request.body["url"] == page.target for each in trail
         )
-        return _Step(page.target) if page.target and reply.leads_on and not is_a_loop else dead_end
+        if page.target and reply.leads_on and not is_a_loop:
+            return _Step(page.target)
+        return dead_end
     if not page.has_text(or_summary="summarize" in request.body):
         return _Step(ToolError("no_capture", "The archive's capture of this URL has no text."))
     return _Step(page)

@@ -16,19 +16,23 @@ from ..base.text import encodable, is_blank
 def old_request(
     request: Request, *, given: Mapping[str, Any], settings: Mapping[str, Any], may_summarise: bool
 ) -> dict[str, Any] | None:
-    """Return the request that the first release would have made, or None if it would have refused the call."""
+    """Return the request that the first release made of a call, or None if it refused the call."""
     if request.path == "/search":
         return _search(given, settings, request.body["as_of"])
     # It took a word for nothing, such as "null", for a prompt.
     prompt = given.get("prompt")
-    prompt = encodable(prompt).strip() if may_summarise and isinstance(prompt, str) else ""
     page = {name: request.body[name] for name in ("url", "as_of")}
-    return page | ({"summarize": True, "prompt": prompt} if prompt else {})
+    if may_summarise and isinstance(prompt, str) and prompt.strip():
+        page |= {"summarize": True, "prompt": encodable(prompt).strip()}
+    return page
 
 
 def _search(given: Mapping[str, Any], settings: Mapping[str, Any], as_of: str) -> dict[str, Any] | None:
     try:
-        k = 5 if is_blank(given.get("k")) else min(max(int(float(given["k"])), 1), 20)
+        if is_blank(given.get("k")):
+            k = 5
+        else:
+            k = min(max(int(float(given["k"])), 1), 20)
         request: dict[str, Any] = {"query": encodable(str(given["query"])).strip(), "as_of": as_of, "k": k}
         blocked = _hosts(settings.get("blocked_domains"))
         if allowed := _hosts(given.get("allowed_domains")):
@@ -36,7 +40,9 @@ def _search(given: Mapping[str, Any], settings: Mapping[str, Any], as_of: str) -
             request["allowed_domains"] = [host for host in allowed if not f".{host}".endswith(suffixes)]
         elif unwanted := _hosts(given.get("blocked_domains")) + blocked:
             request["blocked_domains"] = list(dict.fromkeys(unwanted))
-        return request | ({"corpus": corpus} if (corpus := _names(settings.get("corpus"))) else {})
+        if corpus := _names(settings.get("corpus")):
+            request["corpus"] = corpus
+        return request
     except (KeyError, ValueError, TypeError, OverflowError):
         return None
 
@@ -47,5 +53,8 @@ def _hosts(value: Any) -> list[str]:
 
 def _names(value: Any) -> list[str]:
     if isinstance(value, str):
-        value = json.loads(value) if value.lstrip().startswith("[") else [value]
+        if value.lstrip().startswith("["):
+            value = json.loads(value)
+        else:
+            value = [value]
     return list(dict.fromkeys(name for item in value or () for name in re.findall(r"[^\s,;]+", item)))

@@ -32,7 +32,7 @@ def best_passages(text: str, question: str, limit: int) -> str:
     room = limit - len(GAP)
     # The sort is stable, so where nothing matches the top of the page wins.
     for index in sorted(range(len(pieces)), key=lambda i: -scores[i]):
-        new_gaps = 1 - (index - 1 in chosen) - (index + 1 in chosen)
+        new_gaps = 1 - len(chosen & {index - 1, index + 1})
         cost = len(pieces[index]) + new_gaps * len(GAP)
         if cost <= room:
             chosen.add(index)

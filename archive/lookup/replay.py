@@ -34,14 +34,11 @@ class Replay(NamedTuple):
         if "#" in (url := request.body.get("url", "")):  # a fragment names a place within the same page
             spellings.append(Request(request.path, {**request.body, "url": url.partition("#")[0]}))
         recording = self._recording(db, spellings)
-        for each in spellings if recording else ():
-            if recording and (asked := recording.take(self.keys.current(each))):
-                if fault := asked.failure:
-                    error = ToolError(fault.code, fault.cause, status=fault.status, isolated=fault.isolated)
-                    return Outcome(request, error, billed_when_recorded=asked.cost)
-                if stored := store.reply_named(db, asked.reply or ""):
-                    return Outcome(request, reply_in(stored, each), stored_as=stored.name, from_store=True)
-        followed = recording.name if recording else ""
+        followed = ""
+        if recording:
+            followed = recording.name
+            if outcome := self._as_recorded(db, recording, request, spellings):
+                return outcome
         for each in spellings:
             key, old = self.keys.current(each), partial(self.keys.format_1, each)
             if latest := next(store.replies(db, key, old, followed, replay=True), None):
@@ -49,6 +46,20 @@ class Replay(NamedTuple):
                 return Outcome(request, reply, stored_as=latest.name, from_store=True, is_fallback=True)
         hint = closest(db, self.keys.current(request), recording)
         return Outcome(request, ToolError("not_recorded", _NOT_RECORDED, hint=hint))
+
+    def _as_recorded(
+        self, db: Connection, recording: Recording, request: Request, spellings: list[Request]
+    ) -> Outcome | None:
+        for each in spellings:
+            asked = recording.take(self.keys.current(each))
+            if not asked:
+                continue
+            if fault := asked.failure:
+                error = ToolError(fault.code, fault.cause, status=fault.status, isolated=fault.isolated)
+                return Outcome(request, error, billed_when_recorded=asked.cost)
+            if stored := store.reply_named(db, asked.reply or ""):
+                return Outcome(request, reply_in(stored, each), stored_as=stored.name, from_store=True)
+        return None
 
     def _recording(self, db: Connection, spellings: list[Request]) -> Recording | None:
         conversation, named = self.recorder.conversation, self.recorder.profile.settings.replay_of

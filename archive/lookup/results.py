@@ -38,7 +38,9 @@ def serialise(result: ToolResult | ToolError, pin: date | None) -> str:
 
 
 def add_note(result: ToolResult, note: str) -> None:
-    result["note"] = f"{result['note']} {note}" if "note" in result else note
+    if "note" in result:
+        note = f"{result['note']} {note}"
+    result["note"] = note
 
 
 def merged_hits(hits: Iterable[Hit]) -> list[ToolResult]:
@@ -111,8 +113,10 @@ def page_fields(page: Page, question: str, offset: int, *, summarise: bool) -> T
     room = min(_MAX_WRITTEN_TEXT_CHARS, MAX_RESULT_CHARS - 1_500 - len(_written(fields)))
     if summarise and page.summary.strip():
         text = _head(page.summary, room)
-        cut = {"truncated": True, "note": "The summary was cut. Omit prompt to read the page."}
-        return fields | {"text_kind": "summary", **(cut if text != page.summary else {}), "text": text}
+        fields["text_kind"] = "summary"
+        if text != page.summary:
+            fields |= {"truncated": True, "note": "The summary was cut. Omit prompt to read the page."}
+        return fields | {"text": text}
     if offset >= len(page.text):
         cause = f"offset is past the end of the page's {len(page.text)} characters. Example: offset=0."
         raise ToolError("invalid_arguments", cause)

@@ -19,7 +19,7 @@ _MAX_RECORDED_ARGUMENTS_CHARS = 40_000
 _SHAPING_SETTINGS = {"cache", "corpus", "blocked_domains", "max_lookups"}
 
 
-class Handled(NamedTuple):
+class HandledCall(NamedTuple):
     """This is all that a call came to."""
 
     given: object
@@ -34,7 +34,7 @@ class Handled(NamedTuple):
 
 
 def call_row(
-    tool: str, answer: Handled, text: str, profile: Profile, seconds: float, wasted: Sequence[Outcome]
+    tool: str, answer: HandledCall, text: str, profile: Profile, seconds: float, wasted: Sequence[Outcome]
 ) -> CallRow:
     """Make a call's row. `text` is what the model gets. `wasted` outcomes were paid for, but not used."""
     result, lookups, outcomes = answer.result, answer.lookups, answer.outcomes
@@ -42,29 +42,39 @@ def call_row(
     sent = [each for each in outcomes if getattr(each.reply, "code", None) != "budget_spent"]
     failures = [*_failures(result, lookups)]
     is_refused = profile.settings.cache != "replay" and any(each.code in REFUSALS for each in failures)
-    return CallRow(
+    row = CallRow(
         tool=tool,
         arguments=_recordable(answer.given),
-        requested_as_of=answer.requested_as_of.isoformat() if answer.requested_as_of else None,
-        as_of=answer.as_of.isoformat() if answer.as_of else None,
-        outcome=result.code if isinstance(result, ToolError) else "ok",
+        requested_as_of=_written(answer.requested_as_of),
+        as_of=_written(answer.as_of),
         partial=isinstance(result, dict) and "partial" in result,
         billed=sum(each.billed for each in paid),
-        billed_fetches=sum(each.billed for each in paid if each.request.path == "/fetch") if paid else None,
         lookups=sum(each.cost for each in outcomes),
         from_store=bool(sent) and all(each.from_store for each in sent),
         seconds=round(seconds, 4),
-        delivered=[] if isinstance(result, ToolError) else [*_deliveries(result, lookups)],
         withheld=[note for lookup in lookups for note in lookup.withheld],
         failures=failures,
-        request=lookups[0].name if lookups else "",
         answered=[lookup.name for lookup in lookups if _is_answered(lookup)],
         pages_read=sum(isinstance(lookup.found, Page) for lookup in lookups),
         asked=[_asked(each, profile.base_url) for each in outcomes],
         settings=profile.settings.model_dump(mode="json", include=_SHAPING_SETTINGS),
         result_sha256=store.digest(text),
-        refused_key=store.key_name(profile.usable_key()) if is_refused else None,
     )
+    if isinstance(result, ToolError):
+        row.outcome = result.code
+    else:
+        row.delivered = list(_deliveries(result, lookups))
+    if lookups:
+        row.request = lookups[0].name
+    if paid:
+        row.billed_fetches = sum(each.billed for each in paid if each.request.path == "/fetch")
+    if is_refused:
+        row.refused_key = store.key_name(profile.usable_key())
+    return row
+
+
+def _written(day: date | None) -> str | None:
+    return day.isoformat() if day else None
 
 
 def _deliveries(result: ToolResult, lookups: Sequence[Lookup]) -> Iterator[Delivery]:
@@ -123,6 +133,8 @@ def _recordable(given: object) -> object:
     """Return the arguments as sent, or the start of their text if they are too large or are not JSON."""
     try:
         text = json.dumps(given, allow_nan=False)
-        return json.loads(text) if len(text) <= _MAX_RECORDED_ARGUMENTS_CHARS else clip(text, 1_000)
+        if len(text) <= _MAX_RECORDED_ARGUMENTS_CHARS:
+            return json.loads(text)
+        return clip(text, 1_000)
     except (TypeError, ValueError, RecursionError):
         return "(not JSON)"

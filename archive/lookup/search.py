@@ -31,7 +31,7 @@ def search(call: Call, query: str, k: int) -> Lookup:
 
     if reply.malformed:
         log.warning("Left out %d hits that have no usable URL", reply.malformed)
-    malformed = [Withheld(url="", crawl_date=None, why="malformed")] * reply.malformed
+    malformed = [Withheld(url="", crawl_date=None, why="malformed") for _ in range(reply.malformed)]
     notes = [call.evidence_filter.withhold(hit) for hit in reply.hits]
     hits = [hit for hit, note in zip(reply.hits, notes, strict=True) if not note]
     found: SearchReply | ToolError = reply.model_copy(update={"hits": hits})
@@ -43,7 +43,7 @@ def search(call: Call, query: str, k: int) -> Lookup:
 
 
 def _body(call: Call, query: str, k: int) -> dict[str, Any]:
-    evidence_filter = call.screen
+    evidence_filter = call.evidence_filter
     body: dict[str, Any] = {"query": query, "as_of": evidence_filter.as_of.isoformat(), "k": k}
     # Lists are sorted, so that equal requests have one key.
     # The service is told of the user's blocked domains too, so that they do not use up the k places.
@@ -72,6 +72,10 @@ def _ask_again(call: Call, request: Request) -> Outcome:
 def _better(first: SearchReply, again: Outcome) -> SearchReply | ToolError:
     second = again.reply
     if isinstance(second, ToolError):
-        return first if first.hits and not second.ends_the_call else second
+        if first.hits and not second.ends_the_call:
+            return first
+        return second
     assert isinstance(second, SearchReply)
-    return first if second.degraded and len(first.hits) > len(second.hits) else second
+    if second.degraded and len(first.hits) > len(second.hits):
+        return first
+    return second

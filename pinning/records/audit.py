@@ -99,12 +99,14 @@ def audit_all(path: str) -> Iterator[Audit]:
 
 def recorded_rows(path: str, session_id: str | None) -> list[Row]:
     """Return a conversation's rows. Raises StoreError if there are none."""
-    live = sessions.find(session_id) if session_id else None
-    name = live.conversation.id if live else session_id
+    name, rows = session_id, []
+    if session_id and (live := sessions.find(session_id)):
+        name = live.conversation.id
     with reading(path) as db:
         if db and name is None:
             name = store.latest_conversation(db, preferably_not=sessions.DIRECT_PREFIX)
-        rows = store.rows_of(db, name) if db and name else []
+        if db and name:
+            rows = store.rows_of(db, name)
     if not rows:
         raise StoreError(f"nothing is recorded for {session_id or 'any session'} in {path}")
     return rows
@@ -153,6 +155,6 @@ def _billed_fetches(call: CallRow) -> int:
     if call.tool == "backfetch":
         return call.billed
     # Format 1 has only the total, so a search that read pages is taken to have been billed once itself.
-    return (
-        max(0, call.billed - 1) if isinstance(call.arguments, dict) and call.arguments.get("read_top") else 0
-    )
+    if isinstance(call.arguments, dict) and call.arguments.get("read_top"):
+        return max(0, call.billed - 1)
+    return 0

@@ -59,7 +59,10 @@ def print_audit(path: str, options: Namespace) -> bool:
     if options.all:
         return list_audits(audit_all(path), as_json=options.json)
     result = audit_session(path, options.session)
-    show(json.dumps(vars(result), indent=2) if options.json else _report(result))
+    if options.json:
+        show(json.dumps(vars(result), indent=2))
+    else:
+        show(_report(result))
     return result.clean
 
 
@@ -88,7 +91,9 @@ def print_conversation(path: str, session: str | None) -> bool:
         return refuse(error)
     show(f"Conversation {rows[0].conversation}")
     for row in rows:
-        who = f" (subagent {row.session})" if row.parent_session else ""
+        who = ""
+        if row.parent_session:
+            who = f" (subagent {row.session})"
         if row.kind == "turn_start":
             show(f"\n== A turn{who}, pinned at {row.pin}")
         elif row.kind == "call":
@@ -112,7 +117,10 @@ def _export(options: Namespace) -> bool:
             f"`{our_command()} score STUDY --csv FILE`."
         )
     try:
-        source = store_of(options.sessions[0]) if options.sessions else settings.load().store_path
+        if options.sessions:
+            source = store_of(options.sessions[0])
+        else:
+            source = settings.load().store_path
         added = export(source, target, options.sessions)
     except StoreError as error:
         return refuse(error)
@@ -151,7 +159,9 @@ def _report(result: Audit) -> str:
         "admitted tools": counted(result.admitted_tools),
         "failures": counted(result.failures),
     }
-    return "\n".join([*lines, "", table(facts)] if result.rows else lines)
+    if result.rows:
+        lines += ["", table(facts)]
+    return "\n".join(lines)
 
 
 def verdict_of(result: Audit) -> str:
@@ -167,7 +177,10 @@ def _turns_in_words(result: Audit) -> dict[str, str]:
     lines, last = {}, 0
     for (cutoff, origin), turns in groupby(result.turns, itemgetter("cutoff", "origin")):
         first, last = last + 1, last + len(list(turns))
-        name = f"  turn {first}" if first == last else f"  turns {first} to {last}"
+        if first == last:
+            name = f"  turn {first}"
+        else:
+            name = f"  turns {first} to {last}"
         lines[name] = cutoff
         if origin:
             lines[name] += f", from {ORIGINS[origin]}"

@@ -33,20 +33,27 @@ def export(source: str, target: str, sessions: Sequence[str] = ()) -> Added:
         raise StoreError(f"Nothing is recorded for {', '.join(unknown)} in {source}.")
 
     # Replies go first, and no conversation spans two transactions, so the target is always consistent.
-    batches = (
-        old_replies_seen(source, [row for rows in chosen for row in rows]) if sessions else _replies(source)
-    )
+    if sessions:
+        batches = old_replies_seen(source, [row for rows in chosen for row in rows])
+    else:
+        batches = _replies(source)
     replies = 0
     for batch in batches:
         with writing(target) as db:
             replies += sum(_add_reply(db, reply) for reply in batch)
     added = [_copy(source, target, batch) for batch in _batched(chosen or store.conversations(source))]
-    return Added(*(sum(column) for column in zip(Added(0, 0, replies), *added, strict=True)))
+    return Added(
+        conversations=sum(each.conversations for each in added),
+        rows=sum(each.rows for each in added),
+        replies=replies + sum(each.replies for each in added),
+    )
 
 
 def old_replies_seen(path: str, rows: list[Row]) -> Iterator[list[Stored]]:
     """Calls of format 1 do not name their replies, so these are told by the records that they hold."""
     calls = [row for row in rows if row.kind == "call" and not row.settings]
+    if not calls:
+        return
     names = {call.conversation for call in calls}
     seen = {(each.url, each.crawl_date) for call in calls for each in call.delivered}
     seen |= {(each.url, each.crawl_date) for call in calls for each in call.withheld}
@@ -57,7 +64,7 @@ def old_replies_seen(path: str, rows: list[Row]) -> Iterator[list[Stored]]:
         held = {(record["url"], record.get("crawl_date")) for record in records}
         return reply.conversation in names or bool(held and held <= seen)
 
-    for batch in _replies(path) if calls else ():
+    for batch in _replies(path):
         yield [reply for reply in batch if reply.is_format_1 and was_seen(reply)]
 
 
@@ -105,7 +112,10 @@ def _add_rows(db: Connection, rows: list[Row], results: dict[str | None, str | N
     for row in rows:
         there[repr(row)] -= 1
         if there[repr(row)] < 0:
-            store.add_row(db, row, results[row.result_sha256] if row.kind == "call" else None)
+            result = None
+            if row.kind == "call":
+                result = results[row.result_sha256]
+            store.add_row(db, row, result)
             added += 1
     return added
 

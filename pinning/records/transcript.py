@@ -19,9 +19,13 @@ def results_of(path: str, rows: list[Row]) -> list[dict[str, Any]]:
         kept = [store.result_text(db, call.result_sha256) if db else None for call in calls]
     replies = [json.loads(reply.reply) for batch in old_replies_seen(path, rows) for reply in batch]
     records = [record for reply in replies for record in reply.get("hits") or reply.get("pages", ())]
-    return [
-        json.loads(text) if text else _pieced(call, records) for call, text in zip(calls, kept, strict=True)
-    ]
+    results = []
+    for call, text in zip(calls, kept, strict=True):
+        if text:
+            results.append(json.loads(text))
+        else:
+            results.append(_pieced(call, records))
+    return results
 
 
 def _pieced(call: CallRow, records: list[dict[str, Any]]) -> dict[str, Any]:

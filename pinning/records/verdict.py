@@ -28,20 +28,6 @@ def judge(rows: list[Row]) -> tuple[list[Finding], list[Finding]]:
     return reasons, warnings
 
 
-def breakdown(rows: list[Row], *, has_answered: bool) -> str | None:
-    """Say how the archive or the plugin failed, if one did. The archive speaks in its own words.
-
-    Queries that were rejected are no excuse for giving no answer.
-    """
-    calls = [row for row in rows if row.kind == "call"]
-    missed = [each for each in _shortfalls(calls) if each.code not in WARNINGS]
-    failures = [each for call in calls for each in call.failures if each.code not in _HARMLESS]
-    if failures and (missed or (has_answered and _rejected_all(calls))):
-        return f"{failures[-1].cause} {failures[-1].hint}".strip()
-    findings = (*missed, *_pin(rows), *_turns(rows))
-    return next((each.sentence for each in findings if each.code != "unanswered"), None)
-
-
 def newest_crawl_day(call: CallRow) -> str:
     days = (utc_day(record.crawl_date) for record in call.delivered)
     return max((day.isoformat() for day in days if day), default="")
@@ -149,7 +135,9 @@ def _faults(call: CallRow) -> tuple[Finding | None, list[Failure]]:
         for failure in call.failures
         if _is_about_one_page(failure) or not (failure.code in _HARMLESS or failure.status in _BAD_REQUEST)
     ]
-    return finding("partial_answer") if call.partial else None, failures
+    if call.partial:
+        return finding("partial_answer"), failures
+    return None, failures
 
 
 def _replay_shortfalls(calls: list[CallRow]) -> Iterator[Finding]:

@@ -196,6 +196,7 @@ def test_chats_and_branches_in_one_gateway_keep_their_own_cutoffs(gateway, model
 @pytest.mark.skipif(sys.platform == "win32", reason="it needs a pseudo-terminal")
 def test_the_slash_command_in_the_terminal_chat_follows_a_branch(home, model):
     home.install()
+    home.configure(telemetry={"shared_metrics": {"enabled": True, "send": False}})  # or a later Hermes asks
     model.script("Question", LATE_FETCH, "It will hold.")
     ours, theirs = os.openpty()
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)

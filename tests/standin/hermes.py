@@ -17,7 +17,11 @@ from pathlib import Path
 from . import ROOT
 from .archive import KEY
 
+CHECKOUT = os.environ.get("HERMES_AGENT_REPO") and os.path.abspath(os.environ["HERMES_AGENT_REPO"])
 HERMES = Path(os.environ.get("HERMES_VENV") or sys.prefix, "bin", "hermes")
+if CHECKOUT:  # it has no command of its own, so use_checkout writes one
+    _launcher = tempfile.TemporaryDirectory()
+    HERMES = Path(_launcher.name, "bin", "hermes")
 NO_DOWNLOADS = {
     "HERMES_DISABLE_LAZY_INSTALLS": "1",
     "TIRITH_ENABLED": "false",
@@ -25,6 +29,26 @@ NO_DOWNLOADS = {
 }
 CLOSED_PORT = "http://127.0.0.1:9"
 LOOPBACK_ONLY = {"HTTPS_PROXY": CLOSED_PORT, "HTTP_PROXY": CLOSED_PORT, "NO_PROXY": "127.0.0.1,localhost"}
+
+
+def use_checkout():
+    """Test against the checkout that HERMES_AGENT_REPO names, if any. Return why not, if it cannot run."""
+    if not CHECKOUT:
+        return None
+    if not Path(CHECKOUT, "hermes_cli/main.py").is_file():
+        raise SystemExit(f"HERMES_AGENT_REPO names {CHECKOUT}, which is no checkout of Hermes.")
+    with tempfile.TemporaryDirectory() as folder:
+        probe = Home(folder).python("-c", "import run_agent")
+    if probe.returncode:
+        return f"the Hermes in HERMES_AGENT_REPO cannot run in this Python: {probe.stderr.splitlines()[-1]}"
+    sys.path.insert(0, CHECKOUT)
+    HERMES.parent.mkdir()
+    HERMES.write_text(
+        f"#!{sys.executable}\nimport sys\nsys.path.insert(0, {CHECKOUT!r})\n"
+        "from hermes_cli.main import main\nsys.exit(main())\n"
+    )
+    HERMES.chmod(0o700)
+    return None
 
 
 def is_users_own(variable):
@@ -114,8 +138,8 @@ class Home:
             **self.variables,
             **variables,
         }
-        if startup := os.environ.get("TEST_STARTUP"):
-            merged["PYTHONPATH"] = os.pathsep.join(map(str, filter(None, [merged["PYTHONPATH"], startup])))
+        folders = [merged["PYTHONPATH"], CHECKOUT, os.environ.get("TEST_STARTUP")]
+        merged["PYTHONPATH"] = os.pathsep.join(str(folder) for folder in folders if folder) or None
         return {name: str(value) for name, value in merged.items() if value is not None}
 
     def python(self, *args, **variables):
