@@ -38,8 +38,6 @@ class Question(AnswerFormat):
     is_void: bool = False
     outcome_fault: str | None = None
     """This says why the outcome that the file gives cannot be read."""
-    is_resolved_apart: bool = False
-    """Whether its outcome is from a file of resolutions, and so stays when the study is resumed."""
     revision: int = 0
     """This counts the amendments that have made its results void."""
     unchecked: list[str] = Field(default_factory=list)
@@ -91,7 +89,6 @@ class Question(AnswerFormat):
 
     def resolve(self, outcome: Any, *, is_void: bool = False) -> None:
         self.outcome, self.is_void, self.outcome_fault = outcome, is_void, None
-        self.is_resolved_apart = is_void or outcome is not None
 
 
 class Draft(NamedTuple):

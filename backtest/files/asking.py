@@ -43,9 +43,6 @@ def answer_format_in(row: FileRow, layout: Layout, *, has_own_answer: bool = Fal
     )
 
 
-shape_in = answer_format_in
-
-
 def draft_of(row: FileRow, layout: Layout, answer_format: AnswerFormat, cutoff: Cutoff) -> Draft:
     """Return the row as it is asked at one cutoff. Raises RowError."""
     parts = {

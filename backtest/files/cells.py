@@ -101,7 +101,7 @@ def structured(value: object) -> Any:
             return json.loads(text)
         if len(text) <= _MAX_PYTHON_CHARS:
             with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                return ast.literal_eval(text)
+                return json.loads(json.dumps(ast.literal_eval(text)))  # Only JSON's values are kept.
     return value
 
 

@@ -9,6 +9,7 @@ import shlex
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import date, timedelta
+from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -132,8 +133,8 @@ def _time_roles(heading: str, layout: Layout) -> list[str]:
 
 def _days_in(column: _Column) -> list[tuple[Asked, date | None]]:
     """Return a column's days, or nothing if it does not hold dates. A day that is in doubt is None."""
-    column = [(each, value) for each, value in column if _could_be_a_date(value)]
-    for cells in (column[:_VALUES_SAMPLED], column):
+    for size in (_VALUES_SAMPLED, len(column)):  # Most columns are ruled out by their first few values.
+        cells = list(islice((cell for cell in column if _could_be_a_date(cell[1])), size))
         days: list[tuple[Asked, date | None]] = []
         times = read_moments([value for _, value in cells], "time")
         for (each, value), time in zip(cells, times, strict=True):

@@ -107,7 +107,7 @@ def read_rows(
     return rows, layout_of(rows, publisher, chosen).with_marks_of(rows, is_regional=sheet.is_regional)
 
 
-def headings_of(publisher: Publisher) -> dict[str, list[str]]:
+def _headings_of(publisher: Publisher) -> dict[str, list[str]]:
     """Return the headings that each role may have in this publisher's files."""
     return {
         role: publisher.headings.get(role, "*").replace("*", usual).split()
@@ -119,7 +119,6 @@ def layout_of(
     rows: Sequence[FileRow],
     publisher: Publisher,
     chosen: Mapping[str, list[str]] | None = None,
-    usual: Mapping[str, list[str]] | None = None,
 ) -> Layout:
     """Find each role's columns. `chosen` holds the headings that the user named for some roles."""
     present, chosen = headings_in(rows), chosen or {}
@@ -130,7 +129,7 @@ def layout_of(
         )
 
     roles = {}
-    for role, candidates in (usual or headings_of(publisher)).items():
+    for role, candidates in _headings_of(publisher).items():
         names = chosen.get(role, [name for name in candidates if squashed(name) not in taken])
         found = [present[squashed(name)] for name in names if squashed(name) in present]
         if role == "type" and role not in chosen:  # Such a heading may be for a topic.

@@ -7,21 +7,22 @@ from collections.abc import Iterable, Mapping
 from ..errors import RowError
 
 Marks = Mapping[str, bool]
-"""For a point and for a comma, this says whether it is a file's decimal mark. One in doubt is left out."""
+"""Marks say whether a point, and a comma, is a file's decimal mark. One in doubt is left out."""
 
 POINT_BY_DEFAULT: Marks = {".": True}
 
-_SIGN = r"(?P<sign>[-+]?)[$€£¥₹]? ?"
-_END = r"(?P<exponent>[eE][-+]?\d{1,3})? ?[$€£¥₹]?"
-# Thousands are grouped in threes, or in India in twos before the last three.
-_GROUPED = r"[1-9]\d{0,2}(?:[%(mark)s '’]\d{3})+|[1-9]\d?(?:[%(mark)s]\d\d)+[%(mark)s]\d{3}"
-_NUMBERS = {
-    decimal: re.compile(
-        rf"{_SIGN}(?P<whole>\d+|{_GROUPED % {'mark': thousands}}|(?=[{decimal}]\d))"
-        rf"(?:[{decimal}](?P<fraction>\d+))?{_END}"
+
+def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
+    in_threes = rf"[1-9]\d{{0,2}}(?:[{thousands} '’]\d{{3}})+"
+    as_in_india = rf"[1-9]\d?(?:[{thousands}]\d\d)+[{thousands}]\d{{3}}"
+    left_out = rf"(?=[{decimal}]\d)"
+    return re.compile(
+        rf"(?P<sign>[-+]?)[$€£¥₹]? ?(?P<whole>\d+|{in_threes}|{as_in_india}|{left_out})"
+        rf"(?:[{decimal}](?P<fraction>\d+))?(?P<exponent>[eE][-+]?\d{{1,3}})? ?[$€£¥₹]?"
     )
-    for decimal, thousands in ((".", ","), (",", "."))
-}
+
+
+_NUMBERS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 _MAX_NUMBER_CHARS = 60
 _BELOW_ONE = re.compile(r"-?0[.,]\d+")
 

@@ -42,8 +42,9 @@ class _Quote(NamedTuple):
 
 def read_prices(path: Path, encoding: str | None = None) -> dict[str, list[Price]]:
     """Return each id's prices, oldest first. A row without a price is passed over. Raises StudyError."""
-    sheet = read_table(path, [name for names in _HEADINGS.values() for name in names], encoding)
-    rows = [inner for row in sheet.rows for inner in unwrapped(row)]
+    rows = read_table(path, [name for names in _HEADINGS.values() for name in names], encoding).rows
+    if not rows[0].column(_HEADINGS["time"]):  # These are pages of an API's reply.
+        rows = [inner for row in rows for inner in unwrapped(row)]
     id_heading, time_heading, price_heading = (_heading(path, rows, role) for role in _HEADINGS)
     rows = [row for row in rows if row.get(price_heading) is not None]
     if not rows:

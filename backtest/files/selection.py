@@ -24,14 +24,12 @@ class Selection(NamedTuple):
     resolved: bool = False
     sample: int | None = None
     seed: int = 0
-    encoding: str | None = None
-    """This is for the files of resolutions."""
 
 
 def narrow(file: Questions, selection: Selection, encoding: str | None = None) -> None:
     """Apply all of a selection but the draw, which has to know what can be run. Raises StudyError."""
     if selection.resolutions:
-        _resolve(file, selection.resolutions, encoding or selection.encoding)
+        _resolve(file, selection.resolutions, encoding)
     every = list(file.questions)
     for column, values in selection.where:
         check_column(every, column, "--where")

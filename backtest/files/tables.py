@@ -29,10 +29,6 @@ def load_text(path: Path, encoding: str | None = None) -> str:
     return _decoded(path, read_bytes(path), encoding)
 
 
-def read_text(path: Path) -> tuple[str, list[str]]:
-    return load_text(path), []
-
-
 def read_table(path: Path, known: Collection[str], encoding: str | None = None) -> Sheet:
     """Return a file's table. The known headings tell a header from a title, and one table from another."""
     raw, names = read_bytes(path), {squashed(name): name for name in known}

@@ -9,16 +9,15 @@ from ...archive.base.dates import today
 from ..errors import RowError, StudyError
 from .cells import FileRow, squashed
 from .cutoffs import Moment, read_cutoff, read_moments
-from .headings import Layout
-from .lifetimes import Lifetime, fill_closing_days
-
-__all__ = ["Cutoff", "CutoffFlags", "Timing", "fill_closing_days"]
+from .headings import HEADINGS, Layout
+from .lifetimes import Lifetime
 
 _NOT_OPEN = "it had not opened by the day after its cutoff"
 _RESOLVED = "it had resolved by its cutoff"
 _CLOSED = "it had closed by its cutoff"
 _NO_CLOSE = "it has no closing time"
 _NO_OPENING = "it has no opening time"
+_MOVING_HEADINGS = {"closetime", "closedate", "enddate", *map(squashed, HEADINGS["resolved_at"].split())}
 
 
 class CutoffFlags(NamedTuple):
@@ -57,8 +56,8 @@ class Timing:
             raise StudyError("Give --days-before or --days-after-open, and not both.")
         self._is_from_close = bool(flags.days_before)
         # Another column that the user names, such as an expiry, does not move.
-        has_close_time = "closetime" in map(squashed, layout.headings("closes"))
-        self._close_moves = has_close_time and any(map(layout.publisher.moves_close, rows))
+        has_moving_heading = any(squashed(name) in _MOVING_HEADINGS for name in layout.headings("closes"))
+        self._close_moves = has_moving_heading and any(map(layout.publisher.moves_close, rows))
         if self._is_from_close and self._close_moves:
             raise StudyError(
                 f"--days-before cannot be used, since {layout.publisher.name} closes a market early when its "

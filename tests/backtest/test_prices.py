@@ -43,6 +43,8 @@ def read(tmp_path):
     ("content", "encoding"),
     [
         (json.dumps(ROWS), None),
+        (json.dumps({"prices": ROWS}), None),
+        (json.dumps({"results": ROWS, "next": None}), None),
         ("\n".join(map(json.dumps, ROWS)), "utf-16"),
         (SPREADSHEET, "cp1250"),
         (
@@ -50,7 +52,7 @@ def read(tmp_path):
             None,
         ),
     ],
-    ids=range(4),
+    ids=range(6),
 )
 def test_every_text_gives_the_same_prices_in_order_of_time(read, content, encoding):
     assert read(content, encoding) == HISTORY

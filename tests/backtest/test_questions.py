@@ -360,6 +360,11 @@ def test_a_nested_field_is_a_column(read):
     assert (question.cell("metadata.category"), question.message[-12:]) == ("Sport", "criteria: R.")
 
 
+def test_a_mapping_as_python_prints_it_may_have_any_keys(read):
+    (question,) = read("question,votes,tags\nQ?,{1: 2},{b'x'}", "2026-01-15").questions
+    assert (question.cell("votes.1"), question.cell("tags")) == (2, "{b'x'}")
+
+
 def test_metaculuss_numbers_keep_their_unit_range_and_scale_and_a_group_its_labels(read):
     questions = read(json.dumps(ROWS_OF["metaculus-api.json"]), days_before=[1]).questions
     assert questions[1].message.endswith(

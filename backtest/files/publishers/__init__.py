@@ -45,23 +45,24 @@ def unwrapped(row: FileRow) -> Iterator[FileRow]:
     if row.get("question") is not None:
         yield row
         return
-    is_titled = row.get("title") is not None
-    single = row.get("market", "event")
-    is_a_wrapper = isinstance(single, dict) and not is_titled and row.get("id") is None
-    lists = ("markets",) if is_titled else _LISTS
+    lists: Sequence[str] = _LISTS
+    if row.get("title") is not None:
+        lists = ["markets"]
+    elif row.get("id") is None and isinstance(single := row.get("market", "event"), dict):
+        # Kalshi gives one market or event under its name, and may give the event's markets beside it.
+        if markets := row.get("markets"):
+            single = single | {"markets": markets}
+        yield from unwrapped(FileRow(row.place, single))
+        return
+
     for name in lists:
-        inner = objects_in(row.get(name))
-        if inner is not None and (inner or not is_a_wrapper):
-            event = FileRow(row.place, single) if is_a_wrapper else row
-            of_event = {f"event.{key}": event.get(key) for key in ("id", "title") if event.get(key)}
+        if (inner := objects_in(row.get(name))) is not None:
+            event = {f"event.{key}": row.get(key) for key in ("id", "title") if row.get(key)}
             for number, cells in enumerate(inner, 1):
                 if cells:
-                    yield from unwrapped(FileRow(f"{row.place}, {name[:-1]} {number}", cells | of_event))
+                    yield from unwrapped(FileRow(f"{row.place}, {name[:-1]} {number}", cells | event))
             return
-    if is_a_wrapper:
-        yield from unwrapped(FileRow(row.place, single))
-    else:
-        yield row
+    yield row
 
 
 def _leaves(cells: dict[str, Any], path: str) -> Iterator[tuple[str, Any]]:
