@@ -53,10 +53,16 @@ def check_unused_columns(
     path: Path, asked: Sequence[Asked], layout: Layout, chosen: Mapping[str, list[str]]
 ) -> None:
     """Raise StudyError if a column may have a role that would change what is asked, or when."""
+    lacking = []
+    if all(each.lifetime.opens is None for each in asked):
+        lacking.append("opens")
+    if all(each.lifetime.resolved is None for each in asked):
+        lacking.append("resolved_at")
     doubts = []
     for heading, column in _unused_columns(asked, layout).items():
-        harms = dict(_harms(heading, column, layout))
-        harms = {role: harm for role, harm in harms.items() if role not in chosen}
+        time_roles = _time_roles(heading, lacking, layout)
+        found = [*_harms_to_the_type(column, layout), *_harms_to_the_cutoff(column, time_roles)]
+        harms = {role: harm for role, harm in found if role not in chosen}
         if harms:
             doubts.append(_in_words(heading, harms, layout))
     if doubts:
@@ -76,13 +82,16 @@ def _unused_columns(asked: Sequence[Asked], layout: Layout) -> dict[str, _Column
     return columns
 
 
-def _harms(heading: str, column: _Column, layout: Layout) -> Iterator[tuple[str, str]]:
-    """Yield each role that the column could have, with the harm of doing without it."""
+def _harms_to_the_type(column: _Column, layout: Layout) -> Iterator[tuple[str, str]]:
+    """Yield the roles `type` and `options` if the column could have them, each with the harm of its lack."""
     if not layout.headings("type") and _names_other_types(column):
         yield "type", "If it gives each question's type, some would be asked wrongly as yes/no"
     if not layout.headings("options") and any(_lists_the_outcome(*cell, layout) for cell in column):
         yield "options", "If it lists each question's options, some would be asked wrongly as yes/no"
-    roles = _time_roles(heading, layout)
+
+
+def _harms_to_the_cutoff(column: _Column, roles: list[str]) -> Iterator[tuple[str, str]]:
+    """Yield those of the roles in which the column would rule out a cutoff, each with the harm."""
     if not roles or not (days := _days_in(column)):
         return
     late = [each for each, day in days if day is None or day > each.question.as_of + timedelta(1)]
@@ -111,7 +120,7 @@ def _lists_the_outcome(asked: Asked, cell: object, layout: Layout) -> bool:
         return False
 
 
-def _time_roles(heading: str, layout: Layout) -> list[str]:
+def _time_roles(heading: str, lacking: list[str], layout: Layout) -> list[str]:
     """Return the roles that a column of dates with this heading could have."""
     words = [word.lower() for word in _WORD.findall(heading)]
     if any(map(_OF_NEITHER.match, words)):
@@ -121,7 +130,6 @@ def _time_roles(heading: str, layout: Layout) -> list[str]:
         hinted.append("opens")
     if any(map(_OF_SETTLING.match, words)):
         hinted.append("resolved_at")
-    lacking = [role for role in ("opens", "resolved_at") if not layout.headings(role)]
     if layout.publisher.name:  # Its own columns are known, and it has many other dates.
         return [role for role in hinted if role in lacking]
     if hinted:
@@ -160,6 +168,7 @@ def _is_a_quantity(value: object, time: Moment, question: Question) -> bool:
 
 
 def _could_be_openings(days: list[tuple[Asked, date | None]]) -> bool:
+    """Tell whether half of the days or more are past, and before their question's end."""
     too_late = []
     for each, day in days:
         ends = [
@@ -171,6 +180,7 @@ def _could_be_openings(days: list[tuple[Asked, date | None]]) -> bool:
 
 
 def _could_be_settlings(days: list[tuple[Asked, date | None]]) -> bool:
+    """Tell whether half of the days or more are after their question's opening, or have none."""
     too_early = []
     for each, day in days:
         opens = each.lifetime.opens

@@ -34,7 +34,7 @@ class Cutoff(NamedTuple):
     day: date
     is_from_a_flag: bool
     distance: dict[str, int]
-    """If the day was counted from the opening or the close, this is the column that says how far."""
+    """This column says how far the day was counted from the opening or the close, if it was."""
     unchecked: list[str]
     """These are the roles that the row would need for a flag's cutoff to be checked."""
 

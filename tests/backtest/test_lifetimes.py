@@ -152,7 +152,7 @@ def test_a_second_opening_time_and_dates_in_doubt_are_asked_about(read):
     with pytest.raises(StudyError, match="--column opens=created_at --column opens=published\n"):
         read({"created_at": "2026-01-01", "published": "2026-01-20"}, as_of="2026-01-15")
     with pytest.raises(StudyError, match=r"opens=Datum\n.*resolved_at=Datum"):
-        read({"Datum": "01/02/2026"}, as_of="2026-01-15")
+        read({"Datum": "01/02/2026", "resolved_at": ""}, as_of="2026-01-15")
 
 
 @pytest.mark.parametrize(
