@@ -108,7 +108,7 @@ class Folder:
         redact(wanted, held, secrets)
         amending.lend_outcomes(held, wanted.questions)
         if differences := amending.differences_in_words(held, wanted):
-            raise self._refusal(f"{self.path} holds another study:", differences, "Undo the change")
+            raise self._refusal(held, f"{self.path} holds another study:", differences, "Undo the change")
         if not amends:
             self._refuse_amendment(held, wanted)
         amending.go_on_from(held, wanted)
@@ -175,16 +175,19 @@ class Folder:
         outcomes = [amending.outcome_change_in_words(each) for each in amending.outcome_changes(held, wanted)]
         if changes:
             head = f"The questions now read differently from those in {self.path}:"
-            raise self._refusal(head, changes + outcomes, "Give --amend to take the changes")
+            raise self._refusal(held, head, changes + outcomes, "Give --amend to take the changes")
         if outcomes:
             head = f"Some outcomes differ from those in {self.path}:"
-            raise self._refusal(head, outcomes, "Give --amend to change them on the record, at no cost")
+            raise self._refusal(held, head, outcomes, "Give --amend to change them on the record, at no cost")
 
-    def _refusal(self, head: str, changes: list[str], cure: str) -> StudyError:
+    def _refusal(self, held: Definition, head: str, changes: list[str], cure: str) -> StudyError:
         path = shlex.quote(str(self.path))
+        source = path
+        if original := held.settings.get("replays"):
+            source = f"--replay {shlex.quote(original)}"
         return StudyError(
             f"{listing(head, changes, _MAX_CHANGES_SHOWN)}\n{cure}, or give a new --out.\n"
-            f"To go on with the study as it is: {our_command()} run {path} --out {path}"
+            f"To go on with the study as it is: {our_command()} run {source} --out {path}"
         )
 
     def _share_store(self, store: Path) -> None:

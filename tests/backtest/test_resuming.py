@@ -111,7 +111,7 @@ def test_amending_an_outcome_redoes_nothing_of_its_chain(here, home, model):
 
 @pytest.fixture
 def particular_study(here, home, env, model):
-    """A study in which nothing is as usual. Afterwards the profile is another."""
+    """A study in which nothing is as usual. Afterwards the profile is another. Gives its first request."""
     write_outcomes(home, 1)
     (home.workdir / "prompt.txt").write_text("Guess. Probability: p")
     env(BACKSEARCH_MAX_LOOKUPS=7, BACKSEARCH_BLOCKED_DOMAINS="odds.example")
@@ -120,7 +120,9 @@ def particular_study(here, home, env, model):
     env(BACKSEARCH_MAX_LOOKUPS=None, BACKSEARCH_BLOCKED_DOMAINS=None, BACKSEARCH_MODEL_CUTOFF=None)
     home.enable(max_lookups=50, corpus="cc_news")
     home.configure(agent={"reasoning_effort": "high"})
+    request = model.unscripted[0]
     model.unscripted.clear()
+    return request
 
 
 @pytest.mark.parametrize(
@@ -147,7 +149,8 @@ def test_a_control_sends_the_studys_model_and_prompt(particular_study, command, 
     output = command("run", "study", "--out", "control", "--closed-book")[1]
     assert "The study's max_lookups applies, and not your own" in output
     first, _ = model.unscripted
-    assert (first["model"], first["temperature"], "reasoning_effort" in first) == ("theirs", 0.5, False)
+    assert (first["model"], first["temperature"]) == ("theirs", 0.5)
+    assert first.get("reasoning_effort") == particular_study.get("reasoning_effort") != "high"
     assert history(first)[0]["content"].startswith("Guess.")
 
 
@@ -291,3 +294,11 @@ def test_load_questions_does_not_reward_only_the_outcomes_that_it_can_read(home)
     write_outcomes(home, "No", "Affirmative")
     with pytest.raises(ValueError, match="Affirmative"):
         load_questions("q.csv")
+
+
+def test_the_step_for_a_replay_is_to_replay_again(here, command, home):
+    write_outcomes(home, 1, 1)
+    here()
+    command("run", "--replay", "study", "--out", "again", "--limit", "1")
+    step = command("run", "again", "--out", "again")[1].rpartition("backsearch ")[2].split()
+    assert (command(*step)[0], len(lines(home, "again"))) == (0, 2)
