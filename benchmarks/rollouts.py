@@ -1,4 +1,4 @@
-"""Plays a trainer's process. It prints the seconds that 128 episodes take together, or its memory over 2,000."""
+"""Plays a trainer, and prints the seconds that 128 episodes take together, or its memory over 2,000."""
 
 import asyncio
 import sys

@@ -37,7 +37,7 @@ class ModelLoop:
     def __init__(
         self, state: EpisodeState, driver: Driver, notify: Callable[[str], None] | None = None
     ) -> None:
-        self.state = self.attempt = state
+        self.state = state
         self._driver = driver
         self._notify = notify
         self._halted = ""
