@@ -4,14 +4,14 @@ Every private name of the agent's is used here, and is checked before the first 
 """
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from copy import deepcopy
 from typing import Any
 
 from ..messages import Message
 from . import chat
 from .interface import NO_LIMIT
-from .internals import accepted, agent_class, changed, find, lacking, required
+from .internals import accepted, agent_class, as_expected, find, lacking, required, unknown_keywords
 from .provider import SettingError
 from .route import Route
 
@@ -34,11 +34,12 @@ _A_QUESTION = [{"role": "user", "content": "?"}]
 
 def check_class(route: Route) -> dict[str, Any]:
     """Return the keywords for this route's agent. Raise UnreachableError if Hermes lacks what it needs."""
-    options = route.agent_options()
+    with as_expected():
+        options = route.agent_options()
     _require_methods(agent_class(), options.get("api_mode", CHAT_API))
     needed = options.keys() - {"credential_pool"}
     options |= _QUICK_START | {"requested_provider": route.settings.requested_provider}
-    return accepted(agent_class(), options, sorted(needed))
+    return accepted(agent_class(), options, needed)
 
 
 class Agent:
@@ -52,16 +53,14 @@ class Agent:
         self._provider = options.get("provider")
         self._agent: Any = None
         try:
-            self._agent = agent_class()(**options)
-            self.api: str = self._agent.api_mode
-            _require_methods(self._agent, self.api)
-            self._find_optional_parts(route, options)
-            self.begin("plan", tools)
-            self._apply_settings(route)
-            self.request(_A_QUESTION)
-        except (AttributeError, ImportError, NameError, TypeError) as error:
-            self.close()
-            raise changed(error) from error
+            with as_expected():
+                self._agent = agent_class()(**options)
+                self.api: str = self._agent.api_mode
+                _require_methods(self._agent, self.api)
+                self._find_optional_parts(route, options)
+                self.begin("plan", tools)
+                self._apply_settings(route)
+                self.request(_A_QUESTION)  # whatever Hermes lacks shows now, before anything is paid for
         except Exception:
             self.close()
             raise
@@ -99,10 +98,8 @@ class Agent:
     def chat_client(self) -> Any:
         """Return an OpenAI client, or one like it, with the provider's key, headers and certificates."""
         create = self._agent._create_request_openai_client
-        try:
+        with as_expected():
             return create(**accepted(create, {"reason": "episode"}))
-        except (AttributeError, ImportError, NameError, TypeError) as error:
-            raise changed(error) from error
 
     def send(self, request: dict[str, Any]) -> Any:
         """Send a request in any API but the chat API, and return the reply."""
@@ -136,18 +133,25 @@ class Agent:
             agent, "_copy_reasoning_content_for_api", "reasoning is sent back just as the provider gave it"
         )
         self._preflight = self._recover = None
+        if self.api != CHAT_API:
+            required(agent._get_transport(), "normalize_response")
         if self.api == "codex_responses":
             self._preflight = self._optional(
                 agent._get_transport(), "preflight_kwargs", "requests are sent without its last check"
             )
-        pool = route.reach()["credential_pool"]
-        if pool and len(required(pool, "entries")()) > 1:
-            consequence = "only one key of your pool is used"
-            if "credential_pool" in options:
-                keywords = ("status_code", "has_retried_429")
-                self._recover = self._optional(agent, "_recover_with_credential_pool", consequence, keywords)
-            else:
-                self.warnings.append(lacking("keyword credential_pool", consequence))
+        if pool := route.reach()["credential_pool"]:
+            self._recover = self._key_switcher(pool, is_given="credential_pool" in options)
+
+    def _key_switcher(self, pool: Any, *, is_given: bool) -> Any:
+        consequence = "only one key of your pool is used"
+        entries = self._optional(pool, "entries", consequence)
+        if not entries or len(entries()) < 2:
+            return None
+        if not is_given:
+            self.warnings.append(lacking("keyword credential_pool", consequence))
+            return None
+        keywords = ("status_code", "has_retried_429")
+        return self._optional(self._agent, "_recover_with_credential_pool", consequence, keywords)
 
     def _cache_marker(self) -> Callable[[list[Message]], list[Message]] | None:
         agent = self._agent
@@ -158,20 +162,20 @@ class Agent:
             "cache_ttl": self._optional(agent, "_cache_ttl", consequence),
             "native_anthropic": self._optional(agent, "_use_native_cache_layout", consequence),
         }
-        mark = self._optional(
-            "agent.prompt_caching", "apply_anthropic_cache_control", consequence, (*keywords,)
-        )
+        mark = self._optional("agent.prompt_caching", "apply_anthropic_cache_control", consequence, keywords)
         if not mark or None in keywords.values():
             return None
         return lambda history: mark(history, **keywords)
 
-    def _optional(self, holder: Any, name: str, consequence: str, keywords: tuple[str, ...] = ()) -> Any:
+    def _optional(self, holder: Any, name: str, consequence: str, keywords: Collection[str] = ()) -> Any:
         """Return what has this name and takes these keywords. If nothing does, warn and return None."""
         found = find(holder, name)
-        if found is not None and keywords and len(accepted(found, dict.fromkeys(keywords))) < len(keywords):
-            name, found = f"{name} with the keywords that the plugin knows", None
         if found is None:
             self.warnings.append(lacking(name, consequence))
+            return None
+        if keywords and (unknown := unknown_keywords(found, keywords)):
+            self.warnings.append(lacking(f"keyword {unknown[0]} in {name}", consequence))
+            return None
         return found
 
     def _as_sent(self, message: Message) -> Message:
@@ -252,7 +256,6 @@ class Agent:
 
 
 def _require_methods(agent: Any, api: str) -> None:
-    for name in _NEEDED_FOR_CHAT if api == CHAT_API else _NEEDED_FOR_OTHER_APIS:
+    names = _NEEDED_FOR_CHAT if api == CHAT_API else _NEEDED_FOR_OTHER_APIS
+    for name in names:
         required(agent, name)
-    if api != CHAT_API and not isinstance(agent, type):
-        required(agent._get_transport(), "normalize_response")

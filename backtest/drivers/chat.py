@@ -17,7 +17,9 @@ _MAX_NAME_CHARS = 64
 
 def set_limit(body: dict[str, Any], max_tokens: int) -> None:
     """Replace a request's limit on output, under the name that it already has."""
-    name = "max_completion_tokens" if "max_completion_tokens" in body else "max_tokens"
+    name = "max_tokens"
+    if "max_completion_tokens" in body:
+        name = "max_completion_tokens"
     for each in LIMIT_NAMES:
         body.pop(each, None)
     if max_tokens != NO_LIMIT:
@@ -59,11 +61,18 @@ def with_valid_calls(message: Message) -> Message:
 
 def _valid(given: Any, call: Call) -> dict[str, Any]:
     name = _NOT_IN_A_NAME.sub("_", call.name)[:_MAX_NAME_CHARS] or "unnamed"
+    valid = {"id": call.id, "type": "function", "function": {"name": name, "arguments": _as_json(call)}}
+    if isinstance(given, dict):
+        return given | valid
+    return valid
+
+
+def _as_json(call: Call) -> str:
+    """Return a call's arguments as strict JSON. Python also reads NaN, and half a surrogate pair."""
     try:
-        as_json = json.dumps(call.parsed_arguments(), ensure_ascii=False, allow_nan=False)
-        # Python reads half a surrogate pair, and a server does not.
-        arguments = call.arguments if json.loads(as_json) == json.loads(call.arguments) else as_json
+        strict = json.dumps(call.parsed_arguments(), ensure_ascii=False, allow_nan=False)
+        if json.loads(strict) == json.loads(call.arguments):
+            return call.arguments
     except ValueError:
-        arguments = "{}"
-    others = given if isinstance(given, dict) else {}
-    return others | {"id": call.id, "type": "function", "function": {"name": name, "arguments": arguments}}
+        return "{}"
+    return strict

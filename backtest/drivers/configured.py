@@ -14,7 +14,7 @@ from ..threads import in_thread, started
 from . import chat
 from .agent import CHAT_API, Agent
 from .interface import GOES_ON, Completion, ProviderError, stalled
-from .internals import agent_class
+from .internals import agent_class, as_expected
 from .provider import ModelChoice, ModelSettings, SettingError, UnreachableError
 from .route import Route, configured_attempts
 from .streaming import ChatClient
@@ -41,7 +41,8 @@ class Configured:
     ) -> None:
         """Prefer a study's settings and name to the config's. Raise ValueError or UnreachableError."""
         agent_class()
-        self.route = Route(choice, settings, recorded_name)
+        with as_expected():
+            self.route = Route(choice, settings, recorded_name)
         self.name = self.route.name
         self.provider = str(self.route.reach()["provider"])
         self.attempts = configured_attempts()
@@ -132,6 +133,7 @@ class _AgentConnection:
         self._streams = True
         self._sent_max_tokens = False
         self._has_failed = False
+        self._has_renewed = False
 
     async def ask(self, messages: list[Message], max_tokens: int | None = None) -> Completion:
         try:
@@ -197,7 +199,7 @@ class _AgentConnection:
         return ChatClient(self._worker.agent.chat_client())
 
     async def _watch_for_a_stall(self, reply: asyncio.Future[Completion], client: ChatClient) -> None:
-        """Only chunks count as signs of life, since a router sends comments for as long as it waits."""
+        """Wait for the reply while chunks come. A router's comments do not count."""
         sent_at = time.monotonic()
         while not reply.done():
             if client.last_chunk_at is None:  # a busy server's queue, or unseen reasoning, comes first
@@ -217,7 +219,7 @@ class _AgentConnection:
             started(client.close)
 
     def _ask_in_other_api(self, messages: list[Message], max_tokens: int | None) -> Completion:
-        """Hermes itself gives up on a stream that stalls in these APIs."""
+        """Ask through Hermes's own call, which also gives up on a stream that stalls."""
         reply = self._worker.agent.send(self._request(messages, max_tokens))
         if error := shapes.field_of(reply, "error"):
             raise ProviderError({name: shapes.field_of(error, name) for name in ("code", "message")})
@@ -243,17 +245,21 @@ class _AgentConnection:
             if self._streams and _ABOUT_STREAMS.search(failure.words):
                 self._streams = False
                 return True
-        if (
-            failure.status == 401
-            and self._driver.route.reach(afresh=True)["api_key"] != self._worker.agent.key
-        ):
-            self._worker.close()
-            self._worker = self._driver.lend(self._session_id, self._tools)
+        if failure.status == 401 and self._renew_key():
             return True
         if failure.status in (401, 402, 429) and self._worker.agent.take_next_key(failure.status):
             self._hang_up()
             return True
         return False
+
+    def _renew_key(self) -> bool:
+        """Take a token that Hermes has renewed. That is tried once, since a pool may rotate for ever."""
+        if self._has_renewed or self._driver.route.reach(afresh=True)["api_key"] == self._worker.agent.key:
+            return False
+        self._has_renewed = True
+        self._worker.close()
+        self._worker = self._driver.lend(self._session_id, self._tools)
+        return True
 
 
 class _AddedDateError(RuntimeError):

@@ -7,7 +7,7 @@ from ..messages import Message
 from .provider import ModelSettings
 
 NO_LIMIT = 0
-"""As a request's `max_tokens`, this reserves no room for the reply."""
+"""A request with this `max_tokens` reserves no room for the reply."""
 GOES_ON = "pause_turn"
 """A reply with this finish reason has neither calls nor an answer yet, and the model is to continue."""
 
@@ -31,11 +31,16 @@ class ProviderError(Exception):
         self.codes = {str(label).lower() for label in labels if label}
         """These are the provider's own names for the error."""
         self.parameter = error.get("param")
-        if status not in _ERROR_STATUSES:  # an error under a 200, or in a stream, may give its own status
+        if status is None or status < 300:  # an error under a 200, or in a stream, may give its own status
             status = next((each for each in _ERROR_STATUSES if str(each) in self.codes), None)
         self.status = status
+        self.is_providers_own = status is not None or isinstance(said, dict | list)
+        """This is False for the words of a client or of Hermes, which say nothing about the request."""
         self.pause = retry_after(headers) if headers else 0.0
-        super().__init__(f"HTTP {status}: {self.words}" if status else self.words)
+        if status:
+            super().__init__(f"HTTP {status}: {self.words}")
+        else:
+            super().__init__(self.words)
 
 
 class Connection(Protocol):

@@ -2,7 +2,8 @@
 
 import inspect
 import threading
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Iterator
+from contextlib import contextmanager
 from importlib import import_module
 from typing import Any
 
@@ -19,8 +20,8 @@ def agent_class() -> Any:
             "Hermes is not installed in this Python, so there is no config to take a model from. "
             "Give --base-url and --model (base_url and model in Python)."
         )
-    with _loading:
-        return required("run_agent", "AIAgent")
+    with _loading, as_expected():
+        return required(import_module("run_agent"), "AIAgent")
 
 
 def find(holder: Any, name: str) -> Any:
@@ -44,13 +45,18 @@ def accepted(
     function: Callable[..., Any], keywords: dict[str, Any], needed: Collection[str] = ()
 ) -> dict[str, Any]:
     """Return the keywords that the function takes. Raise UnreachableError if it lacks a needed one."""
+    unknown = unknown_keywords(function, keywords)
+    for name in unknown:
+        if name in needed:
+            raise unsupported(f"has no keyword {name} in {function.__name__}")
+    return {name: value for name, value in keywords.items() if name not in unknown}
+
+
+def unknown_keywords(function: Callable[..., Any], names: Collection[str]) -> list[str]:
     parameters = inspect.signature(function).parameters
     if any(each.kind is each.VAR_KEYWORD for each in parameters.values()):
-        return keywords
-    for name in needed:
-        if name not in parameters:
-            raise unsupported(f"has no keyword {name} in {function.__name__}")
-    return {name: value for name, value in keywords.items() if name in parameters}
+        return []
+    return [name for name in names if name not in parameters]
 
 
 def unsupported(fault: str) -> UnreachableError:
@@ -60,9 +66,14 @@ def unsupported(fault: str) -> UnreachableError:
     )
 
 
-def changed(error: Exception) -> UnreachableError:
-    """Return the error for a call into Hermes that failed as a changed name or signature would make it."""
-    return unsupported(f"does not work as the plugin expects ({type(error).__name__}: {error})")
+@contextmanager
+def as_expected() -> Iterator[None]:
+    """Turn the errors that a changed name or signature gives into one that says what to do."""
+    try:
+        yield
+    except (AttributeError, ImportError, NameError, TypeError) as error:
+        fault = f"does not work as the plugin expects ({type(error).__name__}: {error})"
+        raise unsupported(fault) from error
 
 
 def lacking(name: str, consequence: str) -> str:

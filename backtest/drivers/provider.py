@@ -15,7 +15,7 @@ class UnreachableError(RuntimeError):
 
 
 class SettingError(ValueError):
-    """What was asked for cannot be sent to this model."""
+    """The user has asked for something that cannot be sent to this model."""
 
 
 class ModelChoice(NamedTuple):
@@ -44,7 +44,7 @@ class ModelSettings(BaseModel, frozen=True):
     provider_routing: dict[str, Any] = {}
     min_coding_score: float | None = None
     extra_body: dict[str, Any] | None = None
-    """None leaves this, and a max_tokens of None, to what a new agent finds in Hermes's config."""
+    """If this is None, Hermes's config supplies it, and also any max_tokens that is None."""
 
     @property
     def effort(self) -> str | None:

@@ -74,7 +74,7 @@ class Route:
         return {name: value for name, value in options.items() if value is not None}
 
     def _follow_alias(self) -> None:
-        """A later Hermes lets a model's name stand for a provider and a model."""
+        """Follow a name that stands for a provider and a model, as a later Hermes allows."""
         resolve = find("hermes_cli.model_switch", "resolve_startup_model_route")
         if not resolve:
             return
@@ -155,7 +155,7 @@ def _coding_score_in_config(model: str) -> float | None:
 
 
 def _as_the_provider_spells(model: str, provider: str) -> str:
-    """Without these names the model is recorded as it was typed, and the agent still respells it."""
+    """Return the name to record. If this Hermes cannot say, its agent still respells what it sends."""
     resellers = find("hermes_cli.model_normalize", "_AGGREGATOR_PROVIDERS")
     respell = find("hermes_cli.model_normalize", "normalize_model_for_provider")
     if resellers is None or not respell or provider in resellers:

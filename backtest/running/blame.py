@@ -181,6 +181,8 @@ def _plain(finish_reason: str | None) -> str:
 
 
 def _ending_of(error: ProviderError) -> str:
+    if not error.is_providers_own:
+        return "provider_failed"
     named = [code for code, theirs in _CODES.items() if error.codes & theirs]
     worded = [code for code, wording in _WORDING.items() if wording.search(error.words)]
     if error.status in _ABOUT_THE_REQUEST:
@@ -204,16 +206,19 @@ def _of_overflow(words: str, messages: list[Message], reserved: int | None) -> B
             return Blame("max_tokens_refused", max_tokens=NO_LIMIT)
         return of_full_context(messages)
 
-    context, total = _figure(_CONTEXT, words), _figure(_TOTAL, words)
-    prompt = total - stated if total else _figure(_PROMPT, words)
     if stated == 0:
         return of_full_context(messages)
+    context, prompt = _figure(_CONTEXT, words), _figure(_PROMPT, words)
+    if total := _figure(_TOTAL, words):
+        prompt = total - stated
     if context is None or prompt is None:
         return Blame("max_tokens_refused", max_tokens=NO_LIMIT)
     room = context - prompt - 1  # SGLang keeps one token back
     if room <= 0:
         return of_full_context(messages)
-    return Blame("max_tokens_refused", max_tokens=NO_LIMIT if _ONLY_A_BOUND.search(words) else room)
+    if _ONLY_A_BOUND.search(words):  # vLLM stops counting the prompt once it is over
+        return Blame("max_tokens_refused", max_tokens=NO_LIMIT)
+    return Blame("max_tokens_refused", max_tokens=room)
 
 
 def _figure(pattern: re.Pattern[str], words: str) -> int | None:

@@ -18,7 +18,7 @@ from .blame import Blame
 from .episode_state import EpisodeState
 
 ATTEMPTS_WHILE_LIMITED = 8
-"""With their pauses, these outlast a limit by the minute."""
+"""This many attempts, with their pauses, outlast a limit by the minute."""
 FIRST_PAUSE_SECONDS = 1.0
 LONGEST_PAUSE_SECONDS = 120.0
 STALL_SHARE = 1 / 6
@@ -57,7 +57,9 @@ class ModelLoop:
             return f"the model's provider, which last failed with {clip(self._last_failure, 100)}"
         if tool := self.state.user_calls.running:
             return f"your tool {tool}"
-        return "the model" if self._is_asking else "the archive"
+        if self._is_asking:
+            return "the model"
+        return "the archive"
 
     def cancel(self, end: End) -> None:
         self.state.stop(end)
@@ -176,7 +178,9 @@ class ModelLoop:
         test = await self._ask(connection, truncation.padded(messages))
         if isinstance(test, End):
             # A server that refuses too long a prompt does not cut one.
-            return None if test.stop == "no_answer" or test.code == "question_too_long" else test
+            if test.stop == "no_answer" or test.code == "question_too_long":
+                return None
+            return test
         if not self._counts.proves_a_cut(used, _used_by(test)):
             return None
         return ending(

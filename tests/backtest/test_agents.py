@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import json
 import re
 from importlib import import_module
 
@@ -65,6 +66,12 @@ NAMES = [
         (f"{AGENT}.__init__({name})", CHAT, WORKS)
         for name in ("max_tokens", "credential_pool", "skip_memory", "quiet_mode", "requested_provider")
     ),
+]
+POOL_NAMES = [
+    f"{AGENT}._recover_with_credential_pool",
+    f"{AGENT}._recover_with_credential_pool(has_retried_429)",
+    f"{AGENT}.__init__(credential_pool)",
+    "agent.credential_pool.CredentialPool.entries",
 ]
 
 
@@ -141,13 +148,42 @@ def test_without_any_one_name_a_study_works_or_offers_base_url(
         assert ("This Hermes has no" in output) == (outcome == WARNS), output
 
 
+@pytest.fixture
+def two_keys(home, model, env):
+    write_questions(home, 1)
+    keys = [
+        {"id": name, "label": name, "auth_type": "api_key", "source": "manual", "priority": n}
+        | {"access_token": f"invented-{name}", "base_url": f"{model.url}/v1"}
+        for n, name in enumerate(["first", "second"])
+    ]
+    (home.path / "auth.json").write_text(json.dumps({"version": 1, "credential_pool": {"deepseek": keys}}))
+    env(DEEPSEEK_BASE_URL=f"{model.url}/v1")
+    home.configure(model={"provider": "deepseek", "default": "deepseek-chat", "context_length": 200_000})
+
+
+def test_the_next_key_of_a_pool_is_taken_when_one_has_no_balance(here, model, two_keys):
+    model.policy = replying(402, "Probability: 0.9")
+    assert here()[0] == 0
+    assert [each["Authorization"] for each in model.headers] == [
+        "Bearer invented-first",
+        "Bearer invented-second",
+    ]
+
+
+@pytest.mark.parametrize("path", POOL_NAMES)
+def test_without_the_pool_a_study_warns_and_goes_on(here, two_keys, monkeypatch, path):
+    remove(path, monkeypatch)
+    code, output = here()
+    assert (code, "only one key of your pool is used" in output) == (0, True), output
+
+
 def test_every_name_that_the_drivers_ask_hermes_for_is_removed_in_turn():
     source = "".join(path.read_text() for path in (ROOT / "backtest/drivers").glob("*.py"))
     asked = re.findall(r'\b(?:find|required|_optional)\(\s*[^,]+,\s*"(\w+)"', source)
     private = re.findall(r"agent\.(_[a-z]\w+)", source)
-    removed = {re.split(r"[.(]", path.partition("(")[0])[-1] for path, _, _ in NAMES}
-    # The first two are OpenAI's, and the last is of the pool that a name in the table leads to.
-    assert {*asked, *private} - removed == {"_client", "response", "entries"}
+    paths = [*(path for path, _, _ in NAMES), *POOL_NAMES]
+    removed = {path.partition("(")[0].rpartition(".")[2] for path in paths}
+    assert {*asked, *private} - removed == {"_client", "response"}  # these two are OpenAI's
 
 
 def test_an_episode_on_its_own_warns_through_python(plugin, home, model, monkeypatch):

@@ -11,8 +11,9 @@ from helpers import CUTOFF, lines, wait_until, write_questions
 from hermes_backsearch import audit, run_episode, run_episode_async
 from hermes_backsearch.backtest.advice import advice_for
 from hermes_backsearch.backtest.drivers.chunks import assembled
+from hermes_backsearch.backtest.drivers.interface import ProviderError
 from hermes_backsearch.backtest.endings import ENDINGS
-from hermes_backsearch.backtest.running import episode_state, model_loop
+from hermes_backsearch.backtest.running import blame, episode_state, model_loop
 from standin.model import Broken, Ending, Refusal, Written, history, replying, results_in
 
 SEARCH = ("backsearch", {"query": "Veldmark rate"})
@@ -110,6 +111,7 @@ ERRORS = {
     "a filter on the question": ([FILTERED], "provider_failed"),
     "garbled, and refused when mended": ([("backsearch", '{"query": '), 400], "provider_failed"),
     "max_tokens": ([Refusal(400, "max_tokens is too large")], "max_tokens_refused"),
+    "a redirect": ([301], "provider_failed"),
     "413": ([413], "provider_failed"),
     "tokens per minute": ([SEARCH, PER_MINUTE], "provider_failed"),
     **{f"one {status}": ([SEARCH, status, GOOD], "answered") for status in (500, 502, 503, 529)},
@@ -149,6 +151,13 @@ def test_a_failure_is_told_in_the_providers_words(ask, model):
     episode = ask()
     assert episode["reasons"][0] == "the model's provider failed: HTTP 500: Context size has been exceeded."
     assert len(model.unscripted) == 3
+
+
+def test_the_words_of_a_client_never_blame_the_model():
+    error = ProviderError("The stream was stale, at a context size of 12,000 tokens")
+    assert blame.of_error(error, [{"role": "assistant"}], None) == blame.Blame(
+        "provider_failed", may_pass=True
+    )
 
 
 def test_a_rejected_query_is_no_excuse_for_giving_no_answer(ask, model):
