@@ -4,7 +4,6 @@ import asyncio
 import threading
 import uuid
 from contextlib import suppress
-from copy import deepcopy
 from datetime import date
 from typing import Any, NamedTuple
 
@@ -54,10 +53,11 @@ class Setup(NamedTuple):
 
 
 def tools_of(user_code: UserCode, *, closed_book: bool) -> list[dict[str, Any]]:
+    """Return the tools that the model is offered. Episodes share their schemas, so copy before a change."""
     schemas = [tool.schema for tool in user_code.tools]
     if not closed_book:
         schemas = [*PINNED_SCHEMAS.values(), *schemas]
-    return [{"type": "function", "function": deepcopy(schema)} for schema in schemas]
+    return [{"type": "function", "function": schema} for schema in schemas]
 
 
 class _CallCount:
