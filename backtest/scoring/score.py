@@ -105,12 +105,17 @@ def score(studies: list[Study], by: str | None = None) -> Score:
     episodes = len(study.items) * study.definition.rollouts
     asked = {item.question.id for item in study.items}
     troubles, warnings = group_troubles(study), group_warnings(study)
+    compared = overlap.compared_studies(by)
+    if compared[0].dropped:
+        by_type = type_scores(scored)
+    else:  # the same questions need not be resampled twice
+        by_type = {pool: placing.score.model_copy() for pool, placing in compared[0].by_type.items()}
     found = Score(
         model=study.definition.model,
         prices=price_coverage(study),
         price_not_used=_count_undated_prices(study),
         calibration=calibration(scored),
-        by_type=type_scores(scored),
+        by_type=by_type,
         by=slices(scored, by),
         episodes=episodes,
         clean=len([result for result in results if result.clean]),
@@ -134,7 +139,7 @@ def score(studies: list[Study], by: str | None = None) -> Score:
         warning_codes=_by_code(warnings),
         unchecked=count_unchecked(item.question for item in study.items),
         near_misses=_near_misses(scored),
-        studies=overlap.compared_studies(by),
+        studies=compared,
         average=overlap.average(),
         dropped=len(overlap.dropped),
     )
