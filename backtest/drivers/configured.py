@@ -224,6 +224,8 @@ class _AgentConnection:
         if error := shapes.field_of(reply, "error"):
             raise ProviderError({name: shapes.field_of(error, name) for name in ("code", "message")})
         reason = replies.finish_reason(reply)
+        if reason is None:  # its stream broke off
+            self._has_failed = True
         if reason == "completed" and replies.is_only_a_step(reply):
             reason = GOES_ON
         message: Message = {"role": "assistant", "content": replies.answer_text(reply) or None}

@@ -43,7 +43,7 @@ class ModelLoop:
         self._halted = ""
         self._last_failure = ""
         self._is_asking = True
-        self._counts = truncation.PromptCounts()
+        self._counts = truncation.PromptCounts(state.tools)
         self._wake: Callable[[], object] = lambda: None
 
     @property

@@ -4,14 +4,17 @@ The server's count of prompt tokens can only raise a doubt, since tokenizers and
 a second request with more words in its question: a server that reads everything counts more.
 """
 
+import json
 import re
+from typing import Any
 
 from ..messages import Message, read_message
 from ..result import Cost
 
 # Tokenizers split at spaces and at these marks, at the least. A run of Chinese or Thai counts as one word.
 _WORD = re.compile(r'[^\s"(),\-./:;<=>?\[\]{|}]+')
-_SMALLEST_CONTEXT = 2_048
+# No server cuts a prompt shorter than this, so one that has never counted so many has cut nothing.
+_SHORTEST_CUT_TOKENS = 1_024
 _FEWEST_BYTES_IN_A_TOKEN = 2.5
 # A router's servers have different chat templates.
 _TOLERANCE = 0.9
@@ -21,9 +24,9 @@ _PADDING_WORDS = 500
 class PromptCounts:
     """These are a server's counts of one conversation, which only grows."""
 
-    def __init__(self) -> None:
+    def __init__(self, tools: list[dict[str, Any]]) -> None:
         self._messages = 0
-        self._bytes = 0
+        self._bytes = len(json.dumps(tools))
         self._words = 0
         self._written = 0
         """The model has written this many tokens. A template may drop them, where they were reasoning."""
@@ -47,19 +50,15 @@ class PromptCounts:
         self._fewest = max(self._fewest, count - self._written)
         self._written += used.output_tokens
         self._highest = max(self._highest, count)
-        if not count or not self._could_fill(_SMALLEST_CONTEXT):
+        if not count or self._highest < _SHORTEST_CUT_TOKENS:
             return False
-        if self._highest < _SMALLEST_CONTEXT // 8:  # it has never counted even our instructions
-            return False
-        return is_too_low or (_is_a_contexts_size(count) and self._could_fill(count))
+        could_be_longer = self._bytes > _FEWEST_BYTES_IN_A_TOKEN * count
+        return is_too_low or (could_be_longer and _is_a_contexts_size(count))
 
     def proves_a_cut(self, used: Cost, used_when_padded: Cost) -> bool:
         has_grown = used_when_padded.input_tokens >= used.input_tokens + _PADDING_WORDS // 2
         padded_count = used_when_padded.input_tokens + used_when_padded.cached_input_tokens
         return not has_grown or padded_count < _TOLERANCE * self._words
-
-    def _could_fill(self, tokens: int) -> bool:
-        return self._bytes > _FEWEST_BYTES_IN_A_TOKEN * tokens
 
 
 def padded(messages: list[Message]) -> list[Message]:
@@ -76,6 +75,6 @@ def _is_a_contexts_size(count: int) -> bool:
     """Ollama cuts a prompt to its context, to one token less, or to half of it and two more."""
     for size in (count - 2, count - 1, count, count + 1):
         is_a_power_of_two = size.bit_count() == 1
-        if is_a_power_of_two and size >= _SMALLEST_CONTEXT // 2:
+        if is_a_power_of_two and size >= _SHORTEST_CUT_TOKENS:
             return True
     return count % 1_024 == 0 or count % 1_000 == 0

@@ -485,6 +485,10 @@ CUTTING = {
         [PROSE * 150] * 3,
         lambda request: {"prompt_tokens": min(tokens_in(history(request)), 3333)},
     ),
+    "to a small size": (
+        [PROSE * 40] * 2,
+        lambda request: {"prompt_tokens": min(tokens_in(history(request)), 1026)},
+    ),
     "by whole messages": ([PROSE * 150] * 2, dropping_old_messages),
     "in Chinese": (
         ["港口交通接近季节平均水平" * 600],
