@@ -27,7 +27,7 @@ _NEEDED_FOR_OTHER_APIS = (
 # These only save work, since nothing that they switch off reaches our requests.
 _QUICK_START = {"enabled_toolsets": [], "skip_memory": True, "skip_context_files": True, "quiet_mode": True}
 _BROWSING_OPTIONS = ("plugins", "web_search_options", "search_parameters", "enable_search")
-# Hermes has a limit of its own for each of these services, whose replies can be cut short without one.
+# Hermes knows these services, and sets a limit for each in place of the service's own default.
 _NEED_HERMES_LIMIT = ("kimi-coding", "kimi-coding-cn", "meta-ai", "nvidia", "qwen-oauth")
 _A_QUESTION = [{"role": "user", "content": "?"}]
 
