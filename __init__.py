@@ -94,7 +94,8 @@ def load_questions(*files: str | PathLike[str], **flags: Any) -> list[dict[str, 
     """Read the questions that `hermes backsearch run` would ask, each as keywords for Episode or run_episode.
 
     The keywords are that command's flags: as_of, days_after_open, days_before, column, encoding, where,
-    resolutions, resolved, sample, seed and limit. Raises ValueError if a file cannot be used.
+    resolutions, resolved, sample, seed, limit, model and closed_book.
+    Raises ValueError if a file cannot be used.
     """
     from .backtest.running import loading
 

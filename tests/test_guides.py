@@ -16,7 +16,7 @@ pytestmark = pytest.mark.hermes
 
 
 @pytest.mark.parametrize(
-    "guide", ["README.md", "docs/chat.md", "docs/backtesting.md", "docs/walking-forward.md"]
+    "guide", ["README.md", "docs/chat.md", "docs/backtesting.md", "docs/market.md", "docs/walking-forward.md"]
 )
 def test_each_command_prints_what_the_guide_shows(command, home, model, archive, guide):
     shutil.copytree(ROOT / "examples", home.workdir / "examples")

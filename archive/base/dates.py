@@ -7,6 +7,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from datetime import UTC, date, datetime
 from email.utils import parsedate_to_datetime
+from functools import lru_cache
 
 from .text import unquoted
 
@@ -109,6 +110,7 @@ def parse_month_or_day(value: object) -> date:
     return parse_day(value)
 
 
+@lru_cache(maxsize=1024)  # a call reads each of its records' dates several times
 def utc_moment(timestamp: str | None) -> datetime | None:
     """Read a timestamp as machines write them: ISO 8601, RFC 2822, 14 digits, or seconds or ms since 1970."""
     text = re.sub(r" ?(?:UTC|GMT)$", "Z", (timestamp or "").strip().upper())

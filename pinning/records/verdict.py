@@ -12,6 +12,7 @@ from ..models import Training, browses
 _HARMLESS = {"invalid_arguments", "no_capture", "budget_spent", "blocked", "withheld", "interrupted"}
 # Statuses that fault the model's request. Others, such as a 404 on /search, fault the setup or the service.
 _BAD_REQUEST = {400, 413, 414, 422}
+_BAD_URL = {*_BAD_REQUEST, 410, 451}
 _MAX_HINTS = 3
 
 
@@ -149,9 +150,9 @@ def _replay_shortfalls(calls: list[CallRow]) -> Iterator[Finding]:
 
 
 def _unread_pages(calls: list[CallRow], failures: list[Failure]) -> Iterator[Finding]:
-    """Take several broken pages for an outage. A URL that was refused as malformed is no sign of one."""
+    """Take several broken pages for an outage. A URL that was refused for itself is no sign of one."""
     unread = {failure.request for failure in failures}
-    broken = {failure.request for failure in failures if failure.status not in _BAD_REQUEST}
+    broken = {failure.request for failure in failures if failure.status not in _BAD_URL}
     if len(broken) > 1 and not any(call.pages_read for call in calls):
         yield finding("pages_failed", count=len(broken))
     elif unread:
@@ -159,7 +160,7 @@ def _unread_pages(calls: list[CallRow], failures: list[Failure]) -> Iterator[Fin
 
 
 def _is_about_one_page(failure: Failure) -> bool:
-    return failure.request.startswith("page:") and (failure.isolated or failure.status in _BAD_REQUEST)
+    return failure.request.startswith("page:") and (failure.isolated or failure.status in _BAD_URL)
 
 
 def _rejected_all(calls: list[CallRow]) -> bool:

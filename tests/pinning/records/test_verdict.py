@@ -184,3 +184,14 @@ def test_a_rate_limit_of_8_a_second_spoils_none_of_64_conversations(archive, mon
     with ThreadPoolExecutor(64) as pool:
         assert list(pool.map(converse, map(str, range(64)))) == [[]] * 64
     assert len(archive.requests) > 64
+
+
+@pytest.mark.parametrize(("status", "is_clean"), [(422, True), (410, True), (451, True), (405, False)])
+def test_urls_that_are_refused_for_themselves_are_no_outage(service, status, is_clean):
+    service["search"].respond(json={"hits": [hit()]})
+    service["fetch"].respond(status)
+    with turn():
+        search()
+        for name in "ab":
+            fetch(url=f"https://example.com/{name}")
+    assert audit().clean == is_clean
