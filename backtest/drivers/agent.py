@@ -115,7 +115,10 @@ class Agent:
         """Switch to another key of the config's pool, and tell whether there was one."""
         if not self._recover:
             return False
-        has_recovered, _ = self._recover(status_code=status, has_retried_429=True)
+        try:
+            has_recovered, _ = self._recover(status_code=status, has_retried_429=True)
+        except TypeError:  # a later Hermes passes any keyword on, so its signature shows nothing
+            return False
         return bool(has_recovered)
 
     def interrupt(self) -> None:

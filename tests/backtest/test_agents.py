@@ -69,7 +69,6 @@ NAMES = [
 ]
 POOL_NAMES = [
     f"{AGENT}._recover_with_credential_pool",
-    f"{AGENT}._recover_with_credential_pool(has_retried_429)",
     f"{AGENT}.__init__(credential_pool)",
     "agent.credential_pool.CredentialPool.entries",
 ]
@@ -175,6 +174,15 @@ def test_without_the_pool_a_study_warns_and_goes_on(here, two_keys, monkeypatch,
     remove(path, monkeypatch)
     code, output = here()
     assert (code, "only one key of your pool is used" in output) == (0, True), output
+
+
+def test_a_pool_that_takes_other_keywords_leaves_the_providers_error_as_it_is(
+    here, home, model, two_keys, monkeypatch
+):
+    remove(f"{AGENT}._recover_with_credential_pool(has_retried_429)", monkeypatch)
+    model.policy = replying(402)
+    here()
+    assert lines(home)[0]["reason_codes"][0] == "provider_balance_empty"
 
 
 def test_every_name_that_the_drivers_ask_hermes_for_is_removed_in_turn():
