@@ -8,6 +8,7 @@ import subprocess
 import sys
 import sysconfig
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -202,8 +203,7 @@ def test_the_slash_command_in_the_terminal_chat_follows_a_branch(home, model):
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
     environment = home.environment(TERM="xterm", COLUMNS=150, LINES=50, PROMPT_TOOLKIT_NO_CPR=1)
 
-    def type_and_see(line, words):
-        os.write(ours, f"{line}\r".encode())
+    def see(words):
         shown = bytearray()
 
         def has_appeared():
@@ -214,14 +214,21 @@ def test_the_slash_command_in_the_terminal_chat_follows_a_branch(home, model):
 
         wait_until(has_appeared)
 
+    def type_and_see(line, words):
+        os.write(ours, line.encode())
+        see(line.split()[-1])
+        time.sleep(0.3)  # a later Hermes takes an Enter that comes at once for part of a paste
+        os.write(ours, b"\r")
+        see(words)
+
     with subprocess.Popen([HERMES, "chat"], cwd=home.workdir, env=environment, **streams) as process:
         try:
-            type_and_see("", "❯")
+            see("❯")
             type_and_see("/backsearch", "Cutoff: none.")
             type_and_see(f"[pin {CUTOFF}] Question", "It will hold.")
             wait_until(lambda: audit(home.latest_session()).clean)
             type_and_see("/backsearch", "Verdict so far: CLEAN")
-            type_and_see("/branch", "Branch")
+            type_and_see("/branch", "ranched")  # its first letter differs between hosts
             type_and_see("/backsearch", f"Cutoff: {CUTOFF}, from a mark.")
         finally:
             process.kill()
