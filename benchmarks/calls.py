@@ -254,11 +254,11 @@ def large_store(rig):
     yield "The same with 100,000 replies stored", f"{took['large'] / took['small']:.2f}x that with 50"
 
 
-def sealing(rig):
+def pinning(rig):
     hooks = rig.plugin("pinning.hooks")
     rig.plugin().pin("pinned", CUTOFF)
 
-    def seal(text):
+    def check(text):
         hooks.pre_llm_call("Q", session_id="pinned")
         messages = [
             {"role": role, "content": f"Q\n\n{text}"} for role in ("system", "user", "assistant", "tool")
@@ -268,8 +268,11 @@ def sealing(rig):
         )[0]
 
     marks = ["[ASYNC DELEGATION", "<available_skills>", "## Skills", "[CONTEXT COMPACTION", "═", '{"success"']
-    small, large = (max(seal(f"{mark}\n" * count) for mark in marks) for count in (2_000, 20_000))
-    yield "Sealing 2,000 unclosed marks in each role", f"{ms(small)}; {large / small:.1f}x as long for 20,000"
+    small, large = (max(check(f"{mark}\n" * count) for mark in marks) for count in (2_000, 20_000))
+    yield (
+        "Checking 2,000 unclosed marks in each role",
+        f"{ms(small)}; {large / small:.1f}x as long for 20,000",
+    )
 
 
 def measure(folder, questions):
@@ -285,7 +288,7 @@ def measure(folder, questions):
         interrupt,
         soak,
     ]
-    parts += [sealing, passages, *([partial(answers_kept, path=questions)] if questions else [])]
+    parts += [pinning, passages, *([partial(answers_kept, path=questions)] if questions else [])]
     with Manager() as manager:
         rig = Rig(folder, manager)
         for part in parts:

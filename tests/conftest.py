@@ -146,12 +146,17 @@ def service(monkeypatch):
 
 
 @pytest.fixture
-def run(capsys):
+def run(request, capsys):
     """`hermes backsearch`, in this process. Returns the exit status and all that it printed."""
     import hermes_backsearch
     from helpers import command_line
 
-    return lambda *args: command_line(hermes_backsearch, capsys, *args)
+    def run_command(*args):
+        if args[0] == "status" and importlib.util.find_spec("hermes_cli"):
+            request.getfixturevalue("hermes_home")  # status loads Hermes, which finds its plugins only once
+        return command_line(hermes_backsearch, capsys, *args)
+
+    return run_command
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """The `hermes` command, each way of installing, a trainer's process and the demo, all as child processes."""
 
 import importlib.metadata
+import importlib.util
 import json
 import os
 import shutil
@@ -44,9 +45,11 @@ def chat(home, *args, **variables):
 
 
 def pip(command, *args):
-    for package in ("pip", "rich", "jinja2"):
-        pytest.importorskip(package)
-    pytest.importorskip("setuptools", minversion="77")
+    for package in ("pip", "setuptools", "rich", "jinja2"):  # to import pip would break setuptools
+        if not importlib.util.find_spec(package):
+            pytest.skip(f"{package} is not installed")
+    if int(importlib.metadata.version("setuptools").partition(".")[0]) < 77:
+        pytest.skip("setuptools is older than 77")
     offline = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--no-cache-dir"]
     ok(
         subprocess.run(
