@@ -86,12 +86,11 @@ def _kept_so_far(ids: Mapping[str, Any], earlier: list[Any], *, has_history: boo
         # A harness may use an id again for a new run, whose cutoff it gives afresh, if it wants one.
         return {origin: cutoff for origin, cutoff in session.kept.items() if origin == "mark"}
 
-    # The record comes first, since another process may have moved the pin.
-    if pin_files.exists(profile, session.id):
-        return stored_cutoffs(profile, session.id)
-    if session.kept and LOST not in session.kept.values():
-        return session.kept
-    kept = stored_cutoffs(profile, session.id, known.began_as)
+    kept = session.kept
+    is_known = (session.has_settled_cutoffs or bool(kept)) and LOST not in kept.values()
+    # The file comes first, since another process may have moved the pin.
+    if not is_known or pin_files.exists(profile, session.id):
+        kept = stored_cutoffs(profile, session.id, known.began_as)
     if not kept and _has_a_mark(earlier):
         return {"mark": LOST}
     return kept

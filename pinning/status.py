@@ -17,7 +17,7 @@ from . import models
 
 def add_to(commands: Commands, about_studies: Callable[[], str]) -> None:
     """Add the command. `about_studies` says whether studies can use the model in Hermes's config."""
-    status = commands.add_parser("status", help="check the key, settings and store; sends no request")
+    status = commands.add_parser("status", help="check the key, settings, store and model, at no cost")
     status.set_defaults(backsearch_run=lambda options: _status(about_studies))
 
 

@@ -81,6 +81,7 @@ class Session:
     parent: "Session | None" = None
     turn: CallListener | None = None
     has_tools: bool = False
+    has_settled_cutoffs: bool = False
     profile: Profile | None = None
     """This takes the place of the active profile."""
     meter: Meter | None = None
@@ -99,6 +100,7 @@ class Session:
 
     def keep(self, kept: Cutoffs, profile: Profile) -> None:
         """Go on from these cutoffs, together with any that pin() or a setting gives now."""
+        self.has_settled_cutoffs = True
         if kept := cutoffs.to_keep(kept, self.pinned_by_code, profile):
             _kept[self.first_id] = kept
         else:

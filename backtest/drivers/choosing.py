@@ -57,7 +57,7 @@ def model_status() -> str:
         driver = Configured(ModelChoice())
         _unless_it_browses(driver)
         check_class(driver.route)
-    except (SettingError, UnreachableError) as error:
+    except (ValueError, UnreachableError) as error:
         return f"Studies cannot use Hermes's model. {Secrets().hide(str(error))}"
     return f"Studies can use Hermes's model, {driver.name} ({driver.provider})."
 

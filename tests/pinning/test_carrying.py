@@ -148,7 +148,12 @@ def test_a_pin_that_cannot_be_stored_holds_but_spoils(archive, tmp_path):
     assert audit().reason_codes == ["pin_not_kept"]
 
 
-def test_a_marked_history_under_an_unknown_id_fails_closed(archive):
+@pytest.mark.parametrize("was_reused", [False, True])
+def test_a_marked_history_under_an_unknown_id_fails_closed(archive, was_reused):
+    if was_reused:  # another chat, with no pin, has taken this one's id
+        day_of_turn(f"[pin {CUTOFF}] Q", first=True)
+        restart()
+        day_of_turn(first=True)
     history = [{"role": "user", "content": f"[pin {CUTOFF}] Q"}, {"role": "user", "content": "More"}]
     hooks.pre_llm_call("More", history, is_first_turn=False, session_id="s")
     assert ("could not be carried over" in search()["error"], is_blocked("terminal")) == (True, True)
@@ -163,6 +168,9 @@ def test_hermess_records_that_cannot_be_read_lock_only_a_profile_with_pins(monke
         monkeypatch.setattr(context, "link_to_parent", unreadable)
     with turn(first=False):
         assert is_blocked("terminal") == has_had_a_pin
+    for first in (True, False):  # a chat that began in this process needs no records
+        with turn("ordinary", first=first):
+            assert not is_blocked("terminal", session_id="ordinary")
 
 
 def test_a_fault_while_a_mark_is_read_fails_closed(monkeypatch):

@@ -42,3 +42,9 @@ def test_a_call_by_name_cannot_be_carried_and_spoils(home, model):
 def test_pin_names_the_cause(home):
     code = f"import standin; standin.import_plugin().pin('s', '{CUTOFF}')"
     assert "plugins.isolation is host" in home.python("-c", code, PYTHONPATH=ROOT / "tests").stderr
+
+
+def test_a_mark_reaches_the_plugins_own_process(home, model):
+    model.script("Question", "An answer.")
+    home.hermes("-z", "[pin 2026-01-13] Question")
+    assert audit(home.latest_session()).cutoffs == ["2026-01-13"]
