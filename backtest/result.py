@@ -67,6 +67,10 @@ class EpisodeResult(Cost):
         return self.clean or self.stop == "no_answer" or self.reason_codes == [ONLY_BAD_REQUESTS]
 
     @property
+    def has_a_forecast(self) -> bool:
+        return self.stop == "answered" and self.forecast is not None
+
+    @property
     def is_rewarded(self) -> bool:
         """Say whether a trainer gets a number. A policy would learn to do whatever has a rollout dropped."""
         return self.counts or (self.stop == "answered" and POLICY_CAN_CAUSE.issuperset(self.reason_codes))

@@ -141,7 +141,7 @@ def _place(item: Item, found: Score) -> tuple[int, float]:
 
 
 def _forecasts_given(item: Item) -> list[Any]:
-    return [result.forecast for result in item.results if result.clean and result.forecast is not None]
+    return [result.forecast for result in item.results if result.counts and result.has_a_forecast]
 
 
 def _forecast(item: Item) -> Any:

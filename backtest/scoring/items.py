@@ -64,7 +64,7 @@ class Item:
         """Return the forecast that an episode is scored on, if any. No answer counts as a guess."""
         if not result.counts:
             return None
-        if result.forecast is None or not result.clean:
+        if not result.has_a_forecast:
             return self.answer_type.uninformed()
         return result.forecast
 

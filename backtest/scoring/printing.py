@@ -154,7 +154,11 @@ def _left_out(found: Score) -> Iterator[str]:
 def _troubles(found: Score, study: Study) -> Iterator[str]:
     troubles, advised = group_troubles(study), []
     for group in troubles[:_GROUPS_SHOWN]:
-        label = "spoiled" if group.is_spoiled else "no answer"
+        label = "no answer"
+        if group.is_spoiled:
+            label = "spoiled"
+        elif group.has_an_answer:
+            label = "not clean"
         yield f"{label} ({group.episodes:,}): {_one_line(group.sentence)}"
         if group.advice not in advised:
             advised.append(group.advice)

@@ -120,9 +120,7 @@ def score(studies: list[Study], by: str | None = None) -> Score:
         episodes=episodes,
         clean=len([result for result in results if result.clean]),
         scored=len(counted),
-        without_probability=len(
-            [result for result in counted if result.forecast is None or not result.clean]
-        ),
+        without_probability=len([result for result in counted if not result.has_a_forecast]),
         without_forecast=len(resolved) - len(counted),
         unresolved=len(final) - len(resolved),
         void=len([item for item, _ in final if item.question.is_void]),

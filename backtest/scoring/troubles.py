@@ -7,7 +7,7 @@ from itertools import zip_longest
 from typing import NamedTuple
 
 from ..advice import advice_for, cause_of
-from ..result import Result
+from ..result import ONLY_BAD_REQUESTS, Result
 from .items import Item, Study
 
 _UNKNOWN = "unknown"
@@ -39,6 +39,11 @@ class TroubleGroup(NamedTuple):
     episodes: int
     advice: str
     is_spoiled: bool
+
+    @property
+    def has_an_answer(self) -> bool:
+        """Tell whether these episodes are scored on their own answers, although they are not clean."""
+        return self.code == ONLY_BAD_REQUESTS
 
 
 def trouble_in(item: Item, result: Result) -> Trouble | None:

@@ -720,3 +720,11 @@ def test_score_and_report_work_where_there_is_no_hermes(study):
         done = subprocess.run(command, cwd=ROOT / "tests", capture_output=True, text=True)
         assert done.stdout.startswith(printed), done.stderr
     assert "<code>backsearch show" in (path / "report.html").read_text()
+
+
+def test_bad_requests_do_not_turn_a_bad_forecast_into_a_guess(study, run, scored):
+    fields = {"forecast": 0.9, "stop": "answered", "reasons": ["x"], "reason_codes": ["only_bad_requests"]}
+    path = study(rows(0), lambda question, rollout: fields)
+    found = scored(path)
+    assert "not clean (1): x" in run("score", path)[1]
+    assert (found["brier"], found["without_probability"]) == (pytest.approx(0.81), 0)
