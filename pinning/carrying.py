@@ -41,14 +41,18 @@ def begin_turn(ids: Mapping[str, Any], message: object, earlier: list[Any], *, h
     save(Recorder(ids))
 
 
-def take_up(ids: Mapping[str, Any]) -> None:
+def take_up(ids: Mapping[str, Any], request: shapes.ModelRequest) -> None:
     """Restore the cutoff for a request that no turn has announced, as when Hermes skips a hook."""
     session = sessions.resolve(ids)
-    if session.conversation.recalled or session.parent or session.kept:
+    if session.has_settled_cutoffs or session.parent or session.kept:
         return
     profile = settings.load(in_chat=True)
     if pin_files.exists(profile, session.id):
         session.keep(stored_cutoffs(profile, session.id), profile)
+        return
+    with suppress(AttributeError, KeyError, TypeError):  # an ordinary chat's request may have any form
+        if _has_a_mark(shapes.messages(request)):
+            session.keep({"mark": LOST}, profile)
 
 
 def save(recorder: Recorder) -> None:

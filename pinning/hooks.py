@@ -47,7 +47,7 @@ def llm_request(
 ) -> dict[str, ModelRequest] | None:
     turn = None
     try:
-        carrying.take_up(ids)
+        carrying.take_up(ids, request)
         recorder = Recorder(ids)
         turns.note_pin(recorder)
         if not recorder.pin:

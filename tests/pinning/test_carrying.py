@@ -187,6 +187,12 @@ def test_a_resumed_request_is_pinned_even_if_hermes_skips_the_hook(archive):
     assert not audit().clean
 
 
+@pytest.mark.parametrize(("said", "is_locked"), [(f"[pin {CUTOFF}] Q", True), ("Q", False)])
+def test_a_first_mark_that_hermes_never_announced_fails_closed(said, is_locked):
+    hooks.llm_request(chat_request(said=said), session_id="s")
+    assert is_blocked("terminal") == is_locked
+
+
 def test_a_mark_beside_an_image_is_read():
     parts = [
         {"type": "image_url", "image_url": {"url": "data:,"}},
