@@ -125,10 +125,7 @@ def reach(rig):
         "tools.py",
         "schemas.py",
         "backsearch_client.py",
-        "lookup/*.py",
-        "ledger/*.py",
-        "host/*.py",
-        "base/*.py",
+        "archive/*/*.py",
     ]
     lines = sum(path.read_bytes().count(b"\n") for files in core for path in ROOT.glob(files))
     yield "Lines from tools.py down", f"{lines:,}"
