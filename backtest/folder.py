@@ -250,17 +250,10 @@ def standing(definition: Definition, attempts: Iterable[Entry]) -> dict[Key, Ent
             found[question.id, rollout] = entry
             if entry.result.counts:
                 chain.append((question.as_of, entry.result.finished))
-            if is_training_known:
-                _drop_doubts_about_training(entry.result)
+            if is_training_known:  # these warnings ask for model_cutoff, which has been given since
+                for code in _DOUBTS_ABOUT_TRAINING:
+                    entry.result.drop_warning(code)
     return found
-
-
-def _drop_doubts_about_training(result: Result) -> None:
-    """Withdraw the warnings that ask for model_cutoff, since it has been given."""
-    for code in _DOUBTS_ABOUT_TRAINING:
-        if code in result.warning_codes:
-            place = result.warning_codes.index(code)
-            del result.warning_codes[place], result.warnings[place]
 
 
 def _append(file: BinaryIO, result: Result) -> None:

@@ -75,6 +75,11 @@ class EpisodeResult(Cost):
         """Say whether a trainer gets a number. A policy would learn to do whatever has a rollout dropped."""
         return self.counts or (self.stop == "answered" and POLICY_CAN_CAUSE.issuperset(self.reason_codes))
 
+    def drop_warning(self, code: str) -> None:
+        if code in self.warning_codes:
+            place = self.warning_codes.index(code)
+            del self.warnings[place], self.warning_codes[place]
+
 
 class Result(EpisodeResult):
     """A Result is one line of results.jsonl."""

@@ -33,11 +33,12 @@ class Ancestor(NamedTuple):
 
 def begin_turn(ids: Mapping[str, Any], message: object, earlier: list[Any], *, has_history: bool) -> None:
     """Settle the cutoffs of a turn, from the user's message and from what the conversation has kept."""
-    kept = _kept_so_far(ids, earlier, has_history=has_history)
+    profile = settings.load(in_chat=True)
+    kept = _kept_so_far(profile, ids, earlier, has_history=has_history)
     session = sessions.resolve(ids)
     if mark := marks.cutoff_in(_text_of(message)):
         kept = {"mark": mark}
-    session.keep(kept, settings.load(in_chat=True))
+    session.keep(kept, profile)
     save(Recorder(ids))
 
 
@@ -81,8 +82,10 @@ def stored_cutoffs(profile: Profile, session_id: str, began_as: str | None = Non
     return {}
 
 
-def _kept_so_far(ids: Mapping[str, Any], earlier: list[Any], *, has_history: bool) -> Cutoffs:
-    known, profile = sessions.read_ids(ids), settings.load(in_chat=True)
+def _kept_so_far(
+    profile: Profile, ids: Mapping[str, Any], earlier: list[Any], *, has_history: bool
+) -> Cutoffs:
+    known = sessions.read_ids(ids)
     if has_history and known.session and not sessions.find(known.session):
         _join_its_conversation(profile, known.session, known.began_as)
     session = sessions.resolve(ids)

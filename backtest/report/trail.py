@@ -1,6 +1,5 @@
 """What an episode asked and was shown, read back from its conversation and clipped for the report."""
 
-import json
 import re
 from collections.abc import Sequence
 from datetime import date, timedelta
@@ -8,6 +7,7 @@ from typing import Any, NamedTuple
 
 from ...archive.base.dates import utc_day
 from ...archive.base.text import clip
+from ...pinning import shapes
 from ...schemas import TOOL_SCHEMAS
 from ..messages import Call
 from ..result import Result
@@ -137,10 +137,7 @@ def _record(shown: dict[str, Any], limits: TrailLimits) -> Record:
 
 
 def _object_in(text: str) -> dict[str, Any]:
-    try:
-        value = json.loads(text)
-    except (ValueError, RecursionError):
-        return {}
+    value = shapes.parsed(text)
     if not isinstance(value, dict):
         return {}
     return value

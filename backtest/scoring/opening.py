@@ -64,7 +64,7 @@ def _open(path: Path, name: str, options: ScoreOptions, secrets: Secrets) -> Stu
         # A secret may have been stored before it was known to be one.
         result.reasons, result.warnings = secrets.hide([result.reasons, result.warnings])
         if definition.closed_book:
-            _drop_warning(result, "no_evidence")
+            result.drop_warning("no_evidence")
         if _is_a_second_try(result, entries):
             warnings[_TRIED_AGAIN] += 1
     items = _items(definition, entries, options.cluster)
@@ -84,12 +84,6 @@ def _items(definition: Definition, entries: dict[Key, Entry], cluster_column: st
         item.cluster_column = cluster_column
         items.append(item)
     return items
-
-
-def _drop_warning(result: Result, code: str) -> None:
-    if code in result.warning_codes:
-        place = result.warning_codes.index(code)
-        del result.warnings[place], result.warning_codes[place]
 
 
 def _is_a_second_try(result: Result, entries: dict[Key, Entry]) -> bool:
