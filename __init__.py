@@ -17,7 +17,7 @@ from .schemas import TOOL_SCHEMAS
 from .tools import HANDLERS
 
 if TYPE_CHECKING:
-    from .backtest.running.episode import Episode
+    from .backtest.episode.episode import Episode
 
 __all__ = ["Episode", "audit", "load_questions", "pin", "register", "run_episode", "run_episode_async"]
 
@@ -78,14 +78,14 @@ def run_episode(question: str, as_of: str | date, **options: Any) -> dict[str, A
     A failure on the way makes it not `clean`. Raises ValueError for a bad argument, and RuntimeError for
     a bad setup.
     """
-    from .backtest.running import episode  # which a chat has no need to load
+    from .backtest.episode import episode  # which a chat has no need to load
 
     return episode.run(question, as_of, options)
 
 
 async def run_episode_async(question: str, as_of: str | date, **options: Any) -> dict[str, Any]:
     """Run an episode under asyncio. Cancelling it ends the episode, so that nothing more is paid for."""
-    from .backtest.running import episode
+    from .backtest.episode import episode
 
     return await episode.run_async(question, as_of, options)
 
@@ -97,7 +97,7 @@ def load_questions(*files: str | PathLike[str], **flags: Any) -> list[dict[str, 
     resolutions, resolved, sample, seed, limit, model and closed_book.
     Raises ValueError if a file cannot be used.
     """
-    from .backtest.running import loading
+    from .backtest.study import loading
 
     return loading.load_questions(files, **flags)
 
@@ -112,10 +112,10 @@ def main() -> None:
 def add_commands(parser: ArgumentParser) -> None:
     # Imported only now, so that a chat does not wait for the code of studies to load.
     from .archive import commands as lookups
-    from .backtest import auditing
-    from .backtest import commands as scoring
-    from .backtest.drivers.choosing import model_status
-    from .backtest.running import command as running
+    from .backtest.commands import audit as auditing
+    from .backtest.commands import run as running
+    from .backtest.commands import score as scoring
+    from .backtest.models.choosing import model_status
     from .pinning import status
     from .pinning.records import commands as records
 
@@ -140,6 +140,6 @@ def run_command(options: Namespace) -> None:
 def __getattr__(name: str) -> Any:
     if name != "Episode":
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from .backtest.running.episode import Episode
+    from .backtest.episode.episode import Episode
 
     return Episode

@@ -219,11 +219,11 @@ def plugin(loaded_hermes, model, env, monkeypatch):
     model.policy = forecaster
     env(BACKSEARCH_MODEL_CUTOFF="2025-03")
     importlib.import_module(
-        ".backtest.running.command", loaded_plugin().__name__
+        ".backtest.commands.run", loaded_plugin().__name__
     )  # so that a test can patch any part
     for copy in (loaded_plugin().__name__, "hermes_backsearch"):
         monkeypatch.setattr(
-            importlib.import_module(".backtest.running.model_loop", copy), "FIRST_PAUSE_SECONDS", 0.001
+            importlib.import_module(".backtest.episode.model_loop", copy), "FIRST_PAUSE_SECONDS", 0.001
         )
     return loaded_plugin()
 

@@ -3,12 +3,12 @@ from typing import get_args
 
 from hermes_backsearch.archive.base.errors import Code
 from hermes_backsearch.archive.host.settings import Settings
-from hermes_backsearch.backtest.definition import Definition
-from hermes_backsearch.backtest.files.headings import ROLES
-from hermes_backsearch.backtest.result import Result
-from hermes_backsearch.backtest.running.arguments import RunOptions as Options
+from hermes_backsearch.backtest.episode.arguments import RunOptions as Options
+from hermes_backsearch.backtest.episode.result import Result
+from hermes_backsearch.backtest.questions.headings import ROLES
 from hermes_backsearch.backtest.scoring.compare import ComparedStudy
 from hermes_backsearch.backtest.scoring.score import Score
+from hermes_backsearch.backtest.study.definition import Definition
 from hermes_backsearch.pinning.records.audit import Audit
 from hermes_backsearch.schemas import FetchArguments, SearchArguments
 from standin import ROOT

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from ...archive.base.text import clip
-from ..messages import MAX_NESTING, is_nested_deeper
+from ..models.messages import MAX_NESTING, is_nested_deeper
 from .interface import UnreadableError
 
 T = TypeVar("T")

@@ -12,7 +12,7 @@ from markupsafe import Markup
 from ...archive.base.text import clip, counting, safe
 from ...archive.host.hermes import our_command
 from ..answers.interface import percent
-from ..secrets import Secrets
+from ..episode.secrets import Secrets
 
 TEMPLATES = Path(__file__).with_name("templates")
 

@@ -10,7 +10,7 @@ from jinja2 import Environment
 from markupsafe import Markup
 
 from ...archive.base.text import encodable
-from ..result import Result
+from ..episode.result import Result
 from ..scoring.items import Item, Study
 from ..scoring.score import Score
 from ..scoring.troubles import trouble_in

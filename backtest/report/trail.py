@@ -9,8 +9,8 @@ from ...archive.base.dates import utc_day
 from ...archive.base.text import clip
 from ...pinning import shapes
 from ...schemas import TOOL_SCHEMAS
-from ..messages import Call
-from ..result import Result
+from ..episode.result import Result
+from ..models.messages import Call
 
 _SHORTEST_TIMELINE = timedelta(days=14)
 _MARKS_ON_A_TIMELINE = 40

@@ -6,9 +6,9 @@ from typing import Any
 from pydantic import BaseModel
 
 from ...archive.base.text import counting
-from ..advice import evidence_in_words
-from ..definition import Amendment, Definition
-from ..drivers.provider import model_changes
+from ..episode.advice import evidence_in_words
+from ..models.provider import model_changes
+from ..study.definition import Amendment, Definition
 from .baselines import Crowd, crowd
 from .bootstrap import Interval
 from .calibration import Band, calibration

@@ -7,7 +7,7 @@ from pydantic import BaseModel, Field
 
 from ...archive.base.text import counting
 from ..answers.number import number_in
-from ..files.cells import squashed
+from ..questions.cells import squashed
 from .baselines import BaseRate, guesses, means
 from .bootstrap import Interval
 from .intervals import Resampled, measure

@@ -8,12 +8,12 @@ from statistics import fmean
 from typing import Any
 
 from ..answers.interface import AnswerType
-from ..definition import Definition
-from ..files.prices import Price
-from ..folder import Entry, Folder
-from ..question import Question, count_unchecked, unchecked_in_words
-from ..result import Result
-from ..secrets import Secrets
+from ..episode.result import Result
+from ..episode.secrets import Secrets
+from ..questions.prices import Price
+from ..questions.question import Question, count_unchecked, unchecked_in_words
+from ..study.definition import Definition
+from ..study.folder import Entry, Folder
 
 STALE_AFTER_DAYS = 3
 """A daily history may skip a long weekend. An older price has missed news that the model could read."""

@@ -8,8 +8,8 @@ from pathlib import Path
 from pydantic import BaseModel
 
 from ...archive.base.text import clip, counting
-from ..errors import unusable
-from ..files.prices import Price
+from ..questions.errors import unusable
+from ..questions.prices import Price
 from .baselines import Crowd, crowd
 from .items import STALE_AFTER_DAYS, Item, Study, count_episodes
 

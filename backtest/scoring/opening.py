@@ -9,14 +9,14 @@ from typing import NamedTuple
 from ...archive.base.text import clip, counting
 from ...archive.host.hermes import our_command
 from ..answers import answer_type
-from ..definition import Definition
-from ..errors import Fault, StudyError, listing, refuse
-from ..files.prices import read_prices
-from ..files.resolutions import Contradiction, apply_resolutions
-from ..folder import Entry, Folder, Key, standing
-from ..question import Question, check_column
-from ..result import Result
-from ..secrets import Secrets
+from ..episode.result import Result
+from ..episode.secrets import Secrets
+from ..questions.errors import Fault, StudyError, listing, refuse
+from ..questions.prices import read_prices
+from ..questions.question import Question, check_column
+from ..questions.resolutions import Contradiction, apply_resolutions
+from ..study.definition import Definition
+from ..study.folder import Entry, Folder, Key, standing
 from .items import Item, Study
 from .market import join_prices
 

@@ -8,10 +8,10 @@ from pydantic import BaseModel
 
 from ...archive.base.text import counting
 from ...archive.host.hermes import our_command
-from ..definition import Amendment
-from ..files.outcomes import note_on_missing_outcomes
-from ..question import count_unchecked
-from ..result import Cost, Stop
+from ..episode.result import Cost, Stop
+from ..questions.outcomes import note_on_missing_outcomes
+from ..questions.question import count_unchecked
+from ..study.definition import Amendment
 from . import baselines
 from .baselines import BaseRate, Crowd, Part
 from .bootstrap import Interval

@@ -10,8 +10,8 @@ from typing import Any
 
 from ...archive.base.text import safe
 from ..answers.number import number_in
-from ..errors import StudyError
-from ..result import Cost
+from ..episode.result import Cost
+from ..questions.errors import StudyError
 from .items import Item, Study
 
 _FIRST = ("study", "id", "as_of", "rollout", "type", "question", "options")

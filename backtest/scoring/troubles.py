@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from itertools import zip_longest
 from typing import NamedTuple
 
-from ..advice import advice_for, cause_of
-from ..result import ONLY_BAD_REQUESTS, Result
+from ..episode.advice import advice_for, cause_of
+from ..episode.result import ONLY_BAD_REQUESTS, Result
 from .items import Item, Study
 
 _UNKNOWN = "unknown"

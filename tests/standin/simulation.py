@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from hermes_backsearch.archive.base.dates import NEWS_ARCHIVE_START
 from hermes_backsearch.backtest.answers import answer_type
-from hermes_backsearch.backtest.question import Question
+from hermes_backsearch.backtest.questions.question import Question
 from hermes_backsearch.backtest.scoring.figures import type_score
 from hermes_backsearch.backtest.scoring.items import Item
 

@@ -2,11 +2,11 @@
 
 import json
 
-from hermes_backsearch.backtest.definition import Definition
-from hermes_backsearch.backtest.endings import ending
-from hermes_backsearch.backtest.files.questions import ReadOptions, read_questions
-from hermes_backsearch.backtest.folder import Folder, Shard
-from hermes_backsearch.backtest.result import Result
+from hermes_backsearch.backtest.episode.result import Result
+from hermes_backsearch.backtest.models.endings import ending
+from hermes_backsearch.backtest.questions.questions import ReadOptions, read_questions
+from hermes_backsearch.backtest.study.definition import Definition
+from hermes_backsearch.backtest.study.folder import Folder, Shard
 from hermes_backsearch.pinning.findings import finding
 
 from .articles import CUTOFF

@@ -1,0 +1,41 @@
+"""What an episode, and a whole run, may be billed for."""
+
+from dataclasses import replace
+
+from ...archive.base.deadline import Deadline
+from ...archive.base.errors import ToolError
+from ...archive.base.text import is_blank
+from ...archive.host.settings import Profile
+from ...archive.ledger.budget import Budget
+from ..models.endings import ending
+
+DEFAULT_MAX_LOOKUPS = 100
+
+
+def with_default_lookups(profile: Profile) -> Profile:
+    """Return the profile with an episode's default for max_lookups, unless the user has set it."""
+    if not is_blank(profile.as_written.get("max_lookups")):
+        return profile
+    return replace(profile, settings=profile.settings.model_copy(update={"max_lookups": DEFAULT_MAX_LOOKUPS}))
+
+
+class BillLimit:
+    """A BillLimit is the count behind --max-billed. All of a run's episodes share it as their meter."""
+
+    def __init__(self, limit: int) -> None:
+        self._limit = limit
+        self._budget = Budget()
+        self.ending = ending("bill_limit", limit=limit)
+        self.refusal = self.ending.fault
+
+    @property
+    def is_reached(self) -> bool:
+        # A limit of 0 asks for what the store can answer, so only a refusal ends that.
+        return 0 < self._limit <= self._budget.spent
+
+    def begin(self, deadline: Deadline) -> None:
+        if not self._budget.take(1, self._limit, deadline):
+            raise ToolError("budget_spent", self.refusal, lasting=True)
+
+    def end(self, *, may_be_billed: bool) -> None:
+        self._budget.settle(1, int(may_be_billed))

@@ -1,0 +1,93 @@
+"""What came of an episode. These names are part of a study's format."""
+
+from datetime import date
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+from ..models.messages import ChatMessage, Message, read_conversation
+
+Stop = Literal["answered", "no_answer", "failed", "cancelled"]
+
+ONLY_BAD_REQUESTS = "only_bad_requests"
+POLICY_CAN_CAUSE = frozenset({ONLY_BAD_REQUESTS, "all_rejected", "undated_records", "before_archive"})
+"""A policy can bring these reasons about by what it asks of a healthy archive, so they keep its reward."""
+
+
+class Cost(BaseModel):
+    input_tokens: int = 0
+    cached_input_tokens: int = 0
+    """These are counted in `input_tokens` too."""
+    output_tokens: int = 0
+    billed_searches: int = 0
+    billed_fetches: int = 0
+
+    def add(self, other: "Cost") -> None:
+        for name in Cost.model_fields:
+            setattr(self, name, getattr(self, name) + getattr(other, name))
+
+    def tokens_in_words(self) -> str:
+        cached = f"cached input {self.cached_input_tokens:,}"
+        return f"in {self.input_tokens:,}, out {self.output_tokens:,} ({cached})"
+
+    def bill_in_words(self) -> str:
+        return f"searches {self.billed_searches:,}, fetches {self.billed_fetches:,}"
+
+
+class EpisodeResult(Cost):
+    as_of: date
+    question: str
+    type: str
+    answer: str | None
+    forecast: Any
+    probability: float | None
+    stop: Stop
+    asked_again: int
+    calls: int = 0
+    clean: bool
+    reasons: list[str]
+    warnings: list[str]
+    reason_codes: list[str] = []
+    """There is one code for each of `reasons`, in the same order."""
+    warning_codes: list[str] = []
+    """There is one code for each of `warnings`, in the same order."""
+    model: str
+    session_id: str
+    reasoning: str
+    messages: list[Message]
+    """The messages are as the model's server wrote them. To read them, use `conversation`."""
+
+    @property
+    def conversation(self) -> list[ChatMessage]:
+        return read_conversation(self.messages)
+
+    @property
+    def counts(self) -> bool:
+        """Say whether the episode is final and is scored: it is clean, or its fault is the model's own."""
+        return self.clean or self.stop == "no_answer" or self.reason_codes == [ONLY_BAD_REQUESTS]
+
+    @property
+    def has_a_forecast(self) -> bool:
+        return self.stop == "answered" and self.forecast is not None
+
+    @property
+    def is_rewarded(self) -> bool:
+        """Say whether a trainer gets a number. A policy would learn to do whatever has a rollout dropped."""
+        return self.counts or (self.stop == "answered" and POLICY_CAN_CAUSE.issuperset(self.reason_codes))
+
+    def drop_warning(self, code: str) -> None:
+        if code in self.warning_codes:
+            place = self.warning_codes.index(code)
+            del self.warnings[place], self.warning_codes[place]
+
+
+class Result(EpisodeResult):
+    """A Result is one line of results.jsonl."""
+
+    id: str
+    rollout: int
+    columns: dict[str, Any]
+    finished: str
+    seconds: float | None = None
+    revision: int = 0
+    """This is the revision that its question had when it was asked."""

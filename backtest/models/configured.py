@@ -1,0 +1,295 @@
+"""The driver for a model in Hermes's config. Hermes knows its provider's API, options and credentials."""
+
+import asyncio
+import re
+import time
+import warnings
+from collections import deque
+from typing import Any, NamedTuple
+
+from ...archive.base.dates import days_in
+from ...pinning import bridge, context, replies, shapes
+from . import chat
+from .agent import CHAT_API, Agent
+from .interface import GOES_ON, Completion, ProviderError, stalled
+from .internals import agent_class, as_expected
+from .messages import Message, storable
+from .provider import ModelChoice, ModelSettings, SettingError, UnreachableError
+from .route import Route, configured_attempts
+from .streaming import ChatClient
+from .threads import in_thread, started
+
+_ABOUT_STREAMS = re.compile(r"\bstream", re.IGNORECASE)
+
+
+class Worker:
+    """A worker is an agent and its client. Both are slow to make, so a study's episodes reuse them."""
+
+    def __init__(self, agent: Agent) -> None:
+        self.agent = agent
+        self.client: ChatClient | None = None
+
+    def close(self) -> None:
+        if self.client:
+            self.client.close()
+        self.agent.close()
+
+
+class Configured:
+    def __init__(
+        self, choice: ModelChoice, settings: ModelSettings | None = None, recorded_name: str | None = None
+    ) -> None:
+        """Prefer a study's settings and name to the config's. Raise ValueError or UnreachableError."""
+        agent_class()
+        with as_expected():
+            self.route = Route(choice, settings, recorded_name)
+        self.name = self.route.name
+        self.provider = str(self.route.reach()["provider"])
+        self.attempts = configured_attempts()
+        self.warnings: list[str] = []
+        self.has_new_limit_name = False
+        self.is_for_a_study = False
+        """A study shows the warnings itself, and closes the driver, which can therefore keep workers."""
+        self._idle: deque[Worker] = deque()
+
+    @property
+    def settings(self) -> ModelSettings:
+        return self.route.settings
+
+    @property
+    def secrets(self) -> dict[str, Any]:
+        reach = self.route.reach()
+        return {"key": reach["api_key"], "url": reach["base_url"], "body": self.settings.extra_body}
+
+    async def connect(
+        self, session_id: str, tools: list[dict[str, Any]], stall_seconds: float
+    ) -> "_AgentConnection":
+        return await in_thread(_AgentConnection, self, session_id, tools, stall_seconds)
+
+    def close(self) -> None:
+        self.is_for_a_study = False
+        while worker := self._take_idle():
+            worker.close()
+
+    def new_agent(self, tools: list[dict[str, Any]]) -> Agent:
+        # Hermes renames some of its own tools for a provider, or swaps them for the provider's.
+        taken = {*context.tool_names(), *bridge.TOOLS} - {"backsearch", "backfetch"}
+        if names := taken.intersection(tool["function"]["name"] for tool in tools):
+            raise SettingError(f"Hermes already has a tool named {min(names)}. Give yours another name.")
+        try:
+            agent = Agent(self.route, tools)
+        except SettingError:
+            raise
+        except ValueError as error:
+            raise ValueError(f"{error} With --base-url, a model is asked without Hermes.") from None
+        self.warnings = agent.warnings
+        if not self.is_for_a_study:
+            for sentence in agent.warnings:
+                warnings.warn(sentence, RuntimeWarning, stacklevel=1)
+        return agent
+
+    def lend(self, session_id: str, tools: list[dict[str, Any]]) -> Worker:
+        worker = self._take_idle()
+        if worker and worker.agent.key != self.route.reach()["api_key"]:  # its token has been renewed
+            worker.close()
+            worker = None
+        worker = worker or Worker(self.new_agent(tools))
+        worker.agent.begin(session_id, tools)
+        if worker.client:
+            worker.client.forget_cookies()
+        return worker
+
+    def take_back(self, worker: Worker) -> None:
+        if self.is_for_a_study:
+            self._idle.append(worker)
+        else:
+            started(worker.close)  # it is slow, and nothing waits for it
+
+    def _take_idle(self) -> Worker | None:
+        try:
+            return self._idle.pop()
+        except IndexError:
+            return None
+
+
+class _Reply(NamedTuple):
+    """Outside the chat API, a reply must be sent back with more than the episode keeps of it."""
+
+    place: int
+    message: Message
+    as_hermes_keeps: Message
+
+
+class _AgentConnection:
+    def __init__(
+        self, driver: Configured, session_id: str, tools: list[dict[str, Any]], stall_seconds: float
+    ) -> None:
+        self._driver = driver
+        self._session_id = session_id
+        self._tools = tools
+        self._stall_seconds = stall_seconds
+        self._worker = driver.lend(session_id, tools)
+        self._replies: list[_Reply] = []
+        self._streams = True
+        self._sent_max_tokens = False
+        self._has_failed = False
+        self._has_renewed = False
+
+    async def ask(self, messages: list[Message], max_tokens: int | None = None) -> Completion:
+        try:
+            if self._worker.agent.api == CHAT_API:
+                return await self._ask_in_chat_api(messages, max_tokens)
+            return await in_thread(self._ask_in_other_api, messages, max_tokens)
+        except asyncio.CancelledError:
+            self._has_failed = True
+            self._worker.agent.interrupt()
+            self._hang_up()
+            raise
+        except (SettingError, UnreachableError, _AddedDateError):
+            raise
+        except Exception as error:  # each provider's SDK has errors of its own
+            self._has_failed = True
+            failure = _as_failure(error)
+        if await in_thread(self._find_another_way, failure):
+            return await self.ask(messages, max_tokens)
+        raise failure
+
+    async def close(self) -> None:
+        if self._has_failed:  # Hermes remembers interrupts and failures, which no other episode may inherit
+            started(self._worker.close)
+        else:
+            self._driver.take_back(self._worker)
+
+    def _request(self, messages: list[Message], max_tokens: int | None) -> dict[str, Any]:
+        history = list(messages)
+        for reply in reversed(self._replies):
+            # A reply that was asked for again, or only as a test, is not in the conversation.
+            if messages[reply.place : reply.place + 1] == [reply.message]:
+                history[reply.place] = reply.as_hermes_keeps
+        request = self._worker.agent.request([chat.with_valid_calls(each) for each in history], max_tokens)
+        # A tool without a name is the provider's own, such as a search of today's web.
+        kept = [tool for tool in shapes.tools(request) if shapes.tool_name(tool) or "cachePoint" in tool]
+        shapes.set_tools(request, kept)
+        _refuse_added_dates(request, messages)
+        if self._driver.settings.temperature is not None:
+            shapes.set_temperature(request, self._driver.settings.temperature)
+        return request
+
+    async def _ask_in_chat_api(self, messages: list[Message], max_tokens: int | None) -> Completion:
+        client = self._worker.client = self._worker.client or await in_thread(self._new_client)
+        client.last_chunk_at = None
+        reply = asyncio.ensure_future(in_thread(self._send, client, messages, max_tokens))
+        try:
+            if self._streams:
+                await self._watch_for_a_stall(reply, client)
+            completion = await reply
+        finally:
+            reply.cancel()
+        chat.give_calls_ids(completion.message, len(messages))
+        return completion
+
+    def _send(self, client: ChatClient, messages: list[Message], max_tokens: int | None) -> Completion:
+        request = self._request(messages, max_tokens)
+        if self._driver.has_new_limit_name:
+            chat.use_new_limit_name(request)
+        self._sent_max_tokens = "max_tokens" in request
+        return client.send(request, streamed=self._streams)
+
+    def _new_client(self) -> ChatClient:
+        return ChatClient(self._worker.agent.chat_client())
+
+    async def _watch_for_a_stall(self, reply: asyncio.Future[Completion], client: ChatClient) -> None:
+        """Wait for the reply while chunks come. A router's comments do not count."""
+        sent_at = time.monotonic()
+        while not reply.done():
+            if client.last_chunk_at is None:  # a busy server's queue, or unseen reasoning, comes first
+                since, allowed = sent_at, 2 * self._stall_seconds
+            else:
+                since, allowed = client.last_chunk_at, self._stall_seconds
+            left = since + allowed - time.monotonic()
+            if left <= 0:
+                self._hang_up()
+                raise stalled(allowed)
+            await asyncio.wait([reply], timeout=min(left, self._stall_seconds))
+
+    def _hang_up(self) -> None:
+        if client := self._worker.client:
+            self._worker.client = None
+            client.hang_up()
+            started(client.close)
+
+    def _ask_in_other_api(self, messages: list[Message], max_tokens: int | None) -> Completion:
+        """Ask through Hermes's own call, which also gives up on a stream that stalls."""
+        reply = self._worker.agent.send(self._request(messages, max_tokens))
+        if error := shapes.field_of(reply, "error"):
+            raise ProviderError({name: shapes.field_of(error, name) for name in ("code", "message")})
+        reason = replies.finish_reason(reply)
+        if reason is None:  # its stream broke off
+            self._has_failed = True
+        if reason == "completed" and replies.is_only_a_step(reply):
+            reason = GOES_ON
+        message: Message = {"role": "assistant", "content": replies.answer_text(reply) or None}
+        if refusal := replies.refusal_in(reply):
+            message["refusal"] = refusal
+        if reason == GOES_ON or (reason and (message["content"] or replies.calls_of(reply))):
+            kept = self._worker.agent.as_message(reply)
+            kept["content"] = message["content"] or ""
+            _copy_calls_and_reasoning(kept, message)
+            self._replies.append(_Reply(len(messages), storable(message), kept))
+        return Completion(message, reason, shapes.field_of(reply, "usage"))
+
+    def _find_another_way(self, failure: ProviderError) -> bool:
+        """Tell whether the request can now be sent differently: renamed, whole, or with another key."""
+        if self._worker.agent.api == CHAT_API and failure.status in (400, 422):
+            if self._sent_max_tokens and chat.wants_new_limit_name(failure):
+                self._driver.has_new_limit_name = True
+                return True
+            if self._streams and _ABOUT_STREAMS.search(failure.words):
+                self._streams = False
+                return True
+        if failure.status == 401 and self._renew_key():
+            return True
+        if failure.status in (401, 402, 429) and self._worker.agent.take_next_key(failure.status):
+            self._hang_up()
+            return True
+        return False
+
+    def _renew_key(self) -> bool:
+        """Take a token that Hermes has renewed. That is tried once, since a pool may rotate for ever."""
+        if self._has_renewed or self._driver.route.reach(afresh=True)["api_key"] == self._worker.agent.key:
+            return False
+        self._has_renewed = True
+        self._worker.close()
+        self._worker = self._driver.lend(self._session_id, self._tools)
+        return True
+
+
+class _AddedDateError(RuntimeError):
+    pass
+
+
+def _refuse_added_dates(request: dict[str, Any], messages: list[Message]) -> None:
+    texts = [text.value for text in shapes.texts({"messages": messages})]
+    ours = "\n".join([*texts, *map(replies.reasoning_in, messages)])
+    for text in shapes.texts(request):
+        if text.value not in ours and days_in(text.value) - days_in(ours):
+            raise _AddedDateError("it added a date to the request, so that was not sent")
+
+
+def _copy_calls_and_reasoning(kept: Message, message: Message) -> None:
+    for call in kept.get("tool_calls", ()):
+        call["function"]["name"] = call["function"]["name"].removeprefix(shapes.OAUTH_PREFIX)
+        plain_call = {"id": call["id"], "type": "function", "function": dict(call["function"])}
+        message.setdefault("tool_calls", []).append(plain_call)
+    if kept.get("reasoning"):
+        message["reasoning_content"] = kept["reasoning"]
+
+
+def _as_failure(error: Exception) -> ProviderError:
+    if isinstance(error, ProviderError):
+        return error
+    response = getattr(error, "response", None)
+    if isinstance(response, dict):  # Bedrock
+        return ProviderError(str(error), response.get("ResponseMetadata", {}).get("HTTPStatusCode"))
+    said = getattr(error, "body", None) or str(error) or type(error).__name__
+    return ProviderError(said, getattr(error, "status_code", None), getattr(response, "headers", None))

@@ -1,0 +1,96 @@
+"""What a driver provides, and what it raises when a request gets no reply."""
+
+from typing import Any, NamedTuple, Protocol
+
+from ...backsearch_client import retry_after
+from .messages import Message
+from .provider import ModelSettings
+
+NO_LIMIT = 0
+"""A request with this `max_tokens` reserves no room for the reply."""
+GOES_ON = "pause_turn"
+"""A reply with this finish reason has neither calls nor an answer yet, and the model is to continue."""
+
+_ERROR_STATUSES = range(400, 600)
+
+
+class Completion(NamedTuple):
+    message: Message
+    finish_reason: str | None
+    usage: Any = None
+
+
+class ProviderError(Exception):
+    """A request got no reply from the model. The text is the provider's, and may hold a secret."""
+
+    def __init__(self, said: object, status: int | None = None, headers: Any = None) -> None:
+        """Read `said`, which is text or the body of an error, in any of the forms that providers use."""
+        error = _innermost(said)
+        self.words = " ".join(str(error.get("message") or error.get("detail") or error).split())
+        labels = [error.get(name) for name in ("code", "type", "status", "status_code")]
+        self.codes = {str(label).lower() for label in labels if label}
+        """These are the provider's own names for the error."""
+        self.parameter = error.get("param")
+        if status is None or status < 300:  # an error under a 200, or in a stream, may give its own status
+            status = next((each for each in _ERROR_STATUSES if str(each) in self.codes), None)
+        self.status = status
+        self.is_providers_own = status is not None or isinstance(said, dict | list)
+        """This is False for the words of a client or of Hermes, which say nothing about the request."""
+        self.pause = retry_after(headers) if headers else 0.0
+        if status:
+            super().__init__(f"HTTP {status}: {self.words}")
+        else:
+            super().__init__(self.words)
+
+
+class Connection(Protocol):
+    """A connection carries the requests of one episode."""
+
+    async def ask(self, messages: list[Message], max_tokens: int | None = None) -> Completion:
+        """Send one request, or raise ProviderError. Cancelling this closes the request.
+
+        A `max_tokens` that is given takes the place of the one in the settings.
+        """
+
+    async def close(self) -> None: ...
+
+
+class Driver(Protocol):
+    """A driver serves all the episodes of one model."""
+
+    name: str
+    provider: str
+    attempts: int
+    """A request is tried this many times."""
+    warnings: list[str]
+    """These sentences say what this Hermes cannot do for the model."""
+
+    @property
+    def settings(self) -> ModelSettings: ...
+
+    @property
+    def secrets(self) -> dict[str, Any]:
+        """Return the settings that hold its key, and perhaps other secrets."""
+
+    async def connect(self, session_id: str, tools: list[dict[str, Any]], stall_seconds: float) -> Connection:
+        """Open an episode's connection. A reply that has begun may be silent for `stall_seconds`."""
+
+    def close(self) -> None:
+        """Close what it has kept for further episodes."""
+
+
+def stalled(seconds: float) -> ProviderError:
+    return ProviderError(f"its reply stalled for {seconds:g} seconds")
+
+
+def _innermost(said: object) -> dict[str, Any]:
+    if isinstance(said, list) and said:  # Gemini
+        return _innermost(said[0])
+    if not isinstance(said, dict):
+        return {"message": str(said) or "it gave no reason"}
+    inner = said.get("error")
+    if isinstance(inner, dict):
+        return inner
+    if inner:
+        return said | {"message": said.get("message") or inner}
+    return said

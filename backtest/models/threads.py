@@ -1,0 +1,61 @@
+"""Threads and an event loop that never keep the process from exiting, whatever hangs in them."""
+
+import asyncio
+import contextvars
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor
+from typing import Any, TypeVar
+
+from ...archive.base import process
+
+T = TypeVar("T")
+
+_loops: list[asyncio.AbstractEventLoop] = []
+_making_a_loop = process.lock_that_forks_wait_for()
+
+
+def started(job: Callable[..., T], *args: Any) -> Future[T]:
+    """Start a job on a thread of its own, since a pool would let only a few jobs wait at once."""
+    future: Future[T] = Future()
+    future.set_running_or_notify_cancel()
+
+    def work() -> None:
+        try:
+            future.set_result(job(*args))
+        except BaseException as error:
+            future.set_exception(error)
+
+    # Context variables name Hermes's profile.
+    threading.Thread(target=contextvars.copy_context().run, args=[work], daemon=True).start()
+    return future
+
+
+async def in_thread(job: Callable[..., T], *args: Any) -> T:
+    return await asyncio.wrap_future(started(job, *args))
+
+
+def shared_loop() -> asyncio.AbstractEventLoop:
+    """Return the one loop for the user's async tools, where the caller has none.
+
+    It is always the same, because what those tools keep, such as a client, may be bound to it.
+    """
+    with _making_a_loop:
+        if not _loops:
+            _loops.append(asyncio.new_event_loop())
+            _loops[0].set_default_executor(_Daemons())
+            threading.Thread(target=_loops[0].run_forever, daemon=True).start()
+        return _loops[0]
+
+
+class _Daemons(ThreadPoolExecutor):
+    """This executor serves asyncio.to_thread. Python would wait at exit for the threads of a real pool."""
+
+    def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
+        return started(lambda: fn(*args, **kwargs))
+
+
+@process.forgets
+def _forget(forked: bool) -> None:
+    if forked:  # its thread is gone
+        _loops.clear()

@@ -1,0 +1,89 @@
+"""Reads numbers as people in any country write them."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Mapping
+
+from .errors import RowError
+
+Marks = Mapping[str, bool]
+"""Marks say whether a point, and a comma, is a file's decimal mark. One in doubt is left out."""
+
+POINT_BY_DEFAULT: Marks = {".": True}
+
+
+def _number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
+    in_threes = rf"[1-9]\d{{0,2}}(?:[{thousands} '’]\d{{3}})+"
+    as_in_india = rf"[1-9]\d?(?:[{thousands}]\d\d)+[{thousands}]\d{{3}}"
+    left_out = rf"(?=[{decimal}]\d)"
+    return re.compile(
+        rf"(?P<sign>[-+]?)[$€£¥₹]? ?(?P<whole>\d+|{in_threes}|{as_in_india}|{left_out})"
+        rf"(?:[{decimal}](?P<fraction>\d+))?(?P<exponent>[eE][-+]?\d{{1,3}})? ?[$€£¥₹]?"
+    )
+
+
+_NUMBERS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
+_MAX_NUMBER_CHARS = 60
+_BELOW_ONE = re.compile(r"-?0[.,]\d+")
+
+
+def read_number(value: object, marks: Marks, what: str) -> object:
+    """Return the number that a text holds, or else the value as it is. Raises RowError if it could be two."""
+    if not isinstance(value, str) or not (readings := _readings(value)):
+        return value
+    if len(set(readings.values())) == 1:
+        return next(iter(readings.values()))
+    mark, other = (".", ",") if "." in value else (",", ".")
+    if mark not in marks:
+        small, large = readings[mark], readings[other]
+        words = f"the {what} {value!r} could be {small:g} or {large:g}, and the file does not show which"
+        raise RowError("decimal_mark", f"{words}; write {small:.4f} or {large:g}")
+    return readings[mark] if marks[mark] else readings[other]
+
+
+def is_in_doubt(value: object) -> bool:
+    """Tell whether a cell is one number with a decimal point and another with a decimal comma."""
+    return isinstance(value, str) and len(set(_readings(value).values())) > 1
+
+
+def marks_of(numbers: Iterable[object], other_cells: Iterable[object], *, is_regional: bool) -> Marks:
+    """Decide a file's decimal mark from the cells that are read as numbers, or failing that from the rest."""
+    shown = _marks_shown(numbers)
+    if not shown:
+        shown = _marks_shown(other_cells)
+        if not shown and not is_regional:
+            return POINT_BY_DEFAULT
+        # Such a cell may be a list or a version, so it settles only what is likely anyway.
+        if is_regional and not any(_BELOW_ONE.fullmatch(text) for texts in shown.values() for text in texts):
+            return {}
+        if not is_regional and "," in shown:
+            return {}
+    if len(shown) > 1:
+        return {}
+    return {".": "." in shown, ",": "," in shown}
+
+
+def _marks_shown(cells: Iterable[object]) -> dict[str, list[str]]:
+    """Return, for each decimal mark, the texts that are numbers only with that mark."""
+    shown: dict[str, list[str]] = {}
+    for text in {cell for cell in cells if isinstance(cell, str) and len(cell) <= _MAX_NUMBER_CHARS}:
+        if len(readings := _readings(text)) == 1:
+            shown.setdefault(next(iter(readings)), []).append(text)
+    return shown
+
+
+def _readings(text: str) -> dict[str, float]:
+    """Return the number that the text is with each decimal mark that it can have."""
+    if len(text) > _MAX_NUMBER_CHARS:
+        return {}
+    text = unicodedata.normalize("NFKC", text).strip().replace("\u2212", "-")
+    if text.startswith("(") and text.endswith(")"):  # Accountants write a loss so.
+        text = f"-{text[1:-1]}"
+    readings = {}
+    for mark, pattern in _NUMBERS.items():
+        if match := pattern.fullmatch(text):
+            whole = re.sub(r"\D", "", match["whole"])
+            readings[mark] = float(
+                f"{match['sign']}{whole}.{match['fraction'] or 0}{match['exponent'] or ''}"
+            )
+    return readings

@@ -1,0 +1,147 @@
+"""Holds one question at one cutoff, as a study keeps it."""
+
+import json
+import re
+from collections import Counter
+from collections.abc import Iterable
+from datetime import date
+from typing import Any, Literal, NamedTuple
+
+from pydantic import Field
+
+from ..answers.interface import AnswerFormat
+from .cells import FileRow, headings_in_words, identifier, squashed
+from .errors import RowError, StudyError
+
+_OF_EVERY_QUESTION = {squashed(name): name for name in ("type", "as_of", "question")}
+
+
+class Question(AnswerFormat):
+    """A question is asked at one cutoff. The names of its fields are part of a study's format."""
+
+    id: str
+    as_of: date
+    question: str
+    message: str
+    """This is all that the model is shown of the question."""
+    group: str
+    """The horizons, or the cutoffs, of one question in the file share a group."""
+    kind: Literal["market", "dataset"] | None = None
+    crowd: float | None = None
+    has_undated_price: bool = False
+    """This is true if the file gave a price that is no crowd, because a flag chose the cutoff."""
+    closes: date | Literal["unreadable"] | None = None
+    """This is the UTC day on which the question was scheduled to close, if the file says."""
+    close_may_have_moved: bool = False
+    """This is true if the publisher overwrites the scheduled close when a question settles early."""
+    outcome: Any = None
+    is_void: bool = False
+    outcome_fault: str | None = None
+    """This says why the outcome that the file gives cannot be read."""
+    revision: int = 0
+    """This counts the amendments that have made its results void."""
+    unchecked: list[str] = Field(default_factory=list)
+    """If a flag set its cutoff, these are those of the roles `opens` and `resolved_at` that its row lacks."""
+    chain: str | None = None
+    columns: dict[str, Any] = Field(default_factory=dict)
+
+    @property
+    def identity(self) -> tuple[str, date]:
+        """Return the id, without any cutoff that was added to it, and the cutoff."""
+        return self.id.removesuffix(f"@{self.as_of}"), self.as_of
+
+    @property
+    def names(self) -> list[str]:
+        """Return the ids by which another file may refer to the question, the most exact first."""
+        names = [self.id, self.identity[0], self.group]
+        if (in_its_file := FileRow("", self.columns).get("id", "question_id", "qid")) is not None:
+            names.append(identifier(in_its_file))
+        return list(dict.fromkeys(names))
+
+    @property
+    def is_settled(self) -> bool:
+        """Tell whether the question has an outcome, or is known to be void."""
+        return self.outcome is not None or self.is_void
+
+    def has_closed_by(self, day: date) -> bool:
+        """Tell whether the question is known to have been due to close before this day."""
+        return isinstance(self.closes, date) and self.closes < day
+
+    def cell(self, column: str) -> Any:
+        """Return a column's value. A row without an id has the one that was made for it."""
+        value = FileRow("", self.columns).get(column)
+        if value is None and squashed(column) == "id":
+            return self.group
+        return value
+
+    def value(self, column: str) -> Any:
+        """Return the value of one of the file's columns, or of one that every question has."""
+        if name := _OF_EVERY_QUESTION.get(squashed(column)):
+            return getattr(self, name)
+        return self.cell(column)
+
+    def text_in(self, column: str) -> str:
+        """Return a column's value in one spelling, or an empty text if there is none."""
+        value = self.value(column)
+        if isinstance(value, list | dict):
+            return json.dumps(value, ensure_ascii=False)
+        return "" if value is None else identifier(value)
+
+    def resolve(self, outcome: Any, *, is_void: bool = False) -> None:
+        self.outcome, self.is_void, self.outcome_fault = outcome, is_void, None
+
+
+class Draft(NamedTuple):
+    """A draft is a row at one cutoff, before its publisher has had a say."""
+
+    id: str
+    has_id: bool
+    """This is false if the id was made from its text."""
+    as_of: date
+    parts: dict[str, str]
+    """These are the parts of the message, by their labels."""
+    fields: dict[str, Any]
+
+    def question(self, **changes: Any) -> Question:
+        message = labelled(self.parts)
+        if unfilled := re.search(r"\{(?:resolution_date|forecast_due_date)\}", message):
+            raise RowError("unfilled", f"holds {unfilled[0]}, but nothing to fill it with")
+        asked = {"as_of": self.as_of, "question": self.parts["Question"], "message": message}
+        return Question.model_validate(self.fields | asked | {"id": self.id, "group": self.id} | changes)
+
+
+def check_column(questions: Iterable[Question], column: str, flag: str) -> None:
+    """Raise StudyError unless the questions have the column that a flag names."""
+    names = dict.fromkeys(
+        [*_OF_EVERY_QUESTION.values(), "id", *(name for q in questions for name in q.columns)]
+    )
+    if squashed(column) not in map(squashed, names):
+        raise StudyError(
+            f"The questions have no column {column} for {flag}. They have {headings_in_words(names)}."
+        )
+
+
+def count_unchecked(questions: Iterable[Question]) -> dict[str, int]:
+    return dict(Counter(role for question in questions for role in question.unchecked))
+
+
+def unchecked_in_words(counts: dict[str, int]) -> list[str]:
+    doubts = {
+        "opens": "opening time, so their text may be from after the cutoff",
+        "resolved_at": "settling time, so they may have been settled by the cutoff",
+    }
+    return [
+        f"Questions that could not be checked ({count:,}): they have no {doubts[role]}."
+        for role, count in counts.items()
+    ]
+
+
+def labelled(parts: dict[str, str]) -> str:
+    """Join the parts of a message. One that starts with a line break stands under its label."""
+    paragraphs = []
+    for label, text in parts.items():
+        if text.startswith("\n"):
+            paragraphs.append(f"{label}:{text}")
+        elif text:
+            paragraphs.append(f"{label}: {text}")
+    return "\n\n".join(paragraphs)

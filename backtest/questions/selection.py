@@ -1,0 +1,126 @@
+"""Chooses which of the questions that were read a study asks."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from ...archive.base.dates import today
+from ...archive.base.text import counting
+from .cells import identifier
+from .errors import StudyError
+from .outcomes import note_on_missing_outcomes, refuse_unreadable_outcomes
+from .question import Question, check_column
+from .questions import Questions
+from .resolutions import apply_resolutions
+
+
+class Selection(NamedTuple):
+    """A selection holds the flags that choose among a file's questions."""
+
+    where: Sequence[tuple[str, str]] = ()
+    """Each condition is a column, and its values with commas between."""
+    resolutions: Sequence[Path] = ()
+    resolved: bool = False
+    sample: int | None = None
+    seed: int = 0
+
+
+def narrow(file: Questions, selection: Selection, encoding: str | None = None) -> None:
+    """Apply all of a selection but the draw, which has to know what can be run. Raises StudyError."""
+    if selection.resolutions:
+        _resolve(file, selection.resolutions, encoding)
+    every = list(file.questions)
+    for column, values in selection.where:
+        check_column(every, column, "--where")
+        _keep_where(file, every, column, values)
+    if note := note_on_missing_outcomes(file.questions):
+        file.notes.append(note)
+    if selection.resolved:
+        _keep_resolved(file)
+
+
+def draw(file: Questions, selection: Selection, can_run: Callable[[Question], bool]) -> None:
+    """Keep a sample. Only a question's id and the seed decide its place in the order that is drawn from."""
+    if selection.sample is None:
+        return
+    candidates = {_drawn_as(question) for question in file.questions if can_run(question)}
+    if not candidates:  # The plan says why.
+        return
+    order = sorted(candidates, key=lambda name: hashlib.sha256(f"{selection.seed}:{name}".encode()).digest())
+    drawn = set(order[: selection.sample])
+    unit = "chains" if file.questions[0].chain else "questions"
+    file.notes.append(f"The sample is {len(drawn):,} of {len(order):,} {unit}, with seed {selection.seed}.")
+    if too_early := set(map(_drawn_as, file.questions)) - candidates:
+        file.notes.append(
+            f"The draw left out {len(too_early):,} whose cutoffs are before the archive starts or the "
+            "model's training ends.\n  Models that are given the same model_cutoff get the same draw."
+        )
+    file.questions[:] = [question for question in file.questions if _drawn_as(question) in drawn]
+
+
+def check_any(file: Questions, sources: Sequence[Path]) -> None:
+    """Raise StudyError, with the reasons, if no question is left."""
+    if not file.questions:
+        reasons = [f"Skipped ({count}), because {why}." for why, count in file.skipped.items()]
+        head = f"{', '.join(map(str, sources))} has no question that can be run."
+        raise StudyError("\n".join([head, *reasons, *file.notes]))
+
+
+def _resolve(file: Questions, paths: Sequence[Path], encoding: str | None) -> None:
+    warnings, contradictions = apply_resolutions(paths, file.questions, encoding)
+    file.notes.extend(f"Warning ({count}): {warning}" for warning, count in warnings.items())
+    if changed := {each.question.identity[0]: each.place for each in contradictions}:
+        name, place = next(iter(changed.items()))
+        count = counting(len(changed), "question")
+        file.notes.append(f"The resolutions give {count} another outcome, such as {name} in {place}.")
+
+
+def _keep_where(file: Questions, every: list[Question], column: str, values: str) -> None:
+    present = {text for question in every for text in _texts(question, column)}
+    if _plain(values) in present:  # One value may hold a comma.
+        wanted = {_plain(values)}
+    else:
+        wanted = {_plain(value) for value in values.split(",")}
+    if absent := wanted - present:
+        file.notes.append(f"No row has {column}={min(absent)}. Check its spelling.")
+    _skip(file, lambda question: wanted.isdisjoint(_texts(question, column)), f"its {column} is not {values}")
+
+
+def _keep_resolved(file: Questions) -> None:
+    """Keep the questions that have an outcome, and would have had one by now whatever it was."""
+    refuse_unreadable_outcomes(file.questions)
+    _skip(file, lambda question: question.outcome is None, "it has no outcome")
+    _skip(file, lambda question: question.closes == "unreadable", "its scheduled close cannot be read")
+    _skip(
+        file,
+        lambda question: question.closes is not None and not question.has_closed_by(today()),
+        "its scheduled close is still ahead, and those that settle early are mostly Yes",
+    )
+    if moved := {question.identity[0] for question in file.questions if question.close_may_have_moved}:
+        file.notes.append(
+            f"Warning: the file does not say when {counting(len(moved), 'question')} would have closed.\n"
+            "  --resolved keeps any that settled early, and those are mostly Yes."
+        )
+
+
+def _skip(file: Questions, is_skipped: Callable[[Question], bool], why: str) -> None:
+    kept = [question for question in file.questions if not is_skipped(question)]
+    if len(kept) < len(file.questions):
+        file.skipped[why] += len(file.questions) - len(kept)
+    file.questions[:] = kept
+
+
+def _drawn_as(question: Question) -> str:
+    return question.chain or question.group
+
+
+def _texts(question: Question, column: str) -> set[str]:
+    value = question.value(column)
+    if isinstance(value, list):
+        return {_plain(each) for each in value}
+    return {_plain(value)}
+
+
+def _plain(value: object) -> str:
+    return "" if value is None else identifier(value).casefold()

@@ -1,0 +1,152 @@
+"""What a run asks for: the command's flags, and what it inherits from a study where no flag is given."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from ...archive.host import hermes
+from ...archive.host.settings import Profile, Settings
+from ...archive.host.sources import PREFIX
+from ..episode import user_code
+from ..episode.state import DEFAULT_TIMEOUT_SECONDS
+from ..models.provider import ModelChoice
+from ..questions.errors import StudyError
+from ..questions.questions import ReadOptions
+from ..questions.selection import Selection
+from .definition import Definition
+from .folder import Folder, Shard
+
+DEFINING_SETTINGS = ("corpus", "blocked_domains", "max_lookups", "model_cutoff", "cache")
+
+
+class RunRequest(NamedTuple):
+    """A request is what the command line asks for. Whatever is None was not given."""
+
+    questions: Sequence[Path]
+    out: Path
+    read_options: ReadOptions = ReadOptions()
+    selection: Selection = Selection()
+    choice: ModelChoice = ModelChoice()
+    prompt: Path | None = None
+    define: Path | None = None
+    carry: str | None = None
+    closed_book: bool | None = None
+    rollouts: int | None = None
+    limit: int | None = None
+    shard: Shard = Shard()
+    timeout: float = DEFAULT_TIMEOUT_SECONDS
+    replay: Path | None = None
+    amend: bool = False
+
+    @property
+    def only_amends_outcomes(self) -> bool:
+        """Tell whether this is `run STUDY --out STUDY --resolutions FILE --amend`, which needs no model."""
+        if len(self.questions) != 1 or not Folder(self.questions[0]).is_same_as(Folder(self.out)):
+            return False
+        read_options = ReadOptions(encoding=self.read_options.encoding)
+        selection = Selection(resolutions=self.selection.resolutions)
+        bare = RunRequest(self.questions, self.out, read_options, selection, amend=True)
+        return bool(selection.resolutions) and self == bare
+
+
+def parent_of(request: RunRequest) -> Folder | None:
+    """Return the study that a run inherits from: the one that it replays, or takes its questions from."""
+    if request.replay:
+        if Folder(request.replay).is_same_as(Folder(request.out)):
+            raise StudyError("A replay leaves its original untouched. Give it a new --out.")
+        return Folder(request.replay)
+    return study_among(request.questions)
+
+
+def study_among(sources: Sequence[Path]) -> Folder | None:
+    return next((Folder(source) for source in sources if Folder(source).exists()), None)
+
+
+def with_inherited_flags(request: RunRequest, parent: Definition) -> RunRequest:
+    if request.replay and not request.questions:
+        request = request._replace(questions=[request.replay])
+    if request.carry is None:
+        request = request._replace(carry=parent.carry)
+    if request.closed_book is None:
+        request = request._replace(closed_book=parent.closed_book)
+    return request
+
+
+def user_code_for(request: RunRequest, parent: Definition | None) -> user_code.UserCode:
+    """Load the file of --define. A study keeps no code, and only a replay can do without its tools."""
+    if request.define:
+        return user_code.load(request.define)
+    if not parent:
+        return user_code.UserCode()
+    if parent.answer_schema:
+        raise StudyError("That study has an Answer of its own, which only its code can check. Give --define.")
+    if parent.tools and not request.replay:
+        raise StudyError(
+            "That study has tools of its own, which only its code can run. Give --define, or name the file "
+            "of its questions to do without them."
+        )
+    return user_code.UserCode(None, [user_code.UserTool(schema) for schema in parent.tools])
+
+
+def as_inherited(profile: Profile, parent: Definition, model: str | None) -> Profile:
+    """Return the profile with the study's settings. A variable in the environment acts as a flag.
+
+    The archive's address stays the user's own, since their key goes there, and their block list still holds.
+    """
+    values = _settings_of(parent, model)
+    if profile.settings.cache == "replay" or parent.settings.get("replays"):
+        values.pop("cache", None)  # a replay is something that one run asks for
+    in_dotenv = hermes.dotenv(profile.home)
+    for name in DEFINING_SETTINGS:
+        variable = variable_for(name)
+        if os.environ.get(variable) and variable not in in_dotenv:
+            values.pop(name, None)
+    blocklist = {*profile.website_blocklist, *parent.settings.get("website_blocklist", ())}
+    return replace(with_settings(profile, values), website_blocklist=tuple(sorted(blocklist)))
+
+
+def as_replayed(profile: Profile, original: Definition, model: str | None, store: str) -> Profile:
+    """Return the profile under which the original's requests are made again, and found in `store`."""
+    if original.settings["cache"] == "off":
+        raise StudyError("That study was run with the cache off, so it kept no replies to replay.")
+    profile = with_settings(profile, _settings_of(original, model) | {"cache": "replay"})
+    return replace(
+        profile,
+        settings=profile.settings.model_copy(update={"store": store, "as_of": None, "replay_of": None}),
+        base_url=original.service,
+        website_blocklist=tuple(original.settings["website_blocklist"]),
+    )
+
+
+def as_resumed(profile: Profile, held: Definition) -> Profile:
+    """Return the profile with the study's max_lookups and model_cutoff, where it has none of its own."""
+    values = {}
+    if "max_lookups" not in profile.as_written:
+        values["max_lookups"] = held.settings.get("max_lookups")
+    if not profile.settings.model_cutoff:
+        values["model_cutoff"] = held.model_cutoff
+    return with_settings(profile, values)
+
+
+def with_settings(profile: Profile, values: dict[str, Any]) -> Profile:
+    """Return the profile as if the user had written these settings, which are as study.json has them."""
+    written = {name: "none" if value is None else value for name, value in values.items()}
+    try:
+        parsed = Settings.model_validate(written)
+    except ValueError:
+        raise StudyError(f"That study's settings are damaged: {values}") from None
+    settings = profile.settings.model_copy(update={name: getattr(parsed, name) for name in written})
+    return replace(profile, settings=settings, as_written=profile.as_written | written)
+
+
+def variable_for(setting: str) -> str:
+    return f"{PREFIX}{setting.upper()}"
+
+
+def _settings_of(study: Definition, model: str | None) -> dict[str, Any]:
+    values = {name: study.settings[name] for name in DEFINING_SETTINGS if name in study.settings}
+    if not study.model_cutoff or model not in (None, study.model):
+        values.pop("model_cutoff", None)
+    return values

@@ -1,0 +1,61 @@
+"""Every code has advice, and nothing but the code chooses it."""
+
+import re
+import sys
+from types import SimpleNamespace
+from typing import get_args
+
+import pytest
+
+from hermes_backsearch.archive.base.errors import Code
+from hermes_backsearch.backtest.episode.advice import ADVICE, advice_for, advice_on
+from hermes_backsearch.backtest.episode.result import Stop
+from hermes_backsearch.backtest.models.endings import ENDINGS
+from hermes_backsearch.pinning.findings import REASONS
+from standin import ROOT
+
+# These are the model's own doing, or the run working as it was set up.
+HARMLESS = {"invalid_arguments", "no_capture", "budget_spent", "blocked", "withheld", "interrupted"}
+
+
+def result(stop, *codes, sentence="your model reached the time limit: HTTP 429"):
+    return SimpleNamespace(stop=stop, reason_codes=list(codes), reasons=[sentence for _ in codes])
+
+
+def test_every_code_that_can_spoil_has_advice_of_its_own():
+    codes = {*REASONS, *ENDINGS, *(set(get_args(Code)) - HARMLESS)} - {"answered"}
+    assert {code for code in codes if not ADVICE.get(code)} == set()
+    assert ENDINGS.keys().isdisjoint(REASONS)
+
+
+def test_the_words_of_a_reason_choose_nothing():
+    assert "--define" in advice_on(result("failed", "user_tool_raised", "unanswered"))
+    assert "--define" not in advice_on(result("failed", "unavailable"))
+
+
+@pytest.mark.parametrize("episode", [result("no_answer"), result("no_answer", "declined")])
+def test_an_episode_without_an_answer_is_offered_a_prompt_or_another_model(episode):
+    assert "--prompt" in advice_on(episode)
+    assert "another --model" in advice_on(episode)
+
+
+@pytest.mark.parametrize("stop", get_args(Stop))
+def test_a_code_that_is_not_known_has_advice_too(stop):
+    assert advice_on(result(stop, "from_a_later_release"))
+
+
+def test_an_answer_that_is_clean_needs_none():
+    assert advice_on(result("answered")) == ""
+
+
+def test_advice_names_the_command_as_it_was_typed(monkeypatch):
+    assert "`hermes backsearch run`" in advice_for("time_limit")
+    monkeypatch.setattr(sys, "argv", ["backsearch"])
+    assert "`backsearch run`" in advice_for("time_limit")
+    assert [code for code in ADVICE if "hermes" in advice_for(code)] == []
+
+
+def test_the_manual_lists_every_ending_under_its_stop():
+    text = (ROOT / "docs/models.md").read_text("utf-8")
+    listed = dict(re.findall(r"^\| `(\w+)` \| `(\w+)` \|", text, re.MULTILINE))
+    assert listed == {code: row.stop for code, row in ENDINGS.items()}

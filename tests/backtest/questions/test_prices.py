@@ -1,0 +1,103 @@
+"""All the prices here are invented."""
+
+import json
+import sqlite3
+from contextlib import closing
+
+import pandas
+import pytest
+
+from hermes_backsearch.backtest.questions.errors import StudyError
+from hermes_backsearch.backtest.questions.prices import read_prices
+
+ROWS = [
+    {"id": "złoty", "time": "2026-01-15T22:00:00-05:00", "price": 0.6},
+    {"id": "7", "time": "2026-01-14T09:30:00Z", "price": 0.05},
+    {"id": "złoty", "time": "2026-01-15T17:00:00Z", "price": 0.35},
+]
+HISTORY = {
+    "złoty": [("2026-01-15 17:00", 0.35), ("2026-01-16 03:00", 0.6)],
+    "7": [("2026-01-14 09:30", 0.05)],
+}
+SPREADSHEET = (
+    "Prices;;\r\n\r\nID;Time;Price\r\nzłoty;16.01.2026 03:00;0,6\r\n7.0;14.01.2026 9:30;5 %\r\n"
+    "złoty;15.01.2026 17:00;0,35\r\nzłoty;15.01.2026 17:00;0,350\r\n7;15.01.2026 17:00;\r\n"
+)
+
+
+def history_in(path, encoding=None):
+    prices = read_prices(path, encoding)
+    return {name: [(f"{each.time:%Y-%m-%d %H:%M}", each.price) for each in prices[name]] for name in prices}
+
+
+@pytest.fixture
+def read(tmp_path):
+    def from_file(content, encoding=None):
+        (tmp_path / "prices").write_bytes(content.encode(encoding or "utf-8"))
+        return history_in(tmp_path / "prices", encoding)
+
+    return from_file
+
+
+@pytest.mark.parametrize(
+    ("content", "encoding"),
+    [
+        (json.dumps(ROWS), None),
+        (json.dumps({"prices": ROWS}), None),
+        (json.dumps({"results": ROWS, "next": None}), None),
+        ("\n".join(map(json.dumps, ROWS)), "utf-16"),
+        (SPREADSHEET, "cp1250"),
+        (
+            "id,time,price\nzłoty,1/16/26 3:00 AM,60\n7,1768383000000,5\nzłoty,1/15/26 12:00 PM -05:00,35",
+            None,
+        ),
+    ],
+    ids=range(6),
+)
+def test_every_text_gives_the_same_prices_in_order_of_time(read, content, encoding):
+    assert read(content, encoding) == HISTORY
+
+
+def test_a_workbook_a_database_and_a_parquet_file_give_the_same_prices(tmp_path):
+    frame = pandas.DataFrame(ROWS)
+    frame["time"] = pandas.to_datetime(frame["time"], utc=True)
+    frame.to_parquet(tmp_path / "p.parquet")
+    frame.assign(time=frame["time"].dt.tz_localize(None)).to_excel(tmp_path / "p.xlsx")
+    with closing(sqlite3.connect(tmp_path / "p.db")) as db:
+        frame.to_sql("prices", db)
+    assert [history_in(tmp_path / name) for name in ("p.parquet", "p.xlsx", "p.db")] == [HISTORY] * 3
+
+
+def test_a_day_alone_is_its_end_and_parts_of_a_second_count(read):
+    found = read("id,time,price\na,2026-01-15,0.3\nb,1768383000900,0.2\nb,1768383000100,0.1")
+    assert (found["a"], [price for _, price in found["b"]]) == ([("2026-01-15 23:59", 0.3)], [0.1, 0.2])
+
+
+@pytest.mark.parametrize(
+    ("rows", "fault"),
+    [
+        ("a,2026-01-15,0.4\na,2026-01-16,35", "row 3: the price '35' is over 1"),
+        ("a,2026-01-15,1.85\na,2026-01-16,2.4", "row 2: the price '1.85' is over 1"),
+        ("a,2026-01-15,-0.1", "is no probability"),
+        ("a,2026-01-15,101", "is no probability"),
+        ("a,2026-01-15,high", "is no probability"),
+        ("a,01/02/2026,0.4", "either way round"),
+        ("a,2026-01-15 17:00 EST,0.4", "has a time that cannot be read"),
+        ("a,15/01/2569,0.4", "still ahead"),
+        ("a,0001-01-01T00:00:00Z,0.4", "row 2: has no time"),
+        ("a,,0.4", "row 2: has no time"),
+        (",2026-01-15,0.4", "row 2: has no id"),
+        ("a,2026-01-15,", "none of its rows has a price"),
+        ("a,2026-01-15,0.4\na,2026-01-15,0.5", "row 3: has another price than row 2"),
+        ("a,2026-01-15T12:00Z,0.4\na,2026-01-15T13:00+01:00,0.5", "row 3: has another price than row 2"),
+        ("a,2026-01-15,0.4\na,2026-01-15T12:00Z,0.5", "row 2: has no time of day"),
+    ],
+)
+def test_what_cannot_be_read_for_certain_is_refused(read, rows, fault):
+    with pytest.raises(StudyError, match=fault):
+        read(f"id,time,price\n{rows}")
+
+
+def test_a_missing_column_is_named(read):
+    with pytest.raises(StudyError, match="no column named price"):
+        read("id,time,last\na,2026-01-15,0.4")

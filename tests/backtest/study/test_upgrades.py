@@ -1,0 +1,176 @@
+"""Studies that earlier releases stored.
+
+The folders format-N were made by real runs of those releases, on invented questions, and must never be
+edited or regenerated.
+"""
+
+import json
+import shutil
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+
+from helpers import CUTOFF, lines
+from hermes_backsearch.backtest.episode.advice import ADVICE
+from hermes_backsearch.backtest.study.folder import Folder
+from hermes_backsearch.backtest.study.upgrades import _SENTENCES, definition_in, result_in
+from hermes_backsearch.pinning.findings import WARNINGS
+from standin.model import history, said_in
+
+FROZEN = Path(__file__).parent
+INVENTED_KEY = "inv3ntedK3y0123456789abcdef"
+hermes = pytest.mark.hermes
+
+
+def thawed(version, path):
+    shutil.copytree(FROZEN / f"format-{version}", path)
+    for dump in path.glob("store*.sql"):
+        with closing(sqlite3.connect(dump.with_suffix(".sqlite"))) as db:
+            db.executescript(dump.read_text())
+    return path
+
+
+@pytest.fixture
+def stored(home, archive):
+    """Puts a frozen study in the working folder, as if the archive that it used were still there."""
+
+    def put(version):
+        path = thawed(version, home.workdir / "study") / "study.json"
+        definition = json.loads(path.read_text()) | {"service": archive.url}
+        path.write_text(json.dumps(definition))
+        return definition
+
+    return put
+
+
+@pytest.mark.parametrize(("version", "scored", "brier"), [(1, 2, 0.29), (2, 2, 0.25), (3, 4, 0.2475)])
+def test_a_stored_study_is_scored_as_it_was_and_nothing_is_written(run, tmp_path, version, scored, brier):
+    path = thawed(version, tmp_path / "study")
+    before = {each.name: each.read_bytes() for each in path.iterdir()}
+    for each in (*path.iterdir(), path):
+        each.chmod(0o555)
+    found = json.loads(run("score", path, "--json")[1])
+    (by_type,) = found["by_type"].values()
+    assert (found["scored"], by_type["brier"]) == (scored, pytest.approx(brier))
+    assert run("audit", "--study", path)[1].count("CLEAN") == {1: 0, 2: 2, 3: 3}[version]
+    assert {each.name: each.read_bytes() for each in path.iterdir()} == before
+    path.chmod(0o755)
+
+
+@hermes
+@pytest.mark.parametrize(("version", "missing"), [(1, []), (2, ["c"]), (3, ["cup", "ferry"])])
+def test_a_stored_study_resumes_from_its_folder_and_pays_for_nothing_twice(
+    command, stored, home, model, version, missing
+):
+    definition = stored(version)
+    home.configure(agent={"reasoning_effort": "high"})
+    before = lines(home)
+    for _ in range(2):
+        code, output = command("run", "study", "--out", "study")
+        assert code == 0, output
+    assert sorted(each["id"] for each in lines(home) if each not in before) == missing
+    assert '"high"' not in json.dumps(model.unscripted)
+    now = json.loads((home.workdir / "study/study.json").read_text())
+    assert (now["format"], now["settings"]) == (4, definition["settings"])
+
+
+@hermes
+def test_a_study_of_format_1_grows_and_replays_with_the_prompt_that_it_began_with(
+    command, stored, home, model
+):
+    definition = stored(1)
+    rows = [f"{each['id']},{each['question']},{CUTOFF}," for each in definition["questions"]]
+    (home.workdir / "q.csv").write_text(
+        "\n".join(["id,question,as_of,outcome", *rows, f"c,Rate?,{CUTOFF},1"])
+    )
+    assert "temperature was None" in command("run", "q.csv", "--out", "study", "--temperature", "1")[1]
+    assert command("run", "q.csv", "--out", "study")[0] == 0
+    assert json.loads(command("score", "study", "--json")[1])["scored"] == 3
+    command("run", "--replay", "study", "--out", "again")
+    assert {each["id"]: each["clean"] for each in lines(home, "again")}["c"]
+    assert all(history(each)[0]["content"].startswith(definition["prompt"]) for each in model.unscripted)
+
+
+@hermes
+def test_a_file_that_now_reads_differently_is_refused_with_the_step_to_take(command, stored, home, model):
+    before = stored(2)
+    code, output = command("run", "study/tasks.jsonl", "--days-before", "1", "--out", "study")
+    assert (code, model.unscripted) == (1, [])
+    assert "now read differently" in output
+    assert output.endswith("hermes backsearch run study --out study\n")
+    assert command("run", "study", "--out", "study")[0] == 0
+    kept = json.loads((home.workdir / "study/study.json").read_text())["questions"]
+    assert [(each["message"], each["type"]) for each in kept] == [
+        (each["message"], "choice") for each in before["questions"]
+    ]
+
+
+@hermes
+def test_a_study_of_format_2_replays_word_for_word(command, home):
+    thawed(2, home.workdir / "study")
+    assert command("run", "--replay", "study", "--out", "again", "--limit", "2")[0] == 0
+    then, again = (
+        {each["id"]: [message["content"] or "" for message in each["messages"]] for each in lines(home, name)}
+        for name in ("study", "again")
+    )
+    assert then == again
+
+
+@hermes
+def test_a_half_done_study_keeps_its_shards_and_loses_its_key(command, stored, home, model):
+    """By its id alone, the question `cup` would be in shard 0."""
+    stored(3)
+    flags = ("run", "study/questions.csv", "--out", "study", "--temperature", "0.5")
+    assert (command(*flags, "--shard", "0/2")[0], model.unscripted) == (0, [])
+    assert INVENTED_KEY not in (home.workdir / "study/study.json").read_text()
+    assert command(*flags, "--shard", "1/2")[0] == 0
+    asked = {said_in(request)[0].split()[-1] for request in model.unscripted}
+    assert asked == {"cup?", "end?"}
+    found = json.loads(command("score", "study", "--json")[1])
+    assert (found["scored"], found["amendments"][0]["dropped"]) == (6, ["gone"])
+
+
+def test_old_results_get_a_code_for_each_reason_and_warning():
+    results = {each.result.id: each.result for each in Folder(FROZEN / "format-3").attempts()}
+    assert results["ferry"].reason_codes == ["provider_failed", "unanswered"]
+    assert results["budget"].reason_codes == ["out_of_tokens", "unanswered"]
+    assert (results["crown"].warning_codes, results["rate"].warning_codes) == (["no_evidence"], [])
+
+
+@pytest.mark.parametrize(
+    ("sentence", "code"),
+    [
+        ("the model's provider failed: HTTP 429: the model declined", "provider_rate_limited"),
+        ("your tool prices raised KeyError: the time limit of", "user_tool_raised"),
+        ("your Answer raised TypeError: x", "user_answer_raised"),
+        ("the time limit of 0.5 seconds was reached", "time_limit"),
+        ("evidence was missed: rate_limited (3)", "rate_limited"),
+        ("the training cutoff of a/b:free is unknown: set model_cutoff", "training_unknown"),
+        ("Down for repairs, says the archive, in its own words.", "unknown"),
+    ],
+)
+def test_a_released_sentence_gets_its_code_by_how_it_starts(sentence, code):
+    line = {"stop": "failed", "calls": 0, "reasons": [sentence], "warnings": []}
+    assert result_in(line)["reason_codes"] == [code]
+
+
+def test_the_archives_own_words_get_the_code_of_its_failure():
+    reasons = ["The balance is empty.", "evidence was missed: balance_exhausted (1)"]
+    line = {"stop": "failed", "calls": 0, "reasons": reasons, "warnings": []}
+    assert result_in(line)["reason_codes"] == ["balance_exhausted"] * 2
+
+
+def test_every_code_of_an_old_reason_is_one_of_today():
+    today = {*ADVICE, *WARNINGS}
+    assert set(_SENTENCES) - today == {"call_ids_repeated", "probability_uncertain"}
+
+
+def test_a_price_is_no_crowd_for_a_cutoff_that_a_flag_chose():
+    written = json.loads((FROZEN / "format-3/study.json").read_text())
+    for question in written["questions"]:
+        question["crowd"] = 0.9
+    written["questions"][0]["columns"]["days_after_open"] = 7
+    by_flag, own, *_ = definition_in(written, has_shards=False).questions
+    assert [(each.crowd, each.has_undated_price) for each in (by_flag, own)] == [(None, True), (0.9, False)]
