@@ -97,9 +97,9 @@ def load_questions(*files: str | PathLike[str], **flags: Any) -> list[dict[str, 
     resolutions, resolved, sample, seed, limit, model and closed_book.
     Raises ValueError if a file cannot be used.
     """
-    from .backtest.study import loading
+    from .backtest.study import question_set
 
-    return loading.load_questions(files, **flags)
+    return question_set.load_questions(files, flags)
 
 
 def main() -> None:
@@ -115,7 +115,7 @@ def add_commands(parser: ArgumentParser) -> None:
     from .backtest.commands import audit as auditing
     from .backtest.commands import run as running
     from .backtest.commands import score as scoring
-    from .backtest.models.choosing import model_status
+    from .backtest.commands.status import model_status
     from .pinning import status
     from .pinning.records import commands as records
 

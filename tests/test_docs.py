@@ -3,9 +3,9 @@ from typing import get_args
 
 from hermes_backsearch.archive.base.errors import Code
 from hermes_backsearch.archive.host.settings import Settings
-from hermes_backsearch.backtest.episode.arguments import RunOptions as Options
 from hermes_backsearch.backtest.episode.result import Result
-from hermes_backsearch.backtest.questions.headings import ROLES
+from hermes_backsearch.backtest.options.sets import RunEpisodeOptions
+from hermes_backsearch.backtest.options.values import ROLES
 from hermes_backsearch.backtest.scoring.compare import ComparedStudy
 from hermes_backsearch.backtest.scoring.score import Score
 from hermes_backsearch.backtest.study.definition import Definition
@@ -33,7 +33,7 @@ def test_the_reference_has_every_argument_code_and_setting():
 def test_the_docs_have_every_key_that_a_program_reads():
     docs = "".join(path.read_text("utf-8") for path in (ROOT / "docs").glob("*.md"))
     names = [*Audit.__dataclass_fields__, *Result.model_fields, *Score.model_fields]
-    names += [*Definition.model_fields, *ComparedStudy.model_fields, *Options.__dataclass_fields__, *ROLES]
+    names += [*Definition.model_fields, *ComparedStudy.model_fields, *RunEpisodeOptions.model_fields, *ROLES]
     assert [name for name in names if f"`{name}`" not in docs] == []
 
 

@@ -11,9 +11,10 @@ from typing import Any, NamedTuple, TypeVar
 from pydantic import TypeAdapter, ValidationError
 
 from ...archive.base.text import clip
-from ..models.messages import MAX_NESTING, is_nested_deeper
 from .interface import UnreadableError
 
+MAX_NESTING = 32
+"""Neither a call's arguments nor an answer may have more levels than this."""
 T = TypeVar("T")
 
 _DECORATION = re.compile(
@@ -133,3 +134,11 @@ def _object_at(reply: str, start: int) -> FoundObject:
     if is_nested_deeper(value, MAX_NESTING):
         raise UnreadableError("Your answer is nested too deeply")
     return FoundObject(reply[start:end], objects[-1], any(len(dict(pairs)) < len(pairs) for pairs in objects))
+
+
+def is_nested_deeper(value: Any, levels: int) -> bool:
+    if isinstance(value, dict):
+        value = list(value.values())
+    if not isinstance(value, list):
+        return False
+    return levels == 0 or any(is_nested_deeper(inner, levels - 1) for inner in value)

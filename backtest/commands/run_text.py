@@ -10,10 +10,10 @@ from ...archive.base.text import clip, counting
 from ...archive.host.hermes import our_command
 from ...archive.terminal import counted, table
 from ..episode.advice import advice_for, advice_on, cause_of, evidence_in_words
-from ..episode.result import Cost
+from ..models.cost import Cost
 from ..questions.errors import listing
 from ..study import chains
-from ..study.amending import outcome_change_in_words
+from ..study.amendments import outcome_change_in_words
 from ..study.definition import Amendment
 from ..study.folder import Folder
 from ..study.plan import Plan

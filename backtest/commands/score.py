@@ -3,13 +3,13 @@
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 
-from ...archive.terminal import Commands, refuse, show
-from ..questions.errors import StudyError
+from ...archive.terminal import Commands, show
+from ..options.sets import ScoreOptions
 from ..report.page import write_report
-from ..scoring.items import Study
-from ..scoring.opening import ScoreOptions, open_studies
+from ..scoring.opening import open_studies
 from ..scoring.score import score
 from ..scoring.table import write_csv
+from .flags import ENCODING_HELP, read_options, set_handler
 from .score_text import score_in_words
 
 
@@ -18,11 +18,11 @@ def add_to(commands: Commands) -> None:
     _add_shared_arguments(scorer)
     scorer.add_argument("--json", action="store_true", help="every figure, as JSON")
     scorer.add_argument("--csv", type=Path, metavar="FILE", help="also write a row for each episode")
-    scorer.set_defaults(backsearch_run=_score)
+    set_handler(scorer, _score)
 
     reporter = commands.add_parser("report", help="write STUDY/report.html, with each answer's evidence")
     _add_shared_arguments(reporter)
-    reporter.set_defaults(backsearch_run=_report)
+    set_handler(reporter, _report)
 
 
 def _add_shared_arguments(parser: ArgumentParser) -> None:
@@ -30,38 +30,30 @@ def _add_shared_arguments(parser: ArgumentParser) -> None:
     add("study", type=Path, metavar="STUDY", help="a folder that `run` made")
     add("others", nargs="*", type=Path, metavar="OTHER", help="studies to compare it with")
     outcomes = "outcomes that the study lacks, joined on id and on any cutoff; repeat it for several files"
-    add("--resolutions", type=Path, action="append", default=[], metavar="FILE", help=outcomes)
-    add("--crowd", type=Path, metavar="FILE", help="a price history, with the columns id, time and price")
-    add("--encoding", metavar="NAME", help="the encoding of any file that is not Unicode, such as cp1252")
+    add("--resolutions", action="append", metavar="FILE", help=outcomes)
+    add("--crowd", metavar="FILE", help="a price history, with the columns id, time and price")
+    add("--encoding", metavar="NAME", help=ENCODING_HELP)
     add("--cluster", metavar="COLUMN", help="widen the intervals for a column's groups, such as events")
     add("--by", metavar="COLUMN", help="break the score down by a column, type or days_after_open")
 
 
-def _studies(options: Namespace) -> list[Study]:
-    flags = ScoreOptions(options.resolutions, options.crowd, options.encoding, options.cluster, options.by)
-    return open_studies([options.study, *options.others], flags)
-
-
-def _score(options: Namespace) -> bool:
-    try:
-        studies = _studies(options)
-        found = score(studies, options.by)
-        if options.csv:
-            write_csv(studies, options.csv)
-    except StudyError as error:
-        return refuse(error)
-    if options.json:
+def _score(parser: ArgumentParser, flags: Namespace) -> bool:
+    options = read_options(parser, ScoreOptions, flags)
+    studies = open_studies([flags.study, *flags.others], options)
+    found = score(studies, options.by)
+    if flags.csv:
+        write_csv(studies, flags.csv)
+    if flags.json:
         show(found.model_dump_json(indent=2))
     else:
         show(score_in_words(found, studies, options.by))
-        if options.csv:
-            show(f"\nWrote {options.csv}")
-    return bool(found.by_type or options.csv)
+        if flags.csv:
+            show(f"\nWrote {flags.csv}")
+    return bool(found.by_type or flags.csv)
 
 
-def _report(options: Namespace) -> bool:
-    try:
-        show(f"Wrote {write_report(_studies(options), options.by)}")
-    except StudyError as error:
-        return refuse(error)
+def _report(parser: ArgumentParser, flags: Namespace) -> bool:
+    options = read_options(parser, ScoreOptions, flags)
+    studies = open_studies([flags.study, *flags.others], options)
+    show(f"Wrote {write_report(studies, options.by)}")
     return True

@@ -1,1 +1,1 @@
-"""One episode, and the planning and running of many."""
+"""One question under its pin, from its first message to its reward. Start at `episode.py`."""

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from ...archive.host.hermes import our_command
-from ..models.endings import ENDINGS, NEW_STUDY, REPLAY_STOPPED, RUN_AGAIN
-from .result import EpisodeResult, Stop
+from ..models.endings import ENDINGS, NEW_STUDY, REPLAY_STOPPED, RUN_AGAIN, Stop
+from .result import EpisodeResult
 
 _NEARLY_ALL = 0.9
 

@@ -1,8 +1,6 @@
 """What a caller says of one episode, and the checks on it."""
 
 import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from datetime import date
 from typing import Any
 
@@ -11,64 +9,24 @@ from ..answers import answer_type
 from ..answers.deciding import UnaskableError, answer_format_of, custom_format
 from ..answers.interface import AnswerFormat, AnswerType, VoidError
 from ..models.interface import Driver
+from ..options.sets import EpisodeOptions
 from ..questions.cutoffs import read_cutoff
 from ..questions.outcomes import read_outcome
 from ..questions.question import labelled
 from . import user_code
 from .bills import with_default_lookups
 from .secrets import Secrets
-from .state import DEFAULT_CORRECTIONS, DEFAULT_TIMEOUT_SECONDS, EpisodeState, Setup
+from .state import EpisodeState, Setup
 
 _UNNAMED_MODEL = "policy"
-_NUMBERS = (
-    ("temperature", int | float, "a number", 0),
-    ("max_tokens", int, "a whole number", 1),
-    ("corrections", int, "a whole number", 0),
-    ("timeout", int | float, "a number", 0.001),
-)
-_TOO_LARGE = 10**9
-
-
-@dataclass(frozen=True, kw_only=True)
-class Options:
-    """Options are the keywords of Episode."""
-
-    id: str | None = None
-    message: str | None = None
-    type: str | None = None
-    options: Sequence[str] | None = None
-    range: tuple[float, float] | None = None
-    zero_point: float | None = None
-    outcome: Any = None
-    prompt: str | None = None
-    closed_book: bool = False
-    answer_model: Any = None
-    tools: Sequence[Callable[..., Any]] | None = None
-    corrections: int | None = None
-    timeout: float | None = None
-    model: str | None = None
-
-
-@dataclass(frozen=True, kw_only=True)
-class RunOptions(Options):
-    """RunOptions are the keywords of run_episode."""
-
-    provider: str | None = None
-    temperature: float | None = None
-    reasoning: str | None = None
-    max_tokens: int | None = None
-    base_url: str | None = None
-    api_key: str | None = None
 
 
 class EpisodeArguments:
     """EpisodeArguments are a caller's, once they have been checked. Making them raises ValueError."""
 
-    def __init__(self, question: str, as_of: str | date, given: Options) -> None:
-        _check_text("question", question)
-        if given.message is not None:
-            _check_text("message", given.message)
-        _check_numbers(given)
+    def __init__(self, question: str, as_of: str | date, given: EpisodeOptions) -> None:
+        if not isinstance(question, str) or not question.strip():
+            raise ValueError("question must be some text")
         try:
             self.as_of = read_cutoff(as_of)
         except ValueError as error:
@@ -101,8 +59,8 @@ class EpisodeArguments:
             user_prompt=given.prompt or None,
             closed_book=given.closed_book,
             user_code=self._user_code,
-            timeout=given.timeout or DEFAULT_TIMEOUT_SECONDS,
-            corrections=DEFAULT_CORRECTIONS if given.corrections is None else given.corrections,
+            timeout=given.timeout,
+            corrections=given.corrections,
         )
         instructions = self.kind.instructions(setup.user_prompt, has_archive=not given.closed_book)
         return EpisodeState(setup, self._message(), self.as_of, self.kind, instructions)
@@ -115,32 +73,14 @@ class EpisodeArguments:
         return self.question
 
 
-def _check_text(name: str, text: object) -> None:
-    if not isinstance(text, str) or not text.strip():
-        raise ValueError(f"{name} must be some text")
-
-
-def _check_numbers(given: Options) -> None:
-    for name, kind, what, lowest in _NUMBERS:
-        value = getattr(given, name, None)
-        if value is not None and not (isinstance(value, kind) and lowest <= value < _TOO_LARGE):
-            raise ValueError(f"{name} must be {what}, {lowest} or more")
-
-
-def _answer_format(given: Options) -> AnswerFormat:
-    if not isinstance(given.options, list | tuple | None):
-        raise ValueError("options must be a list")
-    if given.range is not None and not (isinstance(given.range, list | tuple) and len(given.range) == 2):
-        raise ValueError("range must be a lower and an upper bound")
-    options: list[object] = list(given.options or ())
+def _answer_format(given: EpisodeOptions) -> AnswerFormat:
     if given.answer_model:
-        return custom_format(options)
+        return custom_format(given.options)
     type_names: list[object] = []
     if given.type:
         type_names.append(given.type)
-    low, high = given.range or (None, None)
     try:
-        return answer_format_of(type_names, options, (low, high), zero_point=given.zero_point)
+        return answer_format_of(type_names, given.options, given.range, zero_point=given.zero_point)
     except UnaskableError as why:
         raise ValueError(f"the question cannot be asked, because {why}") from None
 

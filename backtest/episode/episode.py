@@ -11,9 +11,9 @@ from ...archive.host import settings
 from ..models.choosing import driver_for
 from ..models.endings import ending
 from ..models.messages import Message
-from ..models.provider import ModelChoice
 from ..models.threads import in_thread
-from .arguments import EpisodeArguments, Options, RunOptions
+from ..options.sets import EpisodeOptions, RunEpisodeOptions
+from .arguments import EpisodeArguments
 from .model_loop import ModelLoop
 from .result import EpisodeResult
 from .state import EpisodeState
@@ -33,7 +33,7 @@ class Episode:
     """
 
     def __init__(self, question: str, as_of: str | date, **options: Any) -> None:
-        self._arguments = EpisodeArguments(question, as_of, Options(**options))
+        self._arguments = EpisodeArguments(question, as_of, EpisodeOptions.of(options))
         self._options = options
         self._state = self._arguments.new_state(settings.load(), None)
         self._process = os.getpid()
@@ -90,20 +90,20 @@ class Episode:
 
 
 def run(question: str, as_of: str | date, options: dict[str, Any]) -> dict[str, Any]:
-    arguments, state, loop = _prepared(question, as_of, RunOptions(**options))
+    arguments, state, loop = _prepared(question, as_of, RunEpisodeOptions.of(options))
     return _for_the_caller(arguments, state, loop.run())
 
 
 async def run_async(question: str, as_of: str | date, options: dict[str, Any]) -> dict[str, Any]:
-    arguments, state, loop = await in_thread(_prepared, question, as_of, RunOptions(**options))
+    arguments, state, loop = await in_thread(_prepared, question, as_of, RunEpisodeOptions.of(options))
     return _for_the_caller(arguments, state, await loop.run_async(asyncio.get_running_loop()))
 
 
 def _prepared(
-    question: str, as_of: str | date, given: RunOptions
+    question: str, as_of: str | date, given: RunEpisodeOptions
 ) -> tuple[EpisodeArguments, EpisodeState, ModelLoop]:
     arguments, profile = EpisodeArguments(question, as_of, given), settings.load()
-    driver = driver_for(ModelChoice(**{name: getattr(given, name) for name in ModelChoice._fields}), profile)
+    driver = driver_for(given, profile)
     state = arguments.new_state(profile, driver)
     return arguments, state, ModelLoop(state, driver)
 

@@ -9,12 +9,13 @@ from ...archive.base.text import clip, encodable
 from ...pinning import replies
 from ..models import blame, truncation
 from ..models.blame import Blame
+from ..models.cost import Cost
 from ..models.endings import End, ending
 from ..models.interface import Completion, Connection, Driver, ProviderError
 from ..models.messages import Message
 from ..models.provider import SettingError, UnreachableError
 from ..models.threads import in_thread, started
-from .result import Cost, EpisodeResult
+from .result import EpisodeResult
 from .state import EpisodeState
 
 ATTEMPTS_WHILE_LIMITED = 8

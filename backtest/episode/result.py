@@ -3,35 +3,13 @@
 from datetime import date
 from typing import Any, Literal
 
-from pydantic import BaseModel
-
+from ..models.cost import Cost
+from ..models.endings import Stop
 from ..models.messages import ChatMessage, Message, read_conversation
-
-Stop = Literal["answered", "no_answer", "failed", "cancelled"]
 
 ONLY_BAD_REQUESTS = "only_bad_requests"
 POLICY_CAN_CAUSE = frozenset({ONLY_BAD_REQUESTS, "all_rejected", "undated_records", "before_archive"})
 """A policy can bring these reasons about by what it asks of a healthy archive, so they keep its reward."""
-
-
-class Cost(BaseModel):
-    input_tokens: int = 0
-    cached_input_tokens: int = 0
-    """These are counted in `input_tokens` too."""
-    output_tokens: int = 0
-    billed_searches: int = 0
-    billed_fetches: int = 0
-
-    def add(self, other: "Cost") -> None:
-        for name in Cost.model_fields:
-            setattr(self, name, getattr(self, name) + getattr(other, name))
-
-    def tokens_in_words(self) -> str:
-        cached = f"cached input {self.cached_input_tokens:,}"
-        return f"in {self.input_tokens:,}, out {self.output_tokens:,} ({cached})"
-
-    def bill_in_words(self) -> str:
-        return f"searches {self.billed_searches:,}, fetches {self.billed_fetches:,}"
 
 
 class EpisodeResult(Cost):
@@ -62,13 +40,20 @@ class EpisodeResult(Cost):
         return read_conversation(self.messages)
 
     @property
-    def counts(self) -> bool:
-        """Say whether the episode is final and is scored: it is clean, or its fault is the model's own."""
-        return self.clean or self.stop == "no_answer" or self.reason_codes == [ONLY_BAD_REQUESTS]
+    def counts_as(self) -> Literal["forecast", "guess", "spoiled"]:
+        """Say what the episode is scored on. One that is spoiled is left out, and a resume redoes it.
+
+        An episode is final if it is clean, or if its fault is the model's own.
+        """
+        if not (self.clean or self.stop == "no_answer" or self.reason_codes == [ONLY_BAD_REQUESTS]):
+            return "spoiled"
+        if self.stop == "answered" and self.forecast is not None:
+            return "forecast"
+        return "guess"
 
     @property
-    def has_a_forecast(self) -> bool:
-        return self.stop == "answered" and self.forecast is not None
+    def counts(self) -> bool:
+        return self.counts_as != "spoiled"
 
     @property
     def is_rewarded(self) -> bool:

@@ -21,11 +21,13 @@ from ...tools import HANDLERS
 from ..answers.interface import AnswerType, UnreadableError
 from ..answers.lines import without_end_tokens
 from ..models import blame
+from ..models.cost import Cost
 from ..models.endings import End, broken_down, ending
 from ..models.messages import Call, Message, assistant_message, read_message
+from ..options.sets import DEFAULT_CORRECTIONS
 from .bills import BillLimit
 from .breakdowns import breakdown_among, reasons_in
-from .result import Cost, EpisodeResult
+from .result import EpisodeResult
 from .secrets import Secrets
 from .user_code import UserCode
 from .user_tool_calls import UserToolCalls, error_result
@@ -33,8 +35,6 @@ from .user_tool_calls import UserToolCalls, error_result
 MAX_MODEL_REQUESTS = 60
 CALLS_BEYOND_LOOKUPS = 300
 """A missing page or a user's tool uses no lookup, but enough of them would use up the episode's time."""
-DEFAULT_CORRECTIONS = 2
-DEFAULT_TIMEOUT_SECONDS = 1_800.0
 
 
 class Setup(NamedTuple):

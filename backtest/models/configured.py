@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 
 from ...archive.base.dates import days_in
 from ...pinning import bridge, context, replies, shapes
+from ..options.sets import ModelChoice
 from . import chat
 from .agent import CHAT_API, Agent
 from .interface import GOES_ON, Completion, ProviderError, stalled
 from .internals import agent_class, as_expected
 from .messages import Message, storable
-from .provider import ModelChoice, ModelSettings, SettingError, UnreachableError
+from .provider import ModelSettings, SettingError, UnreachableError
 from .route import Route, configured_attempts
 from .streaming import ChatClient
 from .threads import in_thread, started

@@ -1,9 +1,10 @@
 """Every way in which an episode can end. Programs decide by an ending's code; its words are for people."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from ...archive.ledger.rows import Finding
-from ..episode.result import Stop
+
+Stop = Literal["answered", "no_answer", "failed", "cancelled"]
 
 # In advice, {command} stands for the name of our command.
 RUN_AGAIN = "Then repeat your `{command} run` command. It redoes what is spoiled."

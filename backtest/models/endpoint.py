@@ -8,10 +8,11 @@ from typing import Any
 import httpx
 
 from ...backsearch_client import CONNECT_SECONDS, trusting
+from ..options.sets import ModelChoice
 from . import chat, chunks
 from .interface import Completion, ProviderError, stalled
 from .messages import Message
-from .provider import NO_KEY, ModelChoice, ModelSettings, SettingError, public_url, reasoning_for
+from .provider import NO_KEY, ModelSettings, SettingError, public_url, reasoning_for
 
 # llama.cpp answers 500 to a history that it cannot parse.
 _MAY_REFUSE_A_HISTORY = (400, 422, 500)

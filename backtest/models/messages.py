@@ -6,12 +6,11 @@ from typing import Any, NamedTuple
 
 from ...archive.base.text import encodable
 from ...pinning import shapes
+from ..answers.lines import MAX_NESTING, is_nested_deeper
 
 Message = dict[str, Any]
 """A Message is kept as the model's server wrote it, since that server and a trainer need it back so."""
 
-MAX_NESTING = 32
-"""Neither a call's arguments nor an answer may have more levels than this."""
 # Python copies, and pydantic writes, only so many levels. Arguments that are cut here are refused anyway.
 _MAX_MESSAGE_NESTING = 2 * MAX_NESTING
 
@@ -93,14 +92,6 @@ def storable(value: Any, levels: int = _MAX_MESSAGE_NESTING) -> Any:
             raise TypeError(f"a {type(value).__name__} is not one")
         value = vars(value)
     return {encodable(str(name)): storable(inner, levels - 1) for name, inner in value.items()}
-
-
-def is_nested_deeper(value: Any, levels: int) -> bool:
-    if isinstance(value, dict):
-        value = list(value.values())
-    if not isinstance(value, list):
-        return False
-    return levels == 0 or any(is_nested_deeper(inner, levels - 1) for inner in value)
 
 
 def _is_an_assistants(message: Any) -> bool:

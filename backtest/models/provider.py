@@ -1,6 +1,6 @@
 """Which model the user has asked for, and the settings that shape its answers."""
 
-from typing import Any, NamedTuple
+from typing import Any
 from urllib.parse import urlsplit
 
 from pydantic import BaseModel
@@ -16,18 +16,6 @@ class UnreachableError(RuntimeError):
 
 class SettingError(ValueError):
     """The user has asked for something that cannot be sent to this model."""
-
-
-class ModelChoice(NamedTuple):
-    """A choice is what the user has asked for. Whatever is None is left to Hermes's config."""
-
-    model: str | None = None
-    provider: str | None = None
-    temperature: float | None = None
-    reasoning: str | None = None
-    max_tokens: int | None = None
-    base_url: str | None = None
-    api_key: str | None = None
 
 
 class ModelSettings(BaseModel, frozen=True):
@@ -64,28 +52,6 @@ def reasoning_for(word: str | None) -> dict[str, Any] | None:
     if effort == "none":
         return {"enabled": False}
     return {"enabled": True, "effort": effort}
-
-
-def model_changes(before: ModelSettings, now: ModelSettings) -> list[str]:
-    """Name the settings that would make a study's new episodes differ from its old ones."""
-    # A study has its provider's name, and the same model may be served from anywhere.
-    ignored = {"requested_provider", "endpoint"}
-    if not before.api:
-        ignored |= {"api", "extra_body", "max_tokens"}
-    changed = [
-        name
-        for name in ModelSettings.model_fields
-        if name not in ignored and getattr(before, name) != getattr(now, name)
-    ]
-    # A path can name the model, as Azure's deployments do.
-    if before.api and urlsplit(before.endpoint).path != urlsplit(now.endpoint).path:
-        changed.insert(0, "endpoint")
-    return changed
-
-
-def has_moved(before: ModelSettings, now: ModelSettings) -> bool:
-    """Tell whether the model is now at another address than the one that was recorded."""
-    return bool(before.api) and before.endpoint != now.endpoint
 
 
 def public_url(url: str) -> str:

@@ -8,7 +8,7 @@ import json
 import re
 from typing import Any
 
-from ..episode.result import Cost
+from .cost import Cost
 from .messages import Message, read_message
 
 # Tokenizers split at spaces and at these marks, at the least. A run of Chinese or Thai counts as one word.

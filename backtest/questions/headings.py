@@ -39,7 +39,6 @@ HEADINGS = {
     "resolved_outcome.resolved_at",
 }
 
-ROLES = tuple(HEADINGS)
 SHOWN_ROLES = (
     *("question", "yes_means", "background", "criteria", "options"),
     *("lower", "upper", "open_lower", "open_upper", "zero_point", "unit"),

@@ -1,12 +1,13 @@
 """Turns files into the questions of a study."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import date
 from pathlib import Path
 from typing import NamedTuple
 
 from ..answers.deciding import UnaskableError
+from ..options.sets import QuestionOptions
 from . import outcomes
 from .asking import answer_format_in, draft_of
 from .cells import FileRow, headings_in, headings_in_words, squashed
@@ -17,18 +18,7 @@ from .headings import SHOWN_ROLES, Layout, read_rows
 from .lifetimes import read_lifetimes
 from .publishers.manifold import without_later_updates
 from .question import Draft, Question
-from .timing import Cutoff, CutoffFlags, Timing
-
-
-class ReadOptions(NamedTuple):
-    """These options say how the user wants a file read."""
-
-    as_of: str | None = None
-    days_before: Sequence[int] = ()
-    days_after_open: Sequence[int] = ()
-    columns: Mapping[str, list[str]] = {}
-    encoding: str | None = None
-    has_own_answer: bool = False
+from .timing import Cutoff, Timing
 
 
 class Questions(NamedTuple):
@@ -47,13 +37,12 @@ _Seen = dict[tuple[str, date], tuple[str, Question]]
 """Each question that has been read is held with its place, by its id and its cutoff."""
 
 
-def read_questions(paths: Path | Sequence[Path], options: ReadOptions) -> Questions:
+def read_questions(options: QuestionOptions, *, has_own_answer: bool = False) -> Questions:
     """Read one file or several, or raise StudyError with the faulty rows."""
-    if isinstance(paths, Path):
-        paths = [paths]
+    paths = options.questions
     whole, seen = Questions([], [], Counter(), {}, []), _Seen()
     for path in paths:
-        file = _FileReader(path, options).read(seen, is_one_of_several=len(paths) > 1)
+        file = _FileReader(path, options, has_own_answer).read(seen, is_one_of_several=len(paths) > 1)
         whole.notes.extend(file.notes)
         whole.skipped.update(file.skipped)
         whole.hidden.extend(file.hidden)
@@ -71,9 +60,9 @@ def read_questions(paths: Path | Sequence[Path], options: ReadOptions) -> Questi
 class _FileReader:
     """A reader turns the rows of one file into questions."""
 
-    def __init__(self, path: Path, options: ReadOptions) -> None:
-        self._path, self._options = path, options
-        self._rows, self._layout = read_rows(path, options.encoding, options.columns)
+    def __init__(self, path: Path, options: QuestionOptions, has_own_answer: bool) -> None:
+        self._path, self._options, self._has_own_answer = path, options, has_own_answer
+        self._rows, self._layout = read_rows(path, options.encoding, options.column)
         if not self._layout.headings("question"):
             present = headings_in_words(headings_in(self._rows).values())
             raise StudyError(
@@ -83,8 +72,7 @@ class _FileReader:
         self._lifetimes, faults = read_lifetimes(self._rows, self._layout)
         refuse(path, faults)
         self._skipped: Counter[str] = Counter()
-        flags = CutoffFlags(options.as_of, options.days_before, options.days_after_open)
-        self._timing = Timing(self._rows, self._layout, self._lifetimes, flags, self._skipped)
+        self._timing = Timing(self._rows, self._layout, self._lifetimes, options, self._skipped)
         self._crowds: list[tuple[object, Question]] = []
         self._with_updates_cut: set[str] = set()
 
@@ -102,7 +90,7 @@ class _FileReader:
             except RowError as error:
                 faults.append(error.at(row.place))
         refuse(self._path, faults)
-        check_unused_columns(self._path, asked, self._layout, self._options.columns)
+        check_unused_columns(self._path, asked, self._layout, self._options.column)
 
         notes = list(self._timing.notes())
         notes += read_crowds(self._path, ", ".join(self._layout.headings("crowd")), self._crowds)
@@ -121,7 +109,7 @@ class _FileReader:
             if publisher.name:  # The user did not write the row, and could not mend it.
                 raise UnaskableError("it has no question text")
             raise RowError("no_question", "has no question")
-        answer_format = answer_format_in(row, self._layout, has_own_answer=self._options.has_own_answer)
+        answer_format = answer_format_in(row, self._layout, has_own_answer=self._has_own_answer)
         options_changed = publisher.options_changed(row)
         for cutoff in self._timing.cutoffs(number):
             draft = draft_of(row, self._layout, answer_format, cutoff)

@@ -3,10 +3,10 @@
 import hashlib
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from ...archive.base.dates import today
 from ...archive.base.text import counting
+from ..options.sets import QuestionOptions
 from .cells import identifier
 from .errors import StudyError
 from .outcomes import note_on_missing_outcomes, refuse_unreadable_outcomes
@@ -15,42 +15,31 @@ from .questions import Questions
 from .resolutions import apply_resolutions
 
 
-class Selection(NamedTuple):
-    """A selection holds the flags that choose among a file's questions."""
-
-    where: Sequence[tuple[str, str]] = ()
-    """Each condition is a column, and its values with commas between."""
-    resolutions: Sequence[Path] = ()
-    resolved: bool = False
-    sample: int | None = None
-    seed: int = 0
-
-
-def narrow(file: Questions, selection: Selection, encoding: str | None = None) -> None:
-    """Apply all of a selection but the draw, which has to know what can be run. Raises StudyError."""
-    if selection.resolutions:
-        _resolve(file, selection.resolutions, encoding)
+def narrow(file: Questions, options: QuestionOptions) -> None:
+    """Apply every option but the draw, which has to know what can be run. Raises StudyError."""
+    if options.resolutions:
+        _resolve(file, options.resolutions, options.encoding)
     every = list(file.questions)
-    for column, values in selection.where:
+    for column, values in options.where:
         check_column(every, column, "--where")
         _keep_where(file, every, column, values)
     if note := note_on_missing_outcomes(file.questions):
         file.notes.append(note)
-    if selection.resolved:
+    if options.resolved:
         _keep_resolved(file)
 
 
-def draw(file: Questions, selection: Selection, can_run: Callable[[Question], bool]) -> None:
+def draw(file: Questions, options: QuestionOptions, can_run: Callable[[Question], bool]) -> None:
     """Keep a sample. Only a question's id and the seed decide its place in the order that is drawn from."""
-    if selection.sample is None:
+    if options.sample is None:
         return
     candidates = {_drawn_as(question) for question in file.questions if can_run(question)}
     if not candidates:  # The plan says why.
         return
-    order = sorted(candidates, key=lambda name: hashlib.sha256(f"{selection.seed}:{name}".encode()).digest())
-    drawn = set(order[: selection.sample])
+    order = sorted(candidates, key=lambda name: hashlib.sha256(f"{options.seed}:{name}".encode()).digest())
+    drawn = set(order[: options.sample])
     unit = "chains" if file.questions[0].chain else "questions"
-    file.notes.append(f"The sample is {len(drawn):,} of {len(order):,} {unit}, with seed {selection.seed}.")
+    file.notes.append(f"The sample is {len(drawn):,} of {len(order):,} {unit}, with seed {options.seed}.")
     if too_early := set(map(_drawn_as, file.questions)) - candidates:
         file.notes.append(
             f"The draw left out {len(too_early):,} whose cutoffs are before the archive starts or the "

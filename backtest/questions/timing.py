@@ -6,6 +6,7 @@ from datetime import date, timedelta
 from typing import NamedTuple
 
 from ...archive.base.dates import today
+from ..options.sets import QuestionOptions
 from .cells import FileRow, squashed
 from .cutoffs import Moment, read_cutoff, read_moments
 from .errors import RowError, StudyError
@@ -18,14 +19,6 @@ _CLOSED = "it had closed by its cutoff"
 _NO_CLOSE = "it has no closing time"
 _NO_OPENING = "it has no opening time"
 _MOVING_HEADINGS = {"closetime", "closedate", "enddate", *map(squashed, HEADINGS["resolved_at"].split())}
-
-
-class CutoffFlags(NamedTuple):
-    """These are the values of the flags that set cutoffs."""
-
-    as_of: str | None
-    days_before: Sequence[int]
-    days_after_open: Sequence[int]
 
 
 class Cutoff(NamedTuple):
@@ -47,7 +40,7 @@ class Timing:
         rows: Sequence[FileRow],
         layout: Layout,
         lifetimes: Sequence[Lifetime],
-        flags: CutoffFlags,
+        flags: QuestionOptions,
         skipped: Counter[str],
     ) -> None:
         self._rows, self._layout, self._lifetimes, self._skipped = rows, layout, lifetimes, skipped

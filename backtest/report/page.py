@@ -14,7 +14,7 @@ from ..scoring.items import Study, count_ids
 from ..scoring.score import score
 from ..scoring.table import as_csv
 from ..scoring.troubles import group_troubles
-from ..study.amending import outcome_change_in_words
+from ..study.amendments import outcome_change_in_words
 from . import overview
 from .markup import TEMPLATES, environment
 from .question_table import columns, rows

@@ -141,7 +141,7 @@ def _place(item: Item, found: Score) -> tuple[int, float]:
 
 
 def _forecasts_given(item: Item) -> list[Any]:
-    return [result.forecast for result in item.results if result.counts and result.has_a_forecast]
+    return [result.forecast for result in item.results if result.counts_as == "forecast"]
 
 
 def _forecast(item: Item) -> Any:

@@ -1,14 +1,12 @@
 """Compares studies on the questions that all of them have scored. The names are those of `score --json`."""
 
 from collections.abc import Hashable
-from typing import Any
 
 from pydantic import BaseModel
 
 from ...archive.base.text import counting
 from ..episode.advice import evidence_in_words
-from ..models.provider import model_changes
-from ..study.definition import Amendment, Definition
+from ..study.definition import Amendment
 from .baselines import Crowd, crowd
 from .bootstrap import Interval
 from .calibration import Band, calibration
@@ -16,7 +14,7 @@ from .figures import Slice, TypeScore, slices, type_scores
 from .intervals import Gap, gap
 from .items import Item, Study, by_pool, count_ids
 
-_NEVER_SHAPES_AN_ANSWER = {"closed_book", "cache", "replays", "model_cutoff"}
+_NEVER_SHAPES_AN_ANSWER = {"closed_book", "cache", "replays", "model_cutoff", "address"}
 _OF_THE_ARCHIVE = {"service", "corpus", "blocked_domains", "website_blocklist", "max_lookups"}
 _ONLY_THE_ARCHIVE = ["closed_book"]
 
@@ -170,7 +168,10 @@ class Overlap:
         """Name all in which two of the studies differ that could shape an answer."""
         a, b = self._studies[first].definition, self._studies[second].definition
         ours, theirs = self._items[first], self._items[second]
-        names = _facts_that_differ(a, b)
+        ignored = set(_NEVER_SHAPES_AN_ANSWER)
+        if a.closed_book or b.closed_book:
+            ignored |= _OF_THE_ARCHIVE
+        names = [name for name in a.differences(b) if name not in ignored]
         # Our own instructions mention the archive only where there is one.
         if "prompt" not in names and a.closed_book == b.closed_book:
             types = {item.question.type for item in ours}
@@ -221,22 +222,6 @@ def _evidence(study: Study) -> str | None:
     if study.definition.closed_book:
         return None
     return evidence_in_words(study.results)
-
-
-def _facts_that_differ(a: Definition, b: Definition) -> list[str]:
-    ours, theirs = _stated_facts(a), _stated_facts(b)
-    ignored = set(_NEVER_SHAPES_AN_ANSWER)
-    if not (a.model_settings.api and b.model_settings.api):  # how the model was reached is not recorded
-        ignored |= {"endpoint", "api"}
-    elif "endpoint" not in model_changes(a.model_settings, b.model_settings):  # at most it has moved
-        ignored.add("endpoint")
-    if a.closed_book or b.closed_book:
-        ignored |= _OF_THE_ARCHIVE
-    return [name for name in ours | theirs if name not in ignored and ours.get(name) != theirs.get(name)]
-
-
-def _stated_facts(definition: Definition) -> dict[str, Any]:
-    return {name: value for name, value in definition.facts().items() if value not in ({}, [])}
 
 
 def _sentence(first: Study, other: Study, placing: Placing, differs_in: list[str]) -> str:

@@ -55,6 +55,10 @@ class Item:
         return self.question.group
 
     @property
+    def could_have_a_market(self) -> bool:
+        return self.question.type == "binary" and self.question.kind != "dataset"
+
+    @property
     def price_is_stale(self) -> bool:
         if not self.price:
             return False
@@ -62,9 +66,9 @@ class Item:
 
     def counted_as(self, result: Result) -> Any:
         """Return the forecast that an episode is scored on, if any. No answer counts as a guess."""
-        if not result.counts:
+        if result.counts_as == "spoiled":
             return None
-        if not result.has_a_forecast:
+        if result.counts_as == "guess":
             return self.answer_type.uninformed()
         return result.forecast
 

@@ -1,17 +1,10 @@
-"""Joins a price history to the cutoffs of studies. The field names are those of `score --json`."""
-
-from bisect import bisect_right
-from collections import defaultdict
-from datetime import date
-from pathlib import Path
+"""How well a price history covers a study. The field names are those of `score --json`."""
 
 from pydantic import BaseModel
 
-from ...archive.base.text import clip, counting
-from ..questions.errors import unusable
-from ..questions.prices import Price
+from ...archive.base.text import counting
 from .baselines import Crowd, crowd
-from .items import STALE_AFTER_DAYS, Item, Study, count_episodes
+from .items import STALE_AFTER_DAYS, Study, count_episodes
 
 
 class PriceCoverage(BaseModel):
@@ -43,22 +36,10 @@ class PriceCoverage(BaseModel):
         return sentences
 
 
-def join_prices(studies: list[Study], histories: dict[str, list[Price]], path: Path) -> None:
-    """Make each item's crowd the last price by the end of its cutoff day, in place of any that it had."""
-    for study in studies:
-        study.has_price_history = True
-        for item in study.items:
-            item.question.crowd = None
-        for name, items in _by_name_in(histories, study, path).items():
-            for item in items:
-                if price := _last_by(histories[name], item.question.as_of):
-                    item.price, item.question.crowd = price, price.price
-
-
 def price_coverage(study: Study) -> PriceCoverage | None:
     if not study.has_price_history:
         return None
-    items = [item for item in study.scored if _could_have_a_market(item)]
+    items = [item for item in study.scored if item.could_have_a_market]
     stale = count_episodes(item for item in items if item.price_is_stale)
     without_stale = None
     if stale:
@@ -69,35 +50,3 @@ def price_coverage(study: Study) -> PriceCoverage | None:
         stale=stale,
         without_stale=without_stale,
     )
-
-
-def _could_have_a_market(item: Item) -> bool:
-    return item.question.type == "binary" and item.question.kind != "dataset"
-
-
-def _by_name_in(histories: dict[str, list[Price]], study: Study, path: Path) -> dict[str, list[Item]]:
-    """Group a study's items by the id that the history has for them. Raise StudyError if it cannot."""
-    candidates = [item for item in study.items if _could_have_a_market(item)]
-    if not candidates:
-        raise unusable(path, f"a price is the chance of Yes, and {study.name} has no yes/no market")
-    found = defaultdict(list)
-    for item in candidates:
-        for name in item.question.names:
-            if name in histories:
-                found[name].append(item)
-                break
-    if not found:
-        theirs, ours = clip(next(iter(histories)), 60), clip(candidates[0].question.group, 60)
-        raise unusable(path, f"none of its ids, such as {theirs}, is an id of {study.name}, such as {ours}")
-    for name, items in found.items():
-        # ForecastBench's ids recur between its sources.
-        by_source = {item.question.text_in("source"): item for item in items if item.question.kind}
-        if len(by_source) > 1:
-            whole_ids = " or ".join(item.question.id for item in by_source.values())
-            raise unusable(path, f"{name} stands for markets of several sources; write it as {whole_ids}")
-    return found
-
-
-def _last_by(history: list[Price], day: date) -> Price | None:
-    known = bisect_right(history, day, key=lambda price: price.time.date())
-    return history[known - 1] if known else None

@@ -1,38 +1,28 @@
 """Opens studies for scoring, and joins any resolutions and prices to them. Their folders are only read."""
 
 import shlex
-from collections import Counter
-from collections.abc import Sequence
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from datetime import date
 from pathlib import Path
-from typing import NamedTuple
 
 from ...archive.base.text import clip, counting
 from ...archive.host.hermes import our_command
 from ..answers import answer_type
 from ..episode.result import Result
 from ..episode.secrets import Secrets
-from ..questions.errors import Fault, StudyError, listing, refuse
-from ..questions.prices import read_prices
+from ..options.sets import ScoreOptions
+from ..questions.errors import Fault, StudyError, listing, refuse, unusable
+from ..questions.prices import Price, read_prices
 from ..questions.question import Question, check_column
 from ..questions.resolutions import Contradiction, apply_resolutions
 from ..study.definition import Definition
-from ..study.folder import Entry, Folder, Key, standing
+from ..study.folder import Entry, Folder, Key, current_entries
 from .items import Item, Study
-from .market import join_prices
 
 _TRIED_AGAIN = "the model was given another try after no answer, and only its first try counts"
 _NAMES_ADDED = "--resolutions added other names to an outcome that the study holds"
 _CONTRADICTIONS_SHOWN = 5
-
-
-class ScoreOptions(NamedTuple):
-    """These are the flags of `score` and `report` that apply to every study."""
-
-    resolutions: Sequence[Path] = ()
-    crowd: Path | None = None
-    encoding: str | None = None
-    cluster: str | None = None
-    by: str | None = None
 
 
 def open_studies(paths: list[Path], options: ScoreOptions) -> list[Study]:
@@ -43,7 +33,7 @@ def open_studies(paths: list[Path], options: ScoreOptions) -> list[Study]:
         is_ambiguous = names.count(name) > 1
         studies.append(_open(path, str(path) if is_ambiguous else name, options, secrets))
     if options.crowd:
-        join_prices(studies, read_prices(options.crowd, options.encoding), options.crowd)
+        _join_prices(studies, read_prices(options.crowd, options.encoding), options.crowd)
     return studies
 
 
@@ -59,7 +49,7 @@ def _open(path: Path, name: str, options: ScoreOptions, secrets: Secrets) -> Stu
         warnings += _fill_in_outcomes(path, definition.questions, options)
     _refuse_unreadable_outcomes(path, definition.questions)
 
-    entries, results = standing(definition, attempts), [entry.result for entry in attempts]
+    entries, results = current_entries(definition, attempts), [entry.result for entry in attempts]
     for result in results:
         # A secret may have been stored before it was known to be one.
         result.reasons, result.warnings = secrets.hide([result.reasons, result.warnings])
@@ -147,3 +137,43 @@ def _refuse_unreadable_outcomes(path: Path, questions: list[Question]) -> None:
         if question.outcome_fault
     ]
     refuse(path, faults)
+
+
+def _join_prices(studies: list[Study], histories: dict[str, list[Price]], path: Path) -> None:
+    """Make each item's crowd the last price by the end of its cutoff day, in place of any that it had."""
+    for study in studies:
+        study.has_price_history = True
+        for item in study.items:
+            item.question.crowd = None
+        for name, items in _by_name_in(histories, study, path).items():
+            for item in items:
+                if price := _last_by(histories[name], item.question.as_of):
+                    item.price, item.question.crowd = price, price.price
+
+
+def _by_name_in(histories: dict[str, list[Price]], study: Study, path: Path) -> dict[str, list[Item]]:
+    """Group a study's items by the id that the history has for them. Raise StudyError if it cannot."""
+    candidates = [item for item in study.items if item.could_have_a_market]
+    if not candidates:
+        raise unusable(path, f"a price is the chance of Yes, and {study.name} has no yes/no market")
+    found = defaultdict(list)
+    for item in candidates:
+        for name in item.question.names:
+            if name in histories:
+                found[name].append(item)
+                break
+    if not found:
+        theirs, ours = clip(next(iter(histories)), 60), clip(candidates[0].question.group, 60)
+        raise unusable(path, f"none of its ids, such as {theirs}, is an id of {study.name}, such as {ours}")
+    for name, items in found.items():
+        # ForecastBench's ids recur between its sources.
+        by_source = {item.question.text_in("source"): item for item in items if item.question.kind}
+        if len(by_source) > 1:
+            whole_ids = " or ".join(item.question.id for item in by_source.values())
+            raise unusable(path, f"{name} stands for markets of several sources; write it as {whole_ids}")
+    return found
+
+
+def _last_by(history: list[Price], day: date) -> Price | None:
+    known = bisect_right(history, day, key=lambda price: price.time.date())
+    return history[known - 1] if known else None

@@ -8,7 +8,8 @@ from pydantic import BaseModel
 
 from ...archive.base.text import counting
 from ...archive.host.hermes import our_command
-from ..episode.result import Cost, Stop
+from ..models.cost import Cost
+from ..models.endings import Stop
 from ..questions.outcomes import note_on_missing_outcomes
 from ..questions.question import count_unchecked
 from ..study.definition import Amendment
@@ -120,7 +121,7 @@ def score(studies: list[Study], by: str | None = None) -> Score:
         episodes=episodes,
         clean=len([result for result in results if result.clean]),
         scored=len(counted),
-        without_probability=len([result for result in counted if not result.has_a_forecast]),
+        without_probability=len([result for result in counted if result.counts_as == "guess"]),
         without_forecast=len(resolved) - len(counted),
         unresolved=len(final) - len(resolved),
         void=len([item for item, _ in final if item.question.is_void]),

@@ -10,7 +10,7 @@ from typing import Any
 
 from ...archive.base.text import safe
 from ..answers.number import number_in
-from ..episode.result import Cost
+from ..models.cost import Cost
 from ..questions.errors import StudyError
 from .items import Item, Study
 

@@ -2,10 +2,12 @@
 
 from datetime import date
 from typing import Any
+from urllib.parse import urlsplit
 
 from pydantic import BaseModel
 
-from ...archive.base.text import clip, counting
+from ...archive.base.text import HIDDEN, clip, counting
+from ..episode.secrets import Secrets, is_written_form_of
 from ..models.provider import ModelSettings
 from ..questions.question import Question
 
@@ -56,7 +58,7 @@ class SettingChange(BaseModel):
 
 
 class Definition(BaseModel):
-    """A definition says what a study asks, of which model, and how. `amending.py` says what may change."""
+    """A definition says what a study asks, of which model, and how. `amendments.py` says what may change."""
 
     format: int = FORMAT_VERSION
     model: str
@@ -87,11 +89,26 @@ class Definition(BaseModel):
         cutoff: str | None = self.settings.get("model_cutoff")
         return cutoff
 
+    def differences(self, other: "Definition") -> dict[str, tuple[Any, Any]]:
+        """Return both values of each fact in which two studies differ, but for their questions.
+
+        The fact "endpoint" is the path of the model's URL, which can name the model, as Azure's deployments
+        do. "address" is the rest of it, since the same model may be served from anywhere.
+        """
+        ours, theirs = self.facts(), other.facts()
+        found = {name: (ours.get(name), theirs.get(name)) for name in ours | theirs}
+        found = {name: pair for name, pair in found.items() if _stated(pair[0]) != _stated(pair[1])}
+        if not (ours["api"] and theirs["api"]):  # how the model was reached is not recorded
+            found.pop("api", None)
+            found.pop("endpoint", None)
+        elif "endpoint" in found and urlsplit(ours["endpoint"]).path == urlsplit(theirs["endpoint"]).path:
+            found["address"] = found.pop("endpoint")
+        return found
+
     def facts(self) -> dict[str, Any]:
-        """Return by name all that defines the study, but for its questions and their instructions."""
         names = {"model", "provider", "prompt", "answer_schema", "tools", "carry", "closed_book", "service"}
         of_model = self.model_settings.model_dump(exclude={"requested_provider"})
-        return self.model_dump(include=names) | of_model | self.settings
+        return self.model_dump(include=names) | self.settings | of_model
 
     def known_questions(self) -> dict[str, Question]:
         """Return by id the latest form of every question that the study has had, even if it was dropped."""
@@ -99,5 +116,46 @@ class Definition(BaseModel):
         return known | {question.id: question for question in self.questions}
 
 
+def redact(wanted: Definition, held: Definition | None, secrets: Secrets) -> None:
+    """Hide the credentials in a definition, in such a way that a run still recognises its texts.
+
+    What `held` has hidden stays hidden, even if the variable by which it was known is no longer set.
+    """
+
+    def hidden(text: str, before: str) -> str:
+        now: str = secrets.hide(text)
+        if now.count(HIDDEN) < before.count(HIDDEN) and is_written_form_of(before, text):
+            return before
+        return now
+
+    known = held.known_questions() if held else {}
+    for question in wanted.questions:
+        old = known.get(question.id, question)
+        question.question = hidden(question.question, old.question)
+        question.message = hidden(question.message, old.message)
+        _hide_in_row(question, secrets)
+    earlier = held or wanted
+    wanted.prompt = hidden(wanted.prompt, earlier.prompt)
+    wanted.instructions = {
+        name: hidden(text, earlier.instructions.get(name, "")) for name, text in wanted.instructions.items()
+    }
+    wanted.tools = secrets.hide(wanted.tools)
+    wanted.answer_schema = secrets.hide(wanted.answer_schema)
+    for amendment in wanted.amendments:
+        for question in amendment.before:
+            question.question, question.message = secrets.hide([question.question, question.message])
+            _hide_in_row(question, secrets)
+
+
+def _hide_in_row(question: Question, secrets: Secrets) -> None:
+    for name in ("columns", "options", "outcome", "outcome_fault"):
+        if value := getattr(question, name):
+            setattr(question, name, secrets.hide(value))
+
+
 def _examples(ids: list[str]) -> str:
     return clip(", ".join(ids), 100)
+
+
+def _stated(value: Any) -> Any:
+    return None if value in ({}, []) else value

@@ -20,10 +20,10 @@ from ...archive.ledger.store import has_conversation
 from ...pinning.models import Training
 from ..episode.result import Result
 from ..episode.secrets import Secrets
+from ..options.values import Shard
 from ..questions.errors import StudyError, listing
-from . import amending
-from .definition import Definition
-from .redacting import redact
+from . import amendments
+from .definition import Definition, redact
 from .upgrades import NewerFormatError, definition_in, result_in
 
 Key = tuple[str, int]
@@ -62,15 +62,6 @@ class Entry(NamedTuple):
             return Result.model_validate(result_in(json.loads(file.readline())))
 
 
-class Shard(NamedTuple):
-    number: int = 0
-    of: int = 1
-
-    @property
-    def suffix(self) -> str:
-        return f"-{self.number}-of-{self.of}" if self.of > 1 else ""
-
-
 class Folder:
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -106,12 +97,12 @@ class Folder:
         held = self.definition()
         redact(held, None, secrets)
         redact(wanted, held, secrets)
-        amending.lend_outcomes(held, wanted.questions)
-        if differences := amending.differences_in_words(held, wanted):
+        amendments.lend_outcomes(held, wanted.questions)
+        if differences := amendments.differences_in_words(held, wanted):
             raise self._refusal(held, f"{self.path} holds another study:", differences, "Undo the change")
         if not amends:
             self._refuse_amendment(held, wanted)
-        amending.go_on_from(held, wanted)
+        amendments.go_on_from(held, wanted)
 
     def define(self, wanted: Definition, secrets: Secrets, *, amends: bool) -> None:
         """Rewrite the study.json of a study that exists, and run nothing."""
@@ -139,7 +130,7 @@ class Folder:
         return sorted(found, key=lambda entry: entry.result.finished)
 
     def entries(self) -> dict[Key, Entry]:
-        return standing(self.definition(), self.attempts())
+        return current_entries(self.definition(), self.attempts())
 
     @contextmanager
     def writing(
@@ -171,8 +162,10 @@ class Folder:
             raise StudyError(f"{self.path} cannot be written: {error}.") from None
 
     def _refuse_amendment(self, held: Definition, wanted: Definition) -> None:
-        changes = [change.words for change in amending.question_changes(held, wanted)]
-        outcomes = [amending.outcome_change_in_words(each) for each in amending.outcome_changes(held, wanted)]
+        changes = [change.words for change in amendments.question_changes(held, wanted)]
+        outcomes = [
+            amendments.outcome_change_in_words(each) for each in amendments.outcome_changes(held, wanted)
+        ]
         if changes:
             head = f"The questions now read differently from those in {self.path}:"
             raise self._refusal(held, head, changes + outcomes, "Give --amend to take the changes")
@@ -220,7 +213,7 @@ class Folder:
         return sorted([*self.path.glob("results.jsonl"), *self.path.glob(_SHARDS_RESULTS)])
 
 
-def standing(definition: Definition, attempts: Iterable[Entry]) -> dict[Key, Entry]:
+def current_entries(definition: Definition, attempts: Iterable[Entry]) -> dict[Key, Entry]:
     """Return for each episode the first attempt that counts, or else the latest.
 
     An attempt is passed over if its question was amended since, if an earlier day of its chain was redone,

@@ -1,17 +1,42 @@
-"""A plan says which episodes a run has, and which of them are left to run. `planning.py` makes it."""
+"""What a run will do, decided before anything is paid for or written."""
 
 import hashlib
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
 from datetime import date
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
-from ..episode.state import Setup
+from ...archive.base.text import HIDDEN
+from ...archive.host import settings
+from ...archive.host.settings import Profile, Settings
+from ...archive.ledger import database
+from ..answers import answer_type
+from ..answers.interface import AnswerFormat
+from ..episode.bills import with_default_lookups
+from ..episode.secrets import Secrets, is_written_form_of
+from ..episode.state import Setup, tools_of
 from ..models.interface import Driver
-from ..questions.question import Question
+from ..models.provider import ModelSettings
+from ..options.sets import RunOptions
+from ..options.values import Shard
+from ..questions.errors import StudyError
+from ..questions.question import Question, count_unchecked, unchecked_in_words
 from ..questions.questions import Questions
+from ..questions.selection import draw
+from ..questions.skipping import Forecaster
+from ..questions.tables import load_text
+from . import inheritance
 from .definition import Amendment, Definition
-from .folder import Entry, Folder, Key, Shard, standing
+from .folder import Entry, Folder, Key, current_entries
+from .model import choose
+from .question_set import gather
+
+_DEFAULT_PROMPT = answer_type(AnswerFormat()).instructions(None)
+_ASKED_WITHOUT_CREDENTIAL = (
+    f"some episodes were run from a study's folder, so the model saw {HIDDEN} where the question or the "
+    "prompt had a credential. To ask them as they were written, name their files"
+)
 
 
 class Task(NamedTuple):
@@ -79,7 +104,7 @@ class Plan:
         return found
 
     def read_results(self) -> None:
-        self.entries = standing(self.definition, self.folder.attempts())
+        self.entries = current_entries(self.definition, self.folder.attempts())
 
     def share_out(self, questions: list[Question], rollouts: int, skipped_days: dict[date, str]) -> None:
         """Take this shard's part of the questions."""
@@ -107,3 +132,226 @@ class Plan:
         if rollout < len(kept):
             return kept[rollout] % self.shard.of
         return int.from_bytes(hashlib.sha256(name.encode()).digest(), "big") % self.shard.of
+
+
+def make_plan(options: RunOptions) -> Plan:
+    """Raise StudyError or RuntimeError if the run cannot be made, and otherwise return its plan."""
+    folder = Folder(options.out)
+    held = parent = original = None
+    if folder.exists():
+        held = folder.definition()
+    if parent_folder := inheritance.parent_of(options):
+        parent = parent_folder.definition()
+        options = inheritance.with_inherited_flags(options, parent)
+    if options.replay:
+        original = parent_folder
+    earlier = [study for study in (held, parent) if study]
+
+    code = inheritance.user_code_for(options, parent)
+    file = gather(options, options.carry or None, earlier, has_own_answer=bool(code.answer))
+    user_prompt = _user_prompt(options, parent, file)
+    profile = _profile(options, parent, held, file.notes)
+    closed_book = bool(options.closed_book)
+    try:
+        tools = tools_of(code, closed_book=closed_book)
+        driver, model_settings = choose(options, profile, tools, inherited=parent)
+    except ValueError as error:
+        raise StudyError(str(error)) from None
+    secrets = Secrets(driver.secrets, code.defaults)
+    setup = Setup(
+        profile, driver.name, driver.provider, secrets, user_prompt, closed_book, code, options.timeout
+    )
+    forecaster = Forecaster(profile, driver.name, driver.provider, has_archive=not closed_book)
+    draw(file, options, _as_first_drawn(forecaster, held).can_be_drawn(file.questions))
+    _check_settings(profile.settings, file.questions)
+
+    definition = _definition(options, setup, model_settings, file.questions, earlier)
+    # Joining hides credentials in the definition, and raises its rollouts to those that the study has.
+    messages = {question.id: question.message for question in file.questions}
+    instructions, rollouts = dict(definition.instructions), definition.rollouts
+    folder.join(definition, secrets, amends=options.amend)
+
+    plan = Plan(
+        folder, options.shard, definition, held, setup, driver, file, original, instructions, messages
+    )
+    questions = definition.questions[: options.limit]
+    plan.share_out(questions, rollouts, forecaster.skipped_days(questions))
+    plan.read_results()
+    if plan.remaining and not plan.only_amends_outcomes:
+        if fault := profile.fault(needs_key=not closed_book):
+            raise StudyError(fault)
+        if parent:
+            _warn_of_hidden_credentials(plan)
+    if parent_folder and parent and not held:
+        plan.notes += _notes_on_inheriting(plan, parent_folder, parent)
+    plan.notes += _notes(plan, forecaster)
+    return plan
+
+
+def only_amends_outcomes(options: RunOptions) -> bool:
+    """Tell whether this is `run STUDY --out STUDY --resolutions FILE --amend`, which needs no model."""
+    if len(options.questions) != 1 or not Folder(options.questions[0]).is_same_as(Folder(options.out)):
+        return False
+    given = options.model_dump(exclude_defaults=True, exclude={"encoding", "workers", "max_billed"})
+    return given.keys() == {"questions", "out", "resolutions", "amend"}
+
+
+def amend_outcomes(options: RunOptions) -> tuple[Amendment | None, list[str]]:
+    """Put a file's outcomes in a study. Return the amendment, if that makes one, and the file's notes."""
+    folder = Folder(options.out)
+    study = folder.definition()
+    amendments = len(study.amendments)
+    file = gather(options, study.carry, has_own_answer=bool(study.answer_schema))
+    study.questions = file.questions
+    folder.define(study, Secrets(), amends=True)
+    return next(iter(study.amendments[amendments:]), None), file.notes
+
+
+def _profile(
+    options: RunOptions, parent: Definition | None, held: Definition | None, notes: list[str]
+) -> Profile:
+    profile = own = settings.load()
+    if fault := profile.fault(needs_key=False):
+        raise StudyError(fault)
+    model = options.model
+    if parent and options.replay:
+        profile = inheritance.as_replayed(profile, parent, model, Folder(options.out).store(options.shard))
+    elif parent:
+        profile = inheritance.as_inherited(profile, parent, model)
+        for name in inheritance.DEFINING_SETTINGS:
+            if name in own.as_written and getattr(own.settings, name) != getattr(profile.settings, name):
+                variable = inheritance.variable_for(name)
+                notes.append(
+                    f"The study's {name} applies, and not your own. To override it, export {variable}."
+                )
+    if held:
+        profile = inheritance.as_resumed(profile, held)
+    return with_default_lookups(profile)
+
+
+def _definition(
+    options: RunOptions,
+    setup: Setup,
+    model_settings: ModelSettings,
+    questions: list[Question],
+    earlier: list[Definition],
+) -> Definition:
+    """Define the study that the options ask for. Of the `earlier` studies, the first has the last word."""
+    code = setup.user_code
+    kinds = {question.type: answer_type(question, code.answer) for question in questions}
+    definition = Definition(
+        model=setup.model,
+        provider=setup.provider,
+        model_settings=model_settings,
+        prompt=setup.user_prompt or _DEFAULT_PROMPT,
+        instructions={
+            name: kind.instructions(setup.user_prompt, has_archive=not setup.closed_book)
+            for name, kind in kinds.items()
+        },
+        answer_schema=code.answer.model_json_schema() if code.answer else None,
+        tools=[tool.schema for tool in code.tools],
+        code_digest=code.digest,
+        carry=options.carry or None,
+        closed_book=setup.closed_book,
+        service=setup.profile.base_url,
+        settings=_defining_settings(setup.profile, options.replay),
+        rollouts=options.rollouts or next((study.rollouts for study in earlier), 1),
+        questions=questions,
+    )
+    for study in reversed(earlier):
+        _keep_instructions(study, definition)
+    return definition
+
+
+def _user_prompt(options: RunOptions, parent: Definition | None, file: Questions) -> str | None:
+    """Return the prompt that takes the place of ours, if there is one."""
+    if options.prompt:
+        prompt = load_text(options.prompt, options.encoding).replace("\r\n", "\n").strip()
+        if not prompt:
+            raise StudyError(f"{options.prompt} is empty.")
+        if not all(answer_type(question).is_asked_for(prompt) for question in file.questions):
+            file.notes.append(
+                "The prompt does not ask for a last line `Probability: …`, which is what gets scored."
+            )
+    elif parent:
+        prompt = parent.prompt
+    else:
+        return None
+    return None if prompt == _DEFAULT_PROMPT else prompt
+
+
+def _as_first_drawn(forecaster: Forecaster, held: Definition | None) -> Forecaster:
+    """Draw by the model_cutoff with which the study began, so that setting it does not change the sample."""
+    if not held:
+        return forecaster
+    replaced = (change.before for change in held.changes if change.name == "model_cutoff")
+    first = next(replaced, held.model_cutoff)
+    return forecaster._replace(profile=inheritance.with_settings(forecaster.profile, {"model_cutoff": first}))
+
+
+def _check_settings(given: Settings, questions: list[Question]) -> None:
+    if given.as_of and any(given.as_of < question.as_of for question in questions):
+        raise StudyError(
+            f"The setting as_of pins every conversation at {given.as_of}, which is before some of the "
+            "questions' cutoffs. Unset it, or set BACKSEARCH_AS_OF=none."
+        )
+    if given.replay_of:
+        raise StudyError("The setting replay_of would have every episode follow one session. Use --replay.")
+
+
+def _defining_settings(profile: Profile, replayed: Path | None) -> dict[str, Any]:
+    values = profile.settings.model_dump(mode="json", include=set(inheritance.DEFINING_SETTINGS))
+    for name in ("corpus", "blocked_domains"):
+        values[name].sort()
+    values["website_blocklist"] = sorted(profile.website_blocklist)
+    values["replays"] = replayed.resolve().name if replayed else None
+    return values
+
+
+def _keep_instructions(study: Definition, wanted: Definition) -> None:
+    """Ask as an earlier study with the same prompt did, since our wording may have changed."""
+    if not is_written_form_of(study.prompt, wanted.prompt) or study.answer_schema != wanted.answer_schema:
+        return
+    if wanted.prompt == _DEFAULT_PROMPT and study.closed_book != wanted.closed_book:
+        return  # our own instructions mention the archive only where there is one
+    for name, text in study.instructions.items():
+        if not is_written_form_of(text, wanted.instructions.get(name, "")):
+            wanted.instructions[name] = text.replace(study.prompt, wanted.prompt)
+
+
+def _warn_of_hidden_credentials(plan: Plan) -> None:
+    texts = [*plan.instructions.values(), *(plan.messages[task.question.id] for task in plan.remaining)]
+    warnings = plan.definition.warnings
+    if any(HIDDEN in text for text in texts) and _ASKED_WITHOUT_CREDENTIAL not in warnings:
+        warnings.append(_ASKED_WITHOUT_CREDENTIAL)
+
+
+def _notes_on_inheriting(plan: Plan, folder: Folder, parent: Definition) -> list[str]:
+    study = plan.definition
+    names = ["endpoint" if name == "address" else name for name in parent.differences(study)]
+    if plan.original:
+        if "endpoint" not in names:
+            return []
+        then = parent.model_settings.endpoint
+        return [f"The replayed study asked its model at {then}. This run uses your own endpoint."]
+    if parent.rollouts != study.rollouts:
+        names.append("rollouts")
+    if parent.code_digest not in (None, study.code_digest):
+        names.append("the code of --define")
+    return [f"This study differs from {folder.path} in {', '.join(names) or 'nothing'}."]
+
+
+def _notes(plan: Plan, forecaster: Forecaster) -> list[str]:
+    study, profile = plan.definition, plan.setup.profile
+    notes = [*unchecked_in_words(count_unchecked(study.questions)), *plan.driver.warnings]
+    if profile.settings.cache == "off":
+        notes.append("The cache is off, so this study cannot be replayed.")
+    if warning := database.lock_warning(profile.store_path):
+        notes.append(warning)
+    warnings = study.warnings
+    if plan.held:
+        warnings = warnings[len(plan.held.warnings) :]
+        for change in study.changes[len(plan.held.changes) :]:
+            notes.append(f"The {change.name} is now {change.after}, and the study records that.")
+    doubts = forecaster.doubts(task.question for task in plan.tasks)
+    return notes + [f"Be warned that {each}." for each in (*warnings, *doubts)]

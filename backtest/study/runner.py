@@ -16,8 +16,9 @@ from ..answers import answer_type
 from ..episode.advice import advice_on, cause_of
 from ..episode.bills import BillLimit
 from ..episode.model_loop import ModelLoop
-from ..episode.result import Cost, Result
+from ..episode.result import Result
 from ..episode.state import EpisodeState
+from ..models.cost import Cost
 from ..models.endings import ending
 from ..models.provider import SettingError, UnreachableError
 from ..questions.errors import StudyError

@@ -4,9 +4,11 @@ import json
 
 from hermes_backsearch.backtest.episode.result import Result
 from hermes_backsearch.backtest.models.endings import ending
-from hermes_backsearch.backtest.questions.questions import ReadOptions, read_questions
+from hermes_backsearch.backtest.options.sets import QuestionOptions
+from hermes_backsearch.backtest.options.values import Shard
+from hermes_backsearch.backtest.questions.questions import read_questions
 from hermes_backsearch.backtest.study.definition import Definition
-from hermes_backsearch.backtest.study.folder import Folder, Shard
+from hermes_backsearch.backtest.study.folder import Folder
 from hermes_backsearch.pinning.findings import finding
 
 from .articles import CUTOFF
@@ -26,7 +28,9 @@ def write_study(path, questions_file, episode, shards=1, options=None, **definin
 
     `episode(question, rollout)` gives a probability, a result's fields, or ... if it has not run.
     """
-    questions = read_questions(questions_file, options or ReadOptions(CUTOFF)).questions
+    questions = read_questions(
+        (options or QuestionOptions(as_of=CUTOFF)).but(questions=[questions_file])
+    ).questions
     usual = {"model": "scripted", "provider": "custom", "prompt": "P", "closed_book": False, "rollouts": 1}
     definition = Definition(
         **usual | defining, service="https://archive.example", settings={}, questions=questions

@@ -11,7 +11,7 @@ import pytest
 from helpers import CUTOFF, lines, write_questions
 from hermes_backsearch import run_episode
 from hermes_backsearch.archive.host import hermes
-from hermes_backsearch.backtest.models.choosing import model_status
+from hermes_backsearch.backtest.commands.status import model_status
 from standin import ROOT
 from standin.model import Refusal, forecaster, replying, said_in
 

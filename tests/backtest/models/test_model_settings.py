@@ -5,7 +5,8 @@ import json
 import pytest
 
 from helpers import lines, write_questions
-from hermes_backsearch.backtest.models.provider import ModelSettings, has_moved, model_changes
+from hermes_backsearch.backtest.models.provider import ModelSettings
+from hermes_backsearch.backtest.study.definition import Definition
 
 pytestmark = pytest.mark.hermes
 
@@ -185,12 +186,14 @@ def test_a_study_at_a_url_is_inherited_with_no_key(here, command, home, model, e
 
 
 def test_the_same_model_may_move_to_another_host_but_not_to_another_path():
+    def differences(before, after):
+        usual = {"model": "m", "provider": "p", "prompt": "", "closed_book": False, "service": ""}
+        study = Definition(**usual, settings={}, rollouts=1, questions=[], model_settings=before)
+        return list(study.differences(study.model_copy(update={"model_settings": after})))
+
     before = ModelSettings(endpoint="http://node1:8000/v1", api="chat_completions", temperature=1)
     moved = before.model_copy(update={"endpoint": "https://node2:9000/v1"})
-    assert (model_changes(before, moved), has_moved(before, moved)) == ([], True)
+    assert differences(before, moved) == ["address"]
     other = before.model_copy(update={"endpoint": "http://node1:8000/other/v1", "temperature": 0})
-    assert model_changes(before, other) == ["endpoint", "temperature"]
-    assert (model_changes(ModelSettings(), moved), has_moved(ModelSettings(), moved)) == (
-        ["temperature"],
-        False,
-    )
+    assert differences(before, other) == ["endpoint", "temperature"]
+    assert differences(ModelSettings(), moved) == ["temperature"]

@@ -6,11 +6,12 @@ import shlex
 import pytest
 
 from hermes_backsearch.archive.base.dates import today
+from hermes_backsearch.backtest.options.sets import QuestionOptions
 from hermes_backsearch.backtest.questions.errors import StudyError
 from hermes_backsearch.backtest.questions.lifetimes import fill_closing_days
-from hermes_backsearch.backtest.questions.questions import ReadOptions, read_questions
+from hermes_backsearch.backtest.questions.questions import read_questions
 from hermes_backsearch.backtest.questions.resolutions import apply_resolutions
-from hermes_backsearch.backtest.questions.selection import Selection, narrow
+from hermes_backsearch.backtest.questions.selection import narrow
 
 
 @pytest.fixture
@@ -18,7 +19,7 @@ def read(tmp_path):
     def from_rows(*rows, **how):
         numbered = [{"id": n, "question": "Q?"} | row for n, row in enumerate(rows)]
         (tmp_path / "q.json").write_text(json.dumps(numbered))
-        return read_questions(tmp_path / "q.json", ReadOptions(**how))
+        return read_questions(QuestionOptions(questions=[tmp_path / "q.json"], **how))
 
     return from_rows
 
@@ -72,7 +73,7 @@ def test_a_question_that_had_settled_is_skipped(read, heading):
 def test_a_time_in_doubt_fails_closed_and_the_check_can_be_lifted(read):
     rows = {"open_time": "soon"}, {"open_time": "2026-01-01", "created_time": "2026-02-01"}
     assert read(*rows, as_of="2026-01-15").questions == []
-    lifted = read(*rows, as_of="2026-01-15", columns={"opens": []})
+    lifted = read(*rows, as_of="2026-01-15", column={"opens": []})
     assert [each.unchecked for each in lifted.questions] == [["opens", "resolved_at"]] * 2
 
 
@@ -110,7 +111,7 @@ def test_a_close_that_moves_cannot_be_counted_from_and_ends_the_lifetime(read, r
             read(row, days_before=[3])
     else:
         assert cutoffs(read(row, days_before=[3])) == ["2026-01-13"]
-    assert cutoffs(read(row, days_before=[30], columns={"closes": ["expiry"]})) == ["2026-01-05"]
+    assert cutoffs(read(row, days_before=[30], column={"closes": ["expiry"]})) == ["2026-01-05"]
     assert bool(read(row, as_of="2026-01-16").questions) != moves
 
 
@@ -144,8 +145,8 @@ def test_an_unused_column_that_would_put_a_cutoff_outside_a_life_is_settled_firs
         read(*rows, as_of="2026-01-15")
     given, ignored = (shlex.split(line.partition("ive ")[2]) for line in str(refusal.value).splitlines()[2:])
     assert (given, ignored) == (["--column", f"{role}={heading}"], ["--column", f"{role}="])
-    assert len(read(*rows, as_of="2026-01-15", columns={role: [heading]}).questions) == 1
-    assert len(read(*rows, as_of="2026-01-15", columns={role: []}).questions) == 2
+    assert len(read(*rows, as_of="2026-01-15", column={role: [heading]}).questions) == 1
+    assert len(read(*rows, as_of="2026-01-15", column={role: []}).questions) == 2
 
 
 def test_a_second_opening_time_and_dates_in_doubt_are_asked_about(read):
@@ -236,7 +237,7 @@ def test_resolved_leaves_out_a_question_that_settled_early(read, row, why, is_fr
     if is_from_an_earlier_study:
         found.questions[0].closes = None
         fill_closing_days(found.questions)
-    narrow(found, Selection(resolved=True))
+    narrow(found, QuestionOptions(resolved=True))
     if why:
         assert (found.questions, [why in reason for reason in found.skipped]) == ([], [True])
     else:
@@ -247,7 +248,7 @@ def test_resolved_warns_where_the_scheduled_close_was_overwritten(read):
     found = read(
         {"outcomeType": "BINARY", "closeTime": "2026-02-01", "resolution": "YES"}, as_of="2026-01-15"
     )
-    narrow(found, Selection(resolved=True))
+    narrow(found, QuestionOptions(resolved=True))
     assert (len(found.questions), "does not say when 1 question would have closed" in found.notes[0]) == (
         1,
         True,
@@ -257,7 +258,7 @@ def test_resolved_warns_where_the_scheduled_close_was_overwritten(read):
 def test_resolved_never_keeps_only_the_outcome_whose_word_is_known(read):
     found = read({"outcome": "Sí"}, {"outcome": "No"}, as_of="2026-01-15")
     with pytest.raises(StudyError, match="the outcome 'Sí' is neither yes nor no"):
-        narrow(found, Selection(resolved=True))
+        narrow(found, QuestionOptions(resolved=True))
 
 
 @pytest.mark.parametrize(
@@ -274,7 +275,7 @@ def test_a_tournament_that_hides_its_outcomes_is_named(read, question, is_said):
     found = read(
         {"title": "Q?", "question": {"type": "binary", "resolution": None} | question}, as_of="2026-01-15"
     )
-    narrow(found, Selection())
+    narrow(found, QuestionOptions())
     assert ("may hide outcomes" in str(found.notes)) == is_said
 
 

@@ -11,9 +11,10 @@ import openpyxl
 import pandas
 import pytest
 
+from hermes_backsearch.backtest.options.sets import QuestionOptions
 from hermes_backsearch.backtest.questions import allowance, headings, packed, tables
 from hermes_backsearch.backtest.questions.errors import StudyError
-from hermes_backsearch.backtest.questions.questions import ReadOptions, read_questions
+from hermes_backsearch.backtest.questions.questions import read_questions
 from standin.publishers import ROWS as ROWS_OF
 from standin.questions import forecastbench_round
 
@@ -35,7 +36,7 @@ SPREADSHEET = (
 def read(tmp_path):
     def from_file(content, as_of=None, name="questions", **how):
         (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        return read_questions(tmp_path / name, ReadOptions(as_of, **how))
+        return read_questions(QuestionOptions(questions=[tmp_path / name], as_of=as_of, **how))
 
     return from_file
 
@@ -272,7 +273,7 @@ def test_a_missing_package_is_named_with_the_command_that_installs_it(read, monk
 def test_any_heading_can_be_given_a_role_or_hidden(read):
     text = "text,rules,description,ends,truth\nQ?,R.,PLANTED,2026-02-01T03:00:00+09:00,yes"
     roles = {"question": ["text"], "criteria": ["rules"], "closes": ["ends"], "outcome": ["truth"]}
-    found = read(text, columns=roles | {"background": []}, days_before=[7, 1])
+    found = read(text, column=roles | {"background": []}, days_before=[7, 1])
     assert [(str(each.as_of), each.columns["days_before"], each.outcome) for each in found.questions] == [
         ("2026-01-24", 7, 1),
         ("2026-01-30", 1, 1),
@@ -280,7 +281,7 @@ def test_any_heading_can_be_given_a_role_or_hidden(read):
     assert found.questions[0].message == "Question: Q?\n\nResolution criteria: R."
     assert found.hidden == ["description", "ends", "truth"]
     with pytest.raises(StudyError, match="no column nothing"):
-        read(text, columns=roles | {"options": ["nothing"]})
+        read(text, column=roles | {"options": ["nothing"]})
 
 
 def test_an_empty_outcome_is_not_filled_from_another_column(read):
@@ -355,7 +356,7 @@ def test_a_fault_that_many_rows_share_is_one_line(read):
 
 def test_a_nested_field_is_a_column(read):
     row = {"question": "Q?", "metadata": {"category": "Sport", "rules": {"text": "R."}}}
-    found = read(json.dumps(row), "2026-01-15", columns={"criteria": ["metadata.rules.text"]})
+    found = read(json.dumps(row), "2026-01-15", column={"criteria": ["metadata.rules.text"]})
     (question,) = found.questions
     assert (question.cell("metadata.category"), question.message[-12:]) == ("Sport", "criteria: R.")
 
@@ -400,7 +401,7 @@ def test_a_row_that_is_not_resolved_has_no_outcome(read, heading):
 
 
 def test_a_column_named_resolved_can_be_the_outcome(read):
-    found = read("question,resolved\nA?,Yes\nB?,No", "2026-01-15", columns={"outcome": ["resolved"]})
+    found = read("question,resolved\nA?,Yes\nB?,No", "2026-01-15", column={"outcome": ["resolved"]})
     assert [each.outcome for each in found.questions] == [1, 0]
 
 
@@ -487,8 +488,8 @@ def test_a_column_that_would_change_the_type_is_settled_first(read, row, role, k
     content = json.dumps({"question": "Q?", "as_of": "2026-01-15"} | row)
     with pytest.raises(StudyError, match=f"Give --column {role}=candidates\n.* give --column {role}=$"):
         read(content)
-    assert read(content, columns={role: ["candidates"]}).questions[0].type == kind
-    assert read(content, columns={role: []}).questions[0].type == "binary"
+    assert read(content, column={role: ["candidates"]}).questions[0].type == kind
+    assert read(content, column={role: []}).questions[0].type == "binary"
 
 
 MARKET = {"ticker": "A", "title": "Q?", "market_type": "binary", "result": "no"}

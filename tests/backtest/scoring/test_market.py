@@ -5,7 +5,7 @@ import json
 import pandas
 import pytest
 
-from hermes_backsearch.backtest.questions.questions import ReadOptions
+from hermes_backsearch.backtest.options.sets import QuestionOptions
 from standin.questions import forecastbench_round
 
 
@@ -57,7 +57,7 @@ def test_the_crowd_is_the_last_price_by_the_end_of_the_cutoff_day_in_utc(
 
 def test_each_cutoff_of_a_question_has_its_own_price_and_never_the_exports(study, history, table, run):
     asked = markets(1, open_time="2026-01-06T12:00:00Z", market_price=0.01)
-    path = study(asked, lambda *_: 0.5, options=ReadOptions(days_after_open=[0, 1, 7]), rollouts=2)
+    path = study(asked, lambda *_: 0.5, options=QuestionOptions(days_after_open=[0, 1, 7]), rollouts=2)
     assert table(path)["crowd"].isna().all()
     assert "price is not used for 6 episodes" in run("score", path)[1]
 

@@ -1,88 +1,55 @@
-"""What a run asks for: the command's flags, and what it inherits from a study where no flag is given."""
+"""What a run inherits from a study, wherever no flag says otherwise."""
 
 import os
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from ...archive.host import hermes
 from ...archive.host.settings import Profile, Settings
 from ...archive.host.sources import PREFIX
 from ..episode import user_code
-from ..episode.state import DEFAULT_TIMEOUT_SECONDS
-from ..models.provider import ModelChoice
+from ..options.sets import RunOptions
 from ..questions.errors import StudyError
-from ..questions.questions import ReadOptions
-from ..questions.selection import Selection
 from .definition import Definition
-from .folder import Folder, Shard
+from .folder import Folder
 
 DEFINING_SETTINGS = ("corpus", "blocked_domains", "max_lookups", "model_cutoff", "cache")
 
 
-class RunRequest(NamedTuple):
-    """A request is what the command line asks for. Whatever is None was not given."""
-
-    questions: Sequence[Path]
-    out: Path
-    read_options: ReadOptions = ReadOptions()
-    selection: Selection = Selection()
-    choice: ModelChoice = ModelChoice()
-    prompt: Path | None = None
-    define: Path | None = None
-    carry: str | None = None
-    closed_book: bool | None = None
-    rollouts: int | None = None
-    limit: int | None = None
-    shard: Shard = Shard()
-    timeout: float = DEFAULT_TIMEOUT_SECONDS
-    replay: Path | None = None
-    amend: bool = False
-
-    @property
-    def only_amends_outcomes(self) -> bool:
-        """Tell whether this is `run STUDY --out STUDY --resolutions FILE --amend`, which needs no model."""
-        if len(self.questions) != 1 or not Folder(self.questions[0]).is_same_as(Folder(self.out)):
-            return False
-        read_options = ReadOptions(encoding=self.read_options.encoding)
-        selection = Selection(resolutions=self.selection.resolutions)
-        bare = RunRequest(self.questions, self.out, read_options, selection, amend=True)
-        return bool(selection.resolutions) and self == bare
-
-
-def parent_of(request: RunRequest) -> Folder | None:
+def parent_of(options: RunOptions) -> Folder | None:
     """Return the study that a run inherits from: the one that it replays, or takes its questions from."""
-    if request.replay:
-        if Folder(request.replay).is_same_as(Folder(request.out)):
+    if options.replay:
+        if Folder(options.replay).is_same_as(Folder(options.out)):
             raise StudyError("A replay leaves its original untouched. Give it a new --out.")
-        return Folder(request.replay)
-    return study_among(request.questions)
+        return Folder(options.replay)
+    return study_among(options.questions)
 
 
 def study_among(sources: Sequence[Path]) -> Folder | None:
     return next((Folder(source) for source in sources if Folder(source).exists()), None)
 
 
-def with_inherited_flags(request: RunRequest, parent: Definition) -> RunRequest:
-    if request.replay and not request.questions:
-        request = request._replace(questions=[request.replay])
-    if request.carry is None:
-        request = request._replace(carry=parent.carry)
-    if request.closed_book is None:
-        request = request._replace(closed_book=parent.closed_book)
-    return request
+def with_inherited_flags(options: RunOptions, parent: Definition) -> RunOptions:
+    if options.replay and not options.questions:
+        options = options.but(questions=[options.replay])
+    if options.carry is None:
+        options = options.but(carry=parent.carry)
+    if options.closed_book is None:
+        options = options.but(closed_book=parent.closed_book)
+    return options
 
 
-def user_code_for(request: RunRequest, parent: Definition | None) -> user_code.UserCode:
+def user_code_for(options: RunOptions, parent: Definition | None) -> user_code.UserCode:
     """Load the file of --define. A study keeps no code, and only a replay can do without its tools."""
-    if request.define:
-        return user_code.load(request.define)
+    if options.define:
+        return user_code.load(options.define)
     if not parent:
         return user_code.UserCode()
     if parent.answer_schema:
         raise StudyError("That study has an Answer of its own, which only its code can check. Give --define.")
-    if parent.tools and not request.replay:
+    if parent.tools and not options.replay:
         raise StudyError(
             "That study has tools of its own, which only its code can run. Give --define, or name the file "
             "of its questions to do without them."

@@ -12,7 +12,6 @@ from ...archive.base.dates import today
 from ...archive.base.text import clip
 from ...pinning.models import Training
 from ..episode.secrets import is_written_form_of
-from ..models.provider import ModelSettings, has_moved, model_changes
 from ..questions.question import Question
 from .definition import VOID, Definition, KeptAmendment, OutcomeChange, SettingChange
 
@@ -26,17 +25,13 @@ class QuestionChange(NamedTuple):
     words: str
 
 
-def differing_facts(held: Definition, wanted: Definition) -> list[str]:
-    """Return the names of the facts that make `wanted` another study than `held`."""
-    before, now = held.facts(), wanted.facts()
-    judged_apart = {"model_cutoff", *ModelSettings.model_fields}
-    names = [name for name in before if name not in judged_apart and before[name] != now.get(name)]
-    return names + model_changes(held.model_settings, wanted.model_settings)
-
-
 def differences_in_words(held: Definition, wanted: Definition) -> list[str]:
-    before, now = held.facts(), wanted.facts()
-    return [_difference(name, before[name], now.get(name)) for name in differing_facts(held, wanted)]
+    """Say what makes `wanted` another study than `held`."""
+    allowed = {"address", "model_cutoff"}
+    if not held.model_settings.api:  # then it has no record of what Hermes's config added
+        allowed |= {"extra_body", "max_tokens"}
+    differences = held.differences(wanted)
+    return [_difference(name, *values) for name, values in differences.items() if name not in allowed]
 
 
 def question_changes(held: Definition, wanted: Definition) -> list[QuestionChange]:
@@ -109,7 +104,7 @@ def go_on_from(held: Definition, wanted: Definition) -> None:
     warnings = [*held.warnings, *wanted.warnings]
     if held.code_digest not in (None, wanted.code_digest):
         warnings.append(f"your own code was edited before the run of {today()}, so its episodes may differ")
-    if has_moved(held.model_settings, wanted.model_settings):
+    if "address" in held.differences(wanted):
         _record_move(held, wanted)
         warnings.append(_MOVED)
     if held.model_cutoff != wanted.model_cutoff:
