@@ -6,8 +6,8 @@ from pathlib import Path
 from ...archive.terminal import Commands, show
 from ..options.sets import ScoreOptions
 from ..report.page import write_report
-from ..scoring.opening import open_studies
 from ..scoring.score import score
+from ..scoring.studies import open_studies
 from ..scoring.table import write_csv
 from .flags import ENCODING_HELP, read_options, set_handler
 from .score_text import score_in_words

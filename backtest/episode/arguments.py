@@ -10,7 +10,7 @@ from ..answers.deciding import UnaskableError, answer_format_of, custom_format
 from ..answers.interface import AnswerFormat, AnswerType, VoidError
 from ..models.interface import Driver
 from ..options.sets import EpisodeOptions
-from ..questions.cutoffs import read_cutoff
+from ..questions.moments import read_cutoff
 from ..questions.outcomes import read_outcome
 from ..questions.question import labelled
 from . import user_code

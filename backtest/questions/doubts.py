@@ -17,10 +17,10 @@ from ...archive.base.dates import today
 from ..answers.deciding import is_a_type, type_named
 from ..answers.options import option_text, options_named
 from .cells import FileRow, is_missing, options_in, squashed
-from .cutoffs import Moment, read_moments
 from .errors import RowError, StudyError, listing
 from .headings import KNOWN, Layout
 from .lifetimes import Lifetime
+from .moments import Moment, read_moments
 from .question import Question
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from ...archive.base.dates import today
 from .cells import FileRow
-from .cutoffs import Moment, read_moments
 from .errors import Fault, RowError
 from .headings import Layout, layout_of
+from .moments import Moment, read_moments
 from .publishers import publisher_of
 from .question import Question
 

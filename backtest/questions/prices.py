@@ -9,9 +9,9 @@ from typing import NamedTuple
 
 from ...archive.base.dates import today
 from .cells import FileRow, headings_in, identifier, squashed
-from .cutoffs import FIRST_YEAR, Moment, read_moments
 from .errors import Fault, RowError, refuse, unusable
 from .headings import HEADINGS
+from .moments import FIRST_YEAR, Moment, read_moments
 from .publishers import unwrapped
 from .tables import read_table
 

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from ...archive.base.dates import readings, utc_day
 from .cells import FileRow, headings_in, headings_in_words, identifier
-from .cutoffs import Moment, read_moments
 from .errors import RowError, refuse, unusable
 from .headings import Layout, read_rows
+from .moments import Moment, read_moments
 from .outcomes import outcome_fields
 from .question import Question
 

@@ -8,10 +8,10 @@ from typing import NamedTuple
 from ...archive.base.dates import today
 from ..options.sets import QuestionOptions
 from .cells import FileRow, squashed
-from .cutoffs import Moment, read_cutoff, read_moments
 from .errors import RowError, StudyError
 from .headings import HEADINGS, Layout
 from .lifetimes import Lifetime
+from .moments import Moment, read_cutoff, read_moments
 
 _NOT_OPEN = "it had not opened by the day after its cutoff"
 _RESOLVED = "it had resolved by its cutoff"

@@ -12,9 +12,10 @@ import pandas
 import pytest
 
 from hermes_backsearch.backtest.options.sets import QuestionOptions
-from hermes_backsearch.backtest.questions import allowance, headings, packed, tables
+from hermes_backsearch.backtest.questions import headings, tables
 from hermes_backsearch.backtest.questions.errors import StudyError
 from hermes_backsearch.backtest.questions.questions import read_questions
+from hermes_backsearch.backtest.questions.tables import binary_formats, limits
 from standin.publishers import ROWS as ROWS_OF
 from standin.questions import forecastbench_round
 
@@ -164,7 +165,7 @@ def test_a_document_with_a_comment_is_not_taken_for_json_lines(read):
 
 
 def test_a_file_over_the_limit_is_refused(read, monkeypatch):
-    monkeypatch.setattr(allowance, "MAX_FILE_BYTES", 20)
+    monkeypatch.setattr(limits, "MAX_FILE_BYTES", 20)
     with pytest.raises(StudyError, match="is over"):
         read(CSV)
 
@@ -219,7 +220,7 @@ def test_cells_that_are_only_formatted_are_not_read(read, tmp_path):
     ids=["workbook", "repeated", "compressed", "nested", "empty"],
 )
 def test_what_a_file_unpacks_to_is_held_to_the_limit(read, monkeypatch, tmp_path, name, cells):
-    monkeypatch.setattr(allowance, "MAX_FILE_BYTES", 10**6)
+    monkeypatch.setattr(limits, "MAX_FILE_BYTES", 10**6)
     frame = pandas.DataFrame({"question": cells})
     (frame.to_excel if name == "q.xlsx" else frame.to_parquet)(tmp_path / name)
     with pytest.raises(StudyError, match=r"unpacks to over 1 MB|has over 50,000 cells"):
@@ -242,8 +243,8 @@ ENDLESS = (
     ],
 )
 def test_a_view_is_read_as_a_table(monkeypatch, tmp_path, view, expected):
-    monkeypatch.setattr(packed, "MAX_VIEW_SECONDS", 0.5)
-    monkeypatch.setattr(allowance, "MAX_FILE_BYTES", 10**6)
+    monkeypatch.setattr(binary_formats, "MAX_VIEW_SECONDS", 0.5)
+    monkeypatch.setattr(limits, "MAX_FILE_BYTES", 10**6)
     with closing(sqlite3.connect(tmp_path / "q.db")) as db:
         db.executescript(f"CREATE TABLE raw AS SELECT 'Q?' AS question; CREATE VIEW asked AS {view}")
     if "RECURSIVE" in view:
@@ -255,7 +256,7 @@ def test_a_view_is_read_as_a_table(monkeypatch, tmp_path, view, expected):
 
 
 def test_a_view_that_gives_no_row_in_time_does_not_spoil_a_table(monkeypatch, tmp_path):
-    monkeypatch.setattr(allowance, "MAX_FILE_BYTES", 10**6)
+    monkeypatch.setattr(limits, "MAX_FILE_BYTES", 10**6)
     with closing(sqlite3.connect(tmp_path / "q.db")) as db:
         db.executescript(
             f"CREATE VIEW slow AS {ENDLESS} WHERE n < 0; CREATE TABLE raw AS {ENDLESS} LIMIT 9000"
@@ -537,7 +538,7 @@ def test_a_polymarket_slot_that_never_traded_is_skipped(read):
     ids=range(6),
 )
 def test_a_small_file_that_stands_for_a_great_many_cells_is_refused(read, monkeypatch, content):
-    monkeypatch.setattr(allowance, "MAX_FILE_BYTES", 10**6)
+    monkeypatch.setattr(limits, "MAX_FILE_BYTES", 10**6)
     with pytest.raises(StudyError, match="has over 50,000 cells"):
         read(content, "2026-01-15")
 
@@ -557,7 +558,7 @@ def test_too_many_rows_are_refused_however_they_are_nested(read, monkeypatch):
 
 
 def test_views_that_never_end_share_one_allowance(read, monkeypatch, tmp_path):
-    monkeypatch.setattr(packed, "MAX_VIEW_SECONDS", 0.2)
+    monkeypatch.setattr(binary_formats, "MAX_VIEW_SECONDS", 0.2)
     with closing(sqlite3.connect(tmp_path / "q.db")) as db:
         db.executescript("".join(f"CREATE VIEW v{n} AS {ENDLESS} WHERE n < 0;" for n in range(40)))
     with pytest.raises(StudyError, match="has a view that takes too long"):

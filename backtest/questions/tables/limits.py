@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from .errors import StudyError
+from ..errors import StudyError
 
 MAX_FILE_BYTES = 100_000_000
 _MAX_COLUMNS = 16_384

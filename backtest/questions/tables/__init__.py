@@ -1,4 +1,4 @@
-"""Reads a file of rows. JSON, JSON lines and CSV are read here, and the rest in `packed.py`."""
+"""Reads a file of rows. JSON, JSON lines and CSV are read here, and the rest in `binary_formats.py`."""
 
 import csv
 import io
@@ -11,11 +11,11 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from ...archive.base.text import encodable, safe
-from . import packed
-from .allowance import Allowance, check_width, read_bytes
-from .cells import HEADER_WITHIN_ROWS, FileRow, Sheet, find_header, from_grid, squashed
-from .errors import Fault, StudyError, refuse, unusable
+from ....archive.base.text import encodable, safe
+from ..cells import HEADER_WITHIN_ROWS, FileRow, Sheet, find_header, from_grid, squashed
+from ..errors import Fault, StudyError, refuse, unusable
+from . import binary_formats
+from .limits import Allowance, check_width, read_bytes
 
 _MAX_DEPTH = 100
 _MAX_BROKEN_LINES = 1_000
@@ -32,7 +32,7 @@ def load_text(path: Path, encoding: str | None = None) -> str:
 def read_table(path: Path, known: Collection[str], encoding: str | None = None) -> Sheet:
     """Return a file's table. The known headings tell a header from a title, and one table from another."""
     raw, names = read_bytes(path), {squashed(name): name for name in known}
-    sheet = packed.read(path, raw, set(names))
+    sheet = binary_formats.read(path, raw, set(names))
     if sheet is None:
         text = _decoded(path, raw, encoding)
         if _is_json(path, text):

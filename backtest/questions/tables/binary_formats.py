@@ -16,10 +16,10 @@ from pathlib import Path
 from time import thread_time
 from typing import Any
 
-from ...archive.ledger.database import uri
-from .allowance import MAX_FILE_BYTES, Allowance
-from .cells import FileRow, Sheet, from_grid, headings_in_words, squashed
-from .errors import StudyError
+from ....archive.ledger.database import uri
+from ..cells import FileRow, Sheet, from_grid, headings_in_words, squashed
+from ..errors import StudyError
+from .limits import MAX_FILE_BYTES, Allowance
 
 MAX_VIEW_SECONDS = 5.0
 """All of a file's views share this much processor time, since a view may never end."""
