@@ -53,15 +53,15 @@ _pool_lock = threading.Lock()
 
 
 class Client(NamedTuple):
-    """A client is the source that asks the service. Its connections belong to a pool that all calls share."""
+    """The source that asks the service. Its connections belong to a pool that all calls share."""
 
     url: str
     key: str
     ca_bundles: tuple[str, ...]
-    """These are files of certificate authorities to trust, beside the usual ones."""
+    """Files of certificate authorities to trust, beside the usual ones."""
     deadline: Deadline
     patient: bool
-    """This says whether to wait out overload until the deadline."""
+    """Whether to wait out overload until the deadline."""
     meter: Meter | None
 
     def get(self, requests: Sequence[Request]) -> list[Outcome]:
@@ -77,7 +77,7 @@ class Client(NamedTuple):
 
 @dataclass
 class _Exchange:
-    """An exchange is all the HTTP requests that it takes to answer one of ours."""
+    """All the HTTP requests that it takes to answer one of ours."""
 
     client: Client
     request: Request

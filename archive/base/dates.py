@@ -95,6 +95,12 @@ def readings(value: object) -> list[date]:
     return list(dict.fromkeys(filter(None, map(_day_of, matches))))
 
 
+def readings_at(text: str, place: int) -> list[date]:
+    """Each day that a text could be naming at this place."""
+    matches = filter(None, (pattern.match(text, place) for pattern in _WHOLE_DAYS))
+    return list(filter(None, map(_day_of, matches)))
+
+
 def looks_like_a_day(value: object) -> bool:
     """Tell whether a value is a date, however unusable."""
     text = _tidied(value)

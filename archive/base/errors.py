@@ -66,9 +66,9 @@ class ToolError(Exception):
         self.cause = cause
         self.status = status
         self.isolated = isolated
-        """This says whether the fault may lie with this one page, while the service is well."""
+        """The fault may lie with this one page, while the service is well."""
         self.lasting = lasting or code in _LASTING
-        """This says whether other calls will fail in the same way until the user does something."""
+        """Other calls will fail in the same way until the user does something."""
         self.hint = hint
         """The hint is for the audit, and is never shown to the model."""
 

@@ -11,7 +11,7 @@ Reply = SearchReply | Capture
 
 
 class Request(NamedTuple):
-    """A request is one question to the archive. Its reply depends on nothing else, so it is a key too."""
+    """Its reply depends on nothing else, so it is a key too."""
 
     path: Literal["/search", "/fetch"]
     body: dict[str, Any]
@@ -21,20 +21,16 @@ class Outcome(NamedTuple):
     request: Request
     reply: Reply | ToolError
     billed: int = 0
-    """This counts the requests that were billed for it this time."""
     billed_when_recorded: int = 0
-    """This is what a failure that is replayed cost at first."""
+    """What a failure that is replayed cost at first."""
     stored_as: str | None = None
     from_store: bool = False
     is_fallback: bool = False
-    """In a replay, this says that the followed conversation never made the request."""
+    """In a replay, the followed conversation never made the request."""
 
     @property
     def cost(self) -> int:
-        """Return what counts against max_lookups.
-
-        A stored reply counts, so a rerun stops where the first did.
-        """
+        """Count against max_lookups. A stored reply counts, so that a rerun stops where the first did."""
         if isinstance(self.reply, ToolError):
             return self.billed or self.billed_when_recorded
         return int(isinstance(self.reply, SearchReply) or bool(self.reply.pages))

@@ -42,16 +42,28 @@ class Record(BaseModel):
     crawl_date: Stamp = None
     publish_date: Stamp = None
 
+    @property
+    def texts(self) -> tuple[str, ...]:
+        return (self.title,)
+
 
 class Hit(Record):
     snippet: WireText = ""
     corpus: Label = None
+
+    @property
+    def texts(self) -> tuple[str, ...]:
+        return self.title, self.snippet
 
 
 class Page(Record):
     text: WireText = ""
     summary: WireText = ""
     redirect_to: WireText = ""
+
+    @property
+    def texts(self) -> tuple[str, ...]:
+        return self.title, self.text
 
     @property
     def target(self) -> str:
@@ -67,10 +79,7 @@ class Page(Record):
 
     @property
     def leads_away(self) -> bool:
-        """Tell whether to follow the capture.
-
-        One that has text, and redirects within its site, is the page.
-        """
+        """Tell whether to follow it. A capture that has text, and redirects within its site, is the page."""
         is_the_page = self.text.strip() and site(host_of(self.target)) == site(host_of(self.url))
         return bool(self.redirect_to) and not is_the_page
 
@@ -82,9 +91,9 @@ class SearchReply(BaseModel):
     hits: list[Hit]
     degraded: Annotated[bool, BeforeValidator(bool)] = False
     malformed: int = 0
-    """This counts the hits that had no usable URL."""
+    """The number of hits that had no usable URL."""
     simplified_query: str | None = None
-    """This is what was asked instead, if the service refused the query's punctuation."""
+    """What was asked instead, if the service refused the query's punctuation."""
 
     @classmethod
     def from_wire(cls, body: dict[str, Any]) -> "SearchReply":
@@ -106,11 +115,11 @@ class SearchReply(BaseModel):
 
 
 class Capture(BaseModel):
-    """A capture is the one page at a URL, or none. Stores of format 1 hold a whole chain of redirects."""
+    """The one page at a URL, or none. Stores of format 1 hold a whole chain of redirects."""
 
     pages: list[Page]
     leads_on: bool = False
-    """This says whether the page is a redirect that is still to be followed."""
+    """The page is a redirect that is still to be followed."""
 
 
 def page_from_wire(body: dict[str, Any], asked: str) -> Page:

@@ -29,7 +29,7 @@ _under_way: dict[tuple[str, str], Future[Reply | None]] = {}
 
 
 class Keys(NamedTuple):
-    """This spells a request as the store has it, today and in format 1."""
+    """Spells a request as the store has it, today and in format 1."""
 
     base_url: str
     old_request: OldRequest
@@ -51,10 +51,7 @@ def reply_in(stored: Stored, request: Request) -> Reply:
 
 
 class Cache(NamedTuple):
-    """The cache answers what it can from the store, and keeps the other replies.
-
-    It may raise store_failed.
-    """
+    """Answers what it can from the store, and keeps the other replies. It may raise store_failed."""
 
     inner: Source
     recorder: Recorder
@@ -75,9 +72,8 @@ class Cache(NamedTuple):
         if isinstance(reply, ToolError):
             return outcome
         answered = [request]
-        if isinstance(
-            reply, Capture
-        ):  # a result names the archived URL, and the model will read on with that
+        if isinstance(reply, Capture):
+            # A result names the archived URL, and the model will read on with that.
             for url in {page.url for page in reply.pages} - {request.body["url"]}:
                 answered.append(Request(request.path, {**request.body, "url": url}))
         reuse, body = self._reuse(request, reply), reply.model_dump(exclude_defaults=True)
@@ -120,7 +116,7 @@ class Cache(NamedTuple):
 
 
 class Joining(NamedTuple):
-    """This source lets identical requests that are under way together share one reply, and so one bill."""
+    """Lets identical requests that are under way together share one reply, and so one bill."""
 
     cache: Cache
     deadline: Deadline

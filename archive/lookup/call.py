@@ -19,11 +19,9 @@ class Call(NamedTuple):
 
 
 class Lookup(NamedTuple):
-    """A lookup is one search or one page."""
-
     name: str
     """By this the audit sees that a lookup which failed was answered later."""
     found: SearchReply | Page | ToolError
-    """This holds only what has passed the filter."""
+    """Only what has passed the filter."""
     outcomes: tuple[Outcome, ...] = ()
     withheld: tuple[Withheld, ...] = ()

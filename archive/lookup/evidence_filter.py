@@ -11,10 +11,14 @@ from ..base.errors import ToolError
 from ..base.source import Reply
 from ..base.wire import Hit, Record, SearchReply
 from ..ledger.rows import Withheld
+from .datelines import own_day
 
 log = logging.getLogger(__name__)
 
 Objection = Literal["late", "undated", "blocked_domain", "other_domain", "other_corpus"]
+
+_DAYS_AHEAD_OF_UTC = 1
+"""A page dates itself in its own time zone, and tomorrow's paper is online tonight."""
 
 
 @dataclass(frozen=True)
@@ -25,7 +29,7 @@ class EvidenceFilter:
     corpus: tuple[str, ...]
     allowed_hits: tuple[str, ...] = ()
     unwanted_hits: tuple[str, ...] = ()
-    """These are the model's own two lists, which the service may not have kept to."""
+    """The service may not have kept to the model's own two lists."""
 
     def blocks(self, url: str) -> bool:
         return bool(self.blocked_domains) and is_within(url, self.blocked_domains)
@@ -53,6 +57,8 @@ class EvidenceFilter:
             # A publisher's date can show that a record is late, but never that it is early.
             stamps.append(record.publish_date)
         if any(is_after(stamp, self.as_of) for stamp in stamps if stamp):
+            return "late"
+        if self.pinned and (own_day(record.url, *record.texts) - self.as_of).days > _DAYS_AHEAD_OF_UTC:
             return "late"
         if self.pinned and not crawled:
             return "undated"

@@ -13,9 +13,9 @@ from .evidence_filter import EvidenceFilter, blocked, withheld
 MAX_REDIRECTS = 3
 
 
-class _Step(NamedTuple):
+class _Hop(NamedTuple):
     leads_to: Page | ToolError | str
-    """This is the page, why there is none, or the URL to ask for next."""
+    """The page, why there is none, or the URL to ask for next."""
     withheld: tuple[Withheld, ...] = ()
 
 
@@ -26,37 +26,37 @@ def read_pages(call: Call, urls: list[str], summary_prompt: str = "") -> list[Lo
         summary = {"summarize": True, "prompt": summary_prompt}
     else:
         summary = {}
-    steps = [_first_step(call.evidence_filter, url) for url in urls]
+    hops = [_first_hop(call.evidence_filter, url) for url in urls]
     trails: list[list[Outcome]] = [[] for _ in urls]
-    while waiting := {n: step.leads_to for n, step in enumerate(steps) if isinstance(step.leads_to, str)}:
+    while waiting := {n: hop.leads_to for n, hop in enumerate(hops) if isinstance(hop.leads_to, str)}:
         requests = [Request("/fetch", {"url": url, "as_of": as_of, **summary}) for url in waiting.values()]
         for n, outcome in zip(waiting, call.source.get(requests), strict=True):
             trails[n].append(outcome)
-            steps[n] = _next_step(call.evidence_filter, trails[n])
+            hops[n] = _next_hop(call.evidence_filter, trails[n])
     return [
-        Lookup(lookup_name("page", [url, as_of]), step.leads_to, tuple(trail), step.withheld)
-        for url, step, trail in zip(urls, steps, trails, strict=True)
-        if not isinstance(step.leads_to, str)
+        Lookup(lookup_name("page", [url, as_of]), hop.leads_to, tuple(trail), hop.withheld)
+        for url, hop, trail in zip(urls, hops, trails, strict=True)
+        if not isinstance(hop.leads_to, str)
     ]
 
 
-def _first_step(evidence_filter: EvidenceFilter, url: str) -> _Step:
+def _first_hop(evidence_filter: EvidenceFilter, url: str) -> _Hop:
     if evidence_filter.blocks(url):
-        return _Step(blocked())
-    return _Step(url)
+        return _Hop(blocked())
+    return _Hop(url)
 
 
-def _next_step(evidence_filter: EvidenceFilter, trail: list[Outcome]) -> _Step:
+def _next_hop(evidence_filter: EvidenceFilter, trail: list[Outcome]) -> _Hop:
     request, reply = trail[-1].request, trail[-1].reply
     if isinstance(reply, ToolError):
-        return _Step(reply)
+        return _Hop(reply)
     assert isinstance(reply, Capture)
-    dead_end = _Step(ToolError("no_capture", "This URL redirects, and the redirects reach no archived page."))
+    dead_end = _Hop(ToolError("no_capture", "This URL redirects, and the redirects reach no archived page."))
     if not reply.pages:
         missing = ToolError("no_capture", "The archive has no capture of this URL as of that date.")
         if len(trail) > 1:
             return dead_end
-        return _Step(missing)
+        return _Hop(missing)
     for page in reply.pages:
         # Where a late capture redirects to is itself news from the future.
         if note := evidence_filter.withhold(page):
@@ -64,16 +64,16 @@ def _next_step(evidence_filter: EvidenceFilter, trail: list[Outcome]) -> _Step:
                 error = blocked()
             else:
                 error = withheld(isolated=note.why == "undated")
-            return _Step(error, (note,))
+            return _Hop(error, (note,))
         if evidence_filter.blocks(page.target):
-            return _Step(blocked(), (Withheld(url=page.target, crawl_date=None, why="blocked_domain"),))
+            return _Hop(blocked(), (Withheld(url=page.target, crawl_date=None, why="blocked_domain"),))
     if page.leads_away:
         is_a_loop = len(trail) > MAX_REDIRECTS or any(
             each.request.body["url"] == page.target for each in trail
         )
         if page.target and reply.leads_on and not is_a_loop:
-            return _Step(page.target)
+            return _Hop(page.target)
         return dead_end
     if not page.has_text(or_summary="summarize" in request.body):
-        return _Step(ToolError("no_capture", "The archive's capture of this URL has no text."))
-    return _Step(page)
+        return _Hop(ToolError("no_capture", "The archive's capture of this URL has no text."))
+    return _Hop(page)

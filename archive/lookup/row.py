@@ -20,8 +20,6 @@ _SHAPING_SETTINGS = {"cache", "corpus", "blocked_domains", "max_lookups"}
 
 
 class HandledCall(NamedTuple):
-    """This is all that a call came to."""
-
     given: object
     result: ToolResult | ToolError
     lookups: Sequence[Lookup]
