@@ -9,8 +9,9 @@ from statistics import fmean
 from ...archive.base.text import clip, counting
 from ...archive.host.hermes import our_command
 from ...archive.terminal import counted, table
-from ..episode.advice import advice_for, advice_on, cause_of, evidence_in_words
+from ..episode.result import advice_on, cause_of, evidence_in_words
 from ..models.cost import Cost
+from ..models.endings import advice_for
 from ..questions.errors import listing
 from ..study import chains
 from ..study.amendments import outcome_change_in_words

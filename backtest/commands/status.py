@@ -2,10 +2,10 @@
 
 from ...archive.host import hermes
 from ..episode.secrets import Secrets
+from ..models import unless_it_browses
 from ..models.agent import check_class
-from ..models.choosing import unless_it_browses
 from ..models.configured import Configured
-from ..models.provider import UnreachableError
+from ..models.interface import UnreachableError
 from ..options.sets import ModelChoice
 
 

@@ -11,9 +11,8 @@ from ..models import blame, truncation
 from ..models.blame import Blame
 from ..models.cost import Cost
 from ..models.endings import End, ending
-from ..models.interface import Completion, Connection, Driver, ProviderError
+from ..models.interface import Completion, Connection, Driver, ProviderError, SettingError, UnreachableError
 from ..models.messages import Message
-from ..models.provider import SettingError, UnreachableError
 from ..models.threads import in_thread, started
 from .result import EpisodeResult
 from .state import EpisodeState

@@ -1,15 +1,18 @@
 """What came of an episode. These names are part of a study's format."""
 
+from collections.abc import Iterable
 from datetime import date
 from typing import Any, Literal
 
 from ..models.cost import Cost
-from ..models.endings import Stop
+from ..models.endings import Stop, advice_for
 from ..models.messages import ChatMessage, Message, read_conversation
 
 ONLY_BAD_REQUESTS = "only_bad_requests"
 POLICY_CAN_CAUSE = frozenset({ONLY_BAD_REQUESTS, "all_rejected", "undated_records", "before_archive"})
 """A policy can bring these reasons about by what it asks of a healthy archive, so they keep its reward."""
+
+_NEARLY_ALL = 0.9
 
 
 class EpisodeResult(Cost):
@@ -76,3 +79,26 @@ class Result(EpisodeResult):
     seconds: float | None = None
     revision: int = 0
     """This is the revision that its question had when it was asked."""
+
+
+def cause_of(result: EpisodeResult) -> str:
+    """Return the code of what went wrong first, or "answered" if nothing did."""
+    if result.reason_codes:
+        return result.reason_codes[0]
+    if result.reasons:
+        return "unknown"
+    return "unreadable" if result.stop == "no_answer" else "answered"
+
+
+def advice_on(result: EpisodeResult) -> str:
+    """Return what to do about an episode. There is no advice only for one that is answered and clean."""
+    return advice_for(cause_of(result), result.stop)
+
+
+def evidence_in_words(results: Iterable[EpisodeResult]) -> str | None:
+    """Say how few of a study's episodes got evidence from the archive, unless nearly all did."""
+    counted = [each for each in results if each.counts]
+    informed = [each for each in counted if "no_evidence" not in each.warning_codes]
+    if len(informed) >= _NEARLY_ALL * len(counted):
+        return None
+    return f"The model got evidence from the archive in only {len(informed):,} of {len(counted):,} episodes."

@@ -8,7 +8,7 @@ from datetime import date
 from typing import Any, NamedTuple
 
 from ...archive.base.errors import ToolError
-from ...archive.base.text import clip, encodable
+from ...archive.base.text import clip, encodable, without_punctuation
 from ...archive.host.settings import Profile
 from ...archive.ledger import sessions
 from ...archive.ledger.database import StoreError
@@ -23,11 +23,10 @@ from ..answers.lines import without_end_tokens
 from ..models import blame
 from ..models.cost import Cost
 from ..models.endings import End, broken_down, ending
-from ..models.messages import Call, Message, assistant_message, read_message
+from ..models.messages import Message, RequestedCall, assistant_message, read_message
 from ..options.sets import DEFAULT_CORRECTIONS
 from .bills import BillLimit
-from .breakdowns import breakdown_among, reasons_in
-from .result import EpisodeResult
+from .result import ONLY_BAD_REQUESTS, POLICY_CAN_CAUSE, EpisodeResult
 from .secrets import Secrets
 from .user_code import UserCode
 from .user_tool_calls import UserToolCalls, error_result
@@ -35,6 +34,10 @@ from .user_tool_calls import UserToolCalls, error_result
 MAX_MODEL_REQUESTS = 60
 CALLS_BEYOND_LOOKUPS = 300
 """A missing page or a user's tool uses no lookup, but enough of them would use up the episode's time."""
+
+# These say how the episode ended, or which model it had. Nothing broke.
+_NO_BREAKDOWN = frozenset({"unanswered", "model_browses", "trained_past_cutoff"})
+_MAX_PLAIN_QUERY_CHARS = 300
 
 
 class Setup(NamedTuple):
@@ -190,7 +193,7 @@ class EpisodeState:
             return ending("too_many_requests", count=MAX_MODEL_REQUESTS)
         return None
 
-    def _run(self, call: Call, loop: asyncio.AbstractEventLoop | None) -> str:
+    def _run(self, call: RequestedCall, loop: asyncio.AbstractEventLoop | None) -> str:
         names = [tool["function"]["name"] for tool in self.tools]
         if call.name not in names:
             offer = "You have none, so give your answer."
@@ -239,11 +242,11 @@ class EpisodeState:
         assert self.end
         end, secrets = self.end, self.setup.secrets
         audit, calls = self._close_and_audit(end)
-        reasons = reasons_in(audit, calls)
+        reasons = _reasons_in(audit, calls)
         if end.stop in ("answered", "no_answer"):
             if self.user_calls.failure:
                 end = self.user_calls.failure
-            elif breakdown := breakdown_among(reasons, calls):
+            elif breakdown := _breakdown_among(reasons, calls):
                 end = broken_down(breakdown)
         reasons = [Finding(each.code, secrets.hide(each.sentence)) for each in reasons]
         if end.fault:
@@ -302,3 +305,36 @@ def _as_written_down(message: Message, secrets: Secrets) -> Message:
     if message["role"] == "tool":
         return message | {"content": secrets.hide_known(message["content"])}
     return message | {"content": secrets.hide(message["content"])}
+
+
+def _reasons_in(audit: Audit, calls: list[CallRow]) -> list[Finding]:
+    """Return the audit's reasons. Rejections are the model's own doing unless one was of a plain search."""
+    reasons = []
+    for code, sentence in zip(audit.reason_codes, audit.reasons, strict=True):
+        if code == "all_rejected" and not any(map(_is_a_rejected_plain_search, calls)):
+            reasons.append(Finding(ONLY_BAD_REQUESTS, f"{sentence}, and none was a plain search"))
+        else:
+            reasons.append(Finding(code, sentence))
+    return reasons
+
+
+def _breakdown_among(reasons: list[Finding], calls: list[CallRow]) -> Finding | None:
+    """Return how the archive, the store or the plugin failed, in the archive's own words if it had any.
+
+    Any code that is not known to be within the policy's reach counts, so that no outage is rewarded.
+    """
+    for reason in reasons:
+        if reason.code in POLICY_CAN_CAUSE or reason.code in _NO_BREAKDOWN:
+            continue
+        failures = [each for call in calls for each in call.failures if each.code == reason.code]
+        if not failures:
+            return reason
+        return Finding(reason.code, f"{failures[-1].cause} {failures[-1].hint}".strip())
+    return None
+
+
+def _is_a_rejected_plain_search(call: CallRow) -> bool:
+    if call.outcome != "request_rejected":
+        return False
+    queries = [asked.request["query"] for asked in call.asked if "query" in asked.request]
+    return any(2 <= len(without_punctuation(query)) <= _MAX_PLAIN_QUERY_CHARS for query in queries)

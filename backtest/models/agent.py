@@ -9,10 +9,9 @@ from copy import deepcopy
 from typing import Any
 
 from . import chat
-from .interface import NO_LIMIT
+from .interface import NO_LIMIT, SettingError
 from .internals import accepted, agent_class, as_expected, find, lacking, required, unknown_keywords
 from .messages import Message
-from .provider import SettingError
 from .route import Route
 
 CHAT_API = "chat_completions"

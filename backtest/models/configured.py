@@ -12,12 +12,19 @@ from ...pinning import bridge, context, replies, shapes
 from ..options.sets import ModelChoice
 from . import chat
 from .agent import CHAT_API, Agent
-from .interface import GOES_ON, Completion, ProviderError, stalled
+from .chat_client import ChatClient
+from .interface import (
+    GOES_ON,
+    Completion,
+    ModelSettings,
+    ProviderError,
+    SettingError,
+    UnreachableError,
+    stalled,
+)
 from .internals import agent_class, as_expected
 from .messages import Message, storable
-from .provider import ModelSettings, SettingError, UnreachableError
 from .route import Route, configured_attempts
-from .streaming import ChatClient
 from .threads import in_thread, started
 
 _ABOUT_STREAMS = re.compile(r"\bstream", re.IGNORECASE)

@@ -2,6 +2,7 @@
 
 from typing import Literal, NamedTuple
 
+from ...archive.host.hermes import our_command
 from ...archive.ledger.rows import Finding
 
 Stop = Literal["answered", "no_answer", "failed", "cancelled"]
@@ -124,6 +125,71 @@ ENDINGS = {
     ),
 }
 
+_SEE_THE_AUDIT = "`{command} audit --study STUDY` lists the reasons."
+_CHECK_THE_SETUP = f"Check the key and the store with `{{command}} status`. {RUN_AGAIN}"
+_WAIT = f"Wait until the archive is well again, which `{{command}} status` shows. {RUN_AGAIN}"
+_RECORD_IS_INCOMPLETE = (
+    f"Check that the study's folder can be written, and that its disk has room. {RUN_AGAIN}"
+)
+_PIN_DID_NOT_HOLD = (
+    "This should not happen in a study. Please report it, with what `{command} audit --study STUDY` prints."
+)
+
+# These are the codes of the audit's reasons and of the tools' errors. An ending has its own advice.
+_CODES_BY_ADVICE = {
+    f"{NEW_STUDY} another --model, or correct the model_cutoff setting.": ["trained_past_cutoff"],
+    f"{NEW_STUDY} a --model that does not search the web.": ["model_browses"],
+    f"{NEW_STUDY} another --provider, or a --base-url.": ["provider_bypassed"],
+    f"{NEW_STUDY} a corrected corpus setting.": ["other_corpus"],
+    f"{NEW_STUDY} a later cutoff.": ["before_archive"],
+    f"Add credit to your BackSearch account. {RUN_AGAIN}": ["balance_exhausted"],
+    f"The archive limits how fast it is asked. Give fewer --workers. {RUN_AGAIN}": ["rate_limited"],
+    f"{NEW_STUDY} another --model, or a --prompt that says how to search.": ["only_bad_requests"],
+    REPLAY_STOPPED: ["not_recorded"],
+    _CHECK_THE_SETUP: [
+        "not_configured",
+        "key_rejected",
+        "request_rejected",
+        "all_rejected",
+        "tools_unusable",
+    ],
+    _WAIT: ["unavailable", "bad_response", "partial_answer", "undated_records", "pages_failed"],
+    _RECORD_IS_INCOMPLETE: [
+        "store_failed",
+        "no_record",
+        "pin_not_kept",
+        "no_turn",
+        "turn_unended",
+        "turn_unstarted",
+        "calls_lost",
+    ],
+    f"{_SEE_THE_AUDIT} {RUN_AGAIN}": ["unanswered"],
+    _PIN_DID_NOT_HOLD: [
+        "not_pinned",
+        "partly_unpinned",
+        "pin_moved_back",
+        "tools_not_offered",
+        "subagent_without_tools",
+        "call_misrouted",
+        "request_bypassed",
+        "present_in_request",
+        "user_words_unclear",
+        "summary_unclear",
+        "steer_unclear",
+        "plugin_fault",
+        "outside_turn",
+    ],
+}
+ADVICE = {code: advice for advice, codes in _CODES_BY_ADVICE.items() for code in codes}
+ADVICE.update({code: row.advice for code, row in ENDINGS.items()})
+
+_FOR_AN_UNKNOWN_CODE: dict[Stop, str] = {
+    "answered": _SEE_THE_AUDIT,
+    "no_answer": ADVICE["unreadable"],
+    "failed": f"{_SEE_THE_AUDIT} Mend what they name. {RUN_AGAIN}",
+    "cancelled": ADVICE["run_stopped"],
+}
+
 
 class End(NamedTuple):
     """An end is how one episode ended. `ending` and `broken_down` make them."""
@@ -143,3 +209,8 @@ def ending(code: str, **details: object) -> End:
 def broken_down(finding: Finding) -> End:
     """Make the end of an episode that the archive, the store or the pin failed, under that fault's code."""
     return End("failed", finding.sentence, finding.code)
+
+
+def advice_for(code: str, stop: Stop = "failed") -> str:
+    """Return what to do about the reason with this code. `stop` decides where the code is unknown."""
+    return ADVICE.get(code, _FOR_AN_UNKNOWN_CODE[stop]).format(command=our_command())

@@ -9,10 +9,18 @@ import httpx
 
 from ...backsearch_client import CONNECT_SECONDS, trusting
 from ..options.sets import ModelChoice
-from . import chat, chunks
-from .interface import Completion, ProviderError, stalled
+from . import chat
+from .interface import (
+    NO_KEY,
+    Completion,
+    ModelSettings,
+    ProviderError,
+    SettingError,
+    public_url,
+    reasoning_for,
+    stalled,
+)
 from .messages import Message
-from .provider import NO_KEY, ModelSettings, SettingError, public_url, reasoning_for
 
 # llama.cpp answers 500 to a history that it cannot parse.
 _MAY_REFUSE_A_HISTORY = (400, 422, 500)
@@ -130,7 +138,7 @@ class _HttpConnection:
             reply = text
         if not response.is_success:
             raise ProviderError(reply, response.status_code, response.headers)
-        return chunks.whole(reply)
+        return chat.whole(reply)
 
     async def _text_of(self, response: httpx.Response) -> str:
         parts = []

@@ -8,7 +8,7 @@ from importlib import import_module
 from typing import Any
 
 from ...archive.host import hermes
-from .provider import UnreachableError
+from .interface import UnreachableError
 
 _loading = threading.Lock()
 

@@ -15,8 +15,8 @@ Message = dict[str, Any]
 _MAX_MESSAGE_NESTING = 2 * MAX_NESTING
 
 
-class Call(NamedTuple):
-    """A Call is one use of a tool that a reply asks for."""
+class RequestedCall(NamedTuple):
+    """A RequestedCall is one use of a tool that a reply asks for."""
 
     id: str
     name: str
@@ -39,7 +39,7 @@ class ChatMessage(NamedTuple):
 
     role: str
     text: str
-    calls: list[Call]
+    calls: list[RequestedCall]
     call_id: str
     """A tool's result names the call that it answers. In any other message this is empty."""
 
@@ -62,7 +62,7 @@ def read_message(message: Message, earlier_calls: int = 0) -> ChatMessage:
         arguments = shapes.field_of(call.holder, call.field) or "{}"
         if not isinstance(arguments, str):
             arguments = json.dumps(arguments, ensure_ascii=False)
-        calls.append(Call(str(call.id or f"call_{number}"), call.name, arguments))
+        calls.append(RequestedCall(str(call.id or f"call_{number}"), call.name, arguments))
     role = str(message.get("role") or "assistant")
     return ChatMessage(role, _text_in(message), calls, str(message.get("tool_call_id") or ""))
 

@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 from ...archive.host import hermes
 from ...pinning import models
 from ..options.sets import ModelChoice
+from .interface import NO_KEY, ModelSettings, UnreachableError, reasoning_for
 from .internals import accepted, find, required
-from .provider import NO_KEY, ModelSettings, UnreachableError, reasoning_for
 
 _REACH_SECONDS = 60
 _USUAL_ATTEMPTS = 3

@@ -10,11 +10,11 @@ from ...archive.base.text import clip
 from ...pinning import shapes
 from ...schemas import TOOL_SCHEMAS
 from ..episode.result import Result
-from ..models.messages import Call
+from ..models.messages import RequestedCall
 
 _SHORTEST_TIMELINE = timedelta(days=14)
 _MARKS_ON_A_TIMELINE = 40
-_UNKNOWN_CALL = Call("", "", "")
+_UNKNOWN_CALL = RequestedCall("", "", "")
 
 
 class TrailLimits(NamedTuple):
@@ -65,7 +65,7 @@ class Timeline(NamedTuple):
 
 
 def trail(result: Result, limits: TrailLimits) -> Trail:
-    calls: dict[str, Call] = {}
+    calls: dict[str, RequestedCall] = {}
     exchanges, thoughts, told = [], [result.reasoning], []
     for message in result.conversation:
         if message.calls:
@@ -109,7 +109,7 @@ def without_middle(text: str, limit: int) -> str:
     return f"{text[: limit // 2]}\n[…]\n{text[-(limit // 2) :]}"
 
 
-def _step(call: Call, content: str, limits: TrailLimits) -> Step:
+def _step(call: RequestedCall, content: str, limits: TrailLimits) -> Step:
     name = clip(call.name, 40)
     if name not in TOOL_SCHEMAS:
         return Step(name, clip(call.arguments, 200), output=clip(content, 3 * limits.text or 80))

@@ -5,7 +5,7 @@ from collections.abc import Hashable
 from pydantic import BaseModel
 
 from ...archive.base.text import counting
-from ..episode.advice import evidence_in_words
+from ..episode.result import evidence_in_words
 from ..study.definition import Amendment
 from .baselines import Crowd, crowd
 from .bootstrap import Interval

@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from itertools import zip_longest
 from typing import NamedTuple
 
-from ..episode.advice import advice_for, cause_of
-from ..episode.result import ONLY_BAD_REQUESTS, Result
+from ..episode.result import ONLY_BAD_REQUESTS, Result, cause_of
+from ..models.endings import advice_for
 from .items import Item, Study
 
 _UNKNOWN = "unknown"

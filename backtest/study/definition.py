@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from ...archive.base.text import HIDDEN, clip, counting
 from ..episode.secrets import Secrets, is_written_form_of
-from ..models.provider import ModelSettings
+from ..models.interface import ModelSettings
 from ..questions.question import Question
 
 FORMAT_VERSION = 4

@@ -7,11 +7,10 @@ from ...archive.base.text import HIDDEN
 from ...archive.host import hermes
 from ...archive.host.settings import Profile
 from ..episode.secrets import Secrets
-from ..models.choosing import check_choice, driver_for, unless_it_browses
+from ..models import check_choice, driver_for, unless_it_browses
 from ..models.configured import Configured
 from ..models.endpoint import Endpoint
-from ..models.interface import Driver
-from ..models.provider import ModelSettings, SettingError, public_url
+from ..models.interface import Driver, ModelSettings, SettingError, public_url
 from ..options.sets import ModelChoice
 from .definition import Definition
 

@@ -16,8 +16,7 @@ from ..answers.interface import AnswerFormat
 from ..episode.bills import with_default_lookups
 from ..episode.secrets import Secrets, is_written_form_of
 from ..episode.state import Setup, tools_of
-from ..models.interface import Driver
-from ..models.provider import ModelSettings
+from ..models.interface import Driver, ModelSettings
 from ..options.sets import RunOptions
 from ..options.values import Shard
 from ..questions.errors import StudyError

@@ -11,18 +11,18 @@ from typing import Any, Protocol
 
 from ...archive.base.text import clip
 from ...archive.ledger import store
-from ...archive.ledger.database import StoreError
+from ...archive.ledger.database import StoreError, reading, writing
+from ...pinning.records.export import export
 from ..answers import answer_type
-from ..episode.advice import advice_on, cause_of
 from ..episode.bills import BillLimit
 from ..episode.model_loop import ModelLoop
-from ..episode.result import Result
+from ..episode.result import Result, advice_on, cause_of
 from ..episode.state import EpisodeState
 from ..models.cost import Cost
 from ..models.endings import ending
-from ..models.provider import SettingError, UnreachableError
+from ..models.interface import SettingError, UnreachableError
 from ..questions.errors import StudyError
-from . import chains, evidence
+from . import chains
 from .folder import LONG_TEXTS, Key
 from .plan import Plan, Task
 
@@ -79,7 +79,7 @@ class Run:
         with plan.folder.writing(plan.definition, plan.shard, plan.setup.secrets, amends=amends) as append:
             plan.read_results()  # another run may have ended since the plan was made
             try:
-                evidence.prepare(plan)
+                _prepare_evidence(plan)
             except StoreError as error:
                 raise StudyError(str(error)) from None
             self._line_up()
@@ -124,7 +124,7 @@ class Run:
             append(event)
             self._totals.ended.append(event.model_copy(update=LONG_TEXTS))
             self._display.ended(event)
-        evidence.keep(self._plan, [event.session_id for event in events if isinstance(event, Result)])
+        _keep_evidence(self._plan, [event.session_id for event in events if isinstance(event, Result)])
         with self._lock:
             waiting = Counter(loop.waiting_for for loop in self._under_way)
         self._display.waiting(waiting)
@@ -252,3 +252,35 @@ def _result_of(loop: ModelLoop, task: Task) -> Result:
         "seconds": round(time.monotonic() - began, 3),
     }
     return Result(id=question.id, rollout=task.rollout, finished=store.now(), **fields)
+
+
+def _prepare_evidence(plan: Plan) -> None:
+    """Make the store, and copy what a replay needs or what a killed run left out. Raises StoreError."""
+    path = plan.setup.profile.store_path
+    with writing(path, create=plan.original is not None or plan.setup.profile.settings.cache != "replay"):
+        pass
+    if plan.original:
+        followed = [task.replay_of for task in plan.remaining if task.replay_of]
+        for source in plan.original.stores():
+            _copy(source, path, followed)
+    else:  # a run that was killed may have written a result and not yet its evidence
+        name = f"results{plan.shard.suffix}.jsonl"
+        ours = [each.result.session_id for each in plan.folder.attempts() if each.path.name == name]
+        there = set(_recorded(plan.folder.store(plan.shard), ours))
+        _keep_evidence(plan, [session for session in ours if session not in there])
+
+
+def _keep_evidence(plan: Plan, sessions: list[str]) -> None:
+    source, target = plan.setup.profile.store_path, plan.folder.store(plan.shard)
+    if sessions and source != target:
+        _copy(source, target, sessions)
+
+
+def _copy(source: str, target: str, sessions: list[str]) -> None:
+    if recorded := _recorded(source, sessions):
+        export(source, target, recorded)
+
+
+def _recorded(path: str, sessions: list[str]) -> list[str]:
+    with reading(path) as db:
+        return [session for session in sessions if db and store.has_conversation(db, session)]

@@ -8,9 +8,8 @@ from typing import get_args
 import pytest
 
 from hermes_backsearch.archive.base.errors import Code
-from hermes_backsearch.backtest.episode.advice import ADVICE, advice_for, advice_on
-from hermes_backsearch.backtest.episode.result import Stop
-from hermes_backsearch.backtest.models.endings import ENDINGS
+from hermes_backsearch.backtest.episode.result import Stop, advice_on
+from hermes_backsearch.backtest.models.endings import ADVICE, ENDINGS, advice_for
 from hermes_backsearch.pinning.findings import REASONS
 from standin import ROOT
 

@@ -11,10 +11,9 @@ from helpers import CUTOFF, lines, wait_until, write_questions
 from hermes_backsearch import audit, run_episode, run_episode_async
 from hermes_backsearch.backtest.episode import model_loop
 from hermes_backsearch.backtest.episode import state as episode_state
-from hermes_backsearch.backtest.episode.advice import advice_for
 from hermes_backsearch.backtest.models import blame
-from hermes_backsearch.backtest.models.chunks import assembled
-from hermes_backsearch.backtest.models.endings import ENDINGS
+from hermes_backsearch.backtest.models.chat import assembled
+from hermes_backsearch.backtest.models.endings import ENDINGS, advice_for
 from hermes_backsearch.backtest.models.interface import ProviderError
 from standin.model import Broken, Ending, Refusal, Written, history, replying, results_in
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from helpers import lines, write_questions
-from hermes_backsearch.backtest.models.provider import ModelSettings
+from hermes_backsearch.backtest.models.interface import ModelSettings
 from hermes_backsearch.backtest.study.definition import Definition
 
 pytestmark = pytest.mark.hermes

@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas
 import pytest
 
-from hermes_backsearch.backtest.episode.advice import advice_for
+from hermes_backsearch.backtest.models.endings import advice_for
 from hermes_backsearch.backtest.questions.outcomes import note_on_missing_outcomes
 from hermes_backsearch.backtest.scoring import bootstrap
 from hermes_backsearch.backtest.study.folder import Folder

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 
 from helpers import CUTOFF, lines
-from hermes_backsearch.backtest.episode.advice import ADVICE
+from hermes_backsearch.backtest.models.endings import ADVICE
 from hermes_backsearch.backtest.study.folder import Folder
 from hermes_backsearch.backtest.study.upgrades import _SENTENCES, definition_in, result_in
 from hermes_backsearch.pinning.findings import WARNINGS

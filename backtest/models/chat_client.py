@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from typing import Any
 
-from . import chunks
+from . import chat
 from .interface import Completion
 from .internals import find
 
@@ -32,7 +32,7 @@ class ChatClient:
             if self._has_hung_up:
                 raise InterruptedError
             if not streamed:
-                return chunks.whole(create(**request))
+                return chat.whole(create(**request))
             stream = create(**request | {"stream": True, "stream_options": {"include_usage": True}})
             try:
                 return self._read(stream)
@@ -59,8 +59,8 @@ class ChatClient:
         # Some servers answer a request for a stream with a whole reply, or with an error under a 200.
         is_json = response and response.headers.get("content-type", "").startswith("application/json")
         if is_json and response.read().lstrip().startswith(b"{"):
-            return chunks.whole(response.json())
-        return chunks.assembled(self._timed(stream))
+            return chat.whole(response.json())
+        return chat.assembled(self._timed(stream))
 
     def _timed(self, stream: Iterable[Any]) -> Iterator[Any]:
         for chunk in stream:
