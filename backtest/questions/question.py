@@ -4,11 +4,12 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterable
-from datetime import date
+from datetime import date, datetime
 from typing import Any, Literal, NamedTuple
 
 from pydantic import Field
 
+from ...archive.base.dates import today
 from ..answers.interface import AnswerFormat
 from .cells import FileRow, headings_in_words, identifier, squashed
 from .errors import RowError, StudyError
@@ -28,12 +29,16 @@ class Question(AnswerFormat):
     """The horizons, or the cutoffs, of one question in the file share a group."""
     kind: Literal["market", "dataset"] | None = None
     crowd: float | None = None
+    crowd_at: datetime | None = None
+    """When the crowd's price was taken, if the questions file says."""
     has_undated_price: bool = False
     """This is true if the file gave a price that is no crowd, because a flag chose the cutoff."""
     closes: date | Literal["unreadable"] | None = None
     """This is the UTC day on which the question was scheduled to close, if the file says."""
     close_may_have_moved: bool = False
     """This is true if the publisher overwrites the scheduled close when a question settles early."""
+    ended_at: datetime | None = None
+    """When it closed or settled, whichever came first. No later price is its crowd."""
     outcome: Any = None
     is_void: bool = False
     outcome_fault: str | None = None
@@ -62,6 +67,19 @@ class Question(AnswerFormat):
     def is_settled(self) -> bool:
         """Tell whether the question has an outcome, or is known to be void."""
         return self.outcome is not None or self.is_void
+
+    @property
+    def is_ahead(self) -> bool:
+        """Tell whether its scheduled close has yet to pass, or cannot be read."""
+        return self.closes is not None and not self.has_closed_by(today())
+
+    @property
+    def should_have_an_outcome(self) -> bool:
+        """Tell whether it is due or has no schedule, and is not void.
+
+        A close that moves is no schedule: those that settled early would look due, and the others would not.
+        """
+        return not self.is_void and (self.close_may_have_moved or not self.is_ahead)
 
     def has_closed_by(self, day: date) -> bool:
         """Tell whether the question is known to have been due to close before this day."""
@@ -119,6 +137,19 @@ def check_column(questions: Iterable[Question], column: str, flag: str) -> None:
         raise StudyError(
             f"The questions have no column {column} for {flag}. They have {headings_in_words(names)}."
         )
+
+
+def share_without_outcome(questions: Iterable[Question], dropped_share: float = 0) -> float:
+    """Return the share that lack an outcome, of the questions that should have one.
+
+    `dropped_share` is the share that was dropped for that reason before these questions were drawn.
+    """
+    expected = [question for question in questions if question.should_have_an_outcome]
+    ids = {question.identity[0] for question in expected}
+    if not ids:
+        return dropped_share
+    lacking = {question.identity[0] for question in expected if question.outcome is None}
+    return round(dropped_share + (1 - dropped_share) * len(lacking) / len(ids), 9)
 
 
 def count_unchecked(questions: Iterable[Question]) -> dict[str, int]:

@@ -82,6 +82,10 @@ class Definition(BaseModel):
     changes: list[SettingChange] = []
     kept_shards: dict[str, list[int]] = {}
     """A chain or a question that is listed here has a number for each rollout, which decides its shard."""
+    skipped: dict[str, str] = {}
+    """Why no run will ask a question, by its id."""
+    dropped_share: float = 0
+    """Of the questions that should have had an outcome, the share that --resolved dropped for having none."""
     questions: list[Question]
 
     @property
