@@ -6,7 +6,7 @@ from hermes_backsearch.archive.host.settings import Settings
 from hermes_backsearch.backtest.episode.result import Result
 from hermes_backsearch.backtest.options.sets import RunEpisodeOptions
 from hermes_backsearch.backtest.options.values import ROLES
-from hermes_backsearch.backtest.scoring.compare import ComparedStudy
+from hermes_backsearch.backtest.scoring.comparison import ComparedStudy
 from hermes_backsearch.backtest.scoring.score import Score
 from hermes_backsearch.backtest.study.definition import Definition
 from hermes_backsearch.pinning.records.audit import Audit

@@ -6,7 +6,7 @@ from ...archive.base.text import clip, counting
 from ...archive.terminal import grid, table
 from ..scoring.baselines import Crowd
 from ..scoring.bootstrap import Interval
-from ..scoring.compare import Comparison, Overlap
+from ..scoring.comparison import Comparison, Overlap
 from ..scoring.figures import Slice, TypeScore
 from ..scoring.intervals import Gap, Resampled
 from ..scoring.items import Study

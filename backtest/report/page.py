@@ -9,13 +9,13 @@ from markupsafe import Markup
 
 from ..questions.errors import StudyError
 from ..scoring.calibration import calibration
-from ..scoring.compare import Overlap
+from ..scoring.comparison import Overlap
 from ..scoring.items import Study, count_ids
 from ..scoring.score import score
 from ..scoring.table import as_csv
 from ..scoring.troubles import group_troubles
 from ..study.amendments import outcome_change_in_words
-from . import overview
+from . import chart as overview
 from .markup import TEMPLATES, environment
 from .question_table import columns, rows
 

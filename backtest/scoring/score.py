@@ -17,11 +17,11 @@ from . import baselines
 from .baselines import BaseRate, Crowd, Part
 from .bootstrap import Interval
 from .calibration import Band, calibration
-from .compare import Average, ComparedStudy, Comparison, Overlap, comparison
+from .comparison import Average, ComparedStudy, Comparison, Overlap, comparison
+from .crowd import PriceCoverage, price_coverage
 from .figures import Slice, TypeScore, slices, type_scores
 from .intervals import Resampled
 from .items import Item, Study, by_pool, count_episodes
-from .market import PriceCoverage, price_coverage
 from .troubles import Group, TroubleGroup, group_troubles, group_warnings
 
 

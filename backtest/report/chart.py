@@ -6,7 +6,7 @@ from ...archive.base.text import counting
 from ..answers.interface import percent
 from ..scoring.baselines import guesses
 from ..scoring.bootstrap import Interval
-from ..scoring.compare import Placing
+from ..scoring.comparison import Placing
 from ..scoring.figures import TypeScore
 from ..scoring.intervals import Gap, gap
 from ..scoring.items import Study, by_pool
