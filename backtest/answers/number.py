@@ -10,6 +10,7 @@ from pydantic import Field, TypeAdapter
 
 from .interface import AnswerType, UnreadableError, VoidError, distinct
 from .lines import read_object
+from .numerals import number_in
 
 LEVELS = ("0.1", "0.25", "0.5", "0.75", "0.9")
 UNSCALED = "number_unscaled"
@@ -162,15 +163,6 @@ class Number(AnswerType):
         return {
             name: (100 * (value - start) / (end - start), _short(value)) for name, value in points.items()
         }
-
-
-def number_in(value: object) -> float | None:
-    """Read a plain, finite number. 1,500 is not one, since it is another number in other countries."""
-    try:
-        number = float(str(value).replace("\u2212", "-"))
-    except ValueError:
-        return None
-    return number if math.isfinite(number) else None
 
 
 def _pinball(level: float, quantile: float, actual: float) -> float:

@@ -11,7 +11,7 @@ from typing import Any
 from ...archive.host import settings
 from ...archive.host.settings import Profile
 from ..answers import answer_type
-from ..answers.deciding import UnaskableError, answer_format_of, custom_format
+from ..answers.formats import UnaskableError, answer_format_of, custom_format
 from ..answers.interface import AnswerFormat, AnswerType, VoidError
 from ..models import driver_for
 from ..models.endings import ending

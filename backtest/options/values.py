@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 from pydantic import BeforeValidator
 
-from ..answers.number import number_in
+from ..answers.numerals import number_in
 
 ROLES = (
     *("id", "question", "background", "criteria", "as_of", "outcome", "crowd", "yes_means", "type"),

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ..answers import answer_type
 from ..answers.binary import probability_in
-from ..answers.number import number_in
+from ..answers.numerals import number_in
 from .errors import unusable
 from .question import Question
 

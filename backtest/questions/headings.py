@@ -4,10 +4,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ..answers.deciding import is_a_type
+from ..answers.formats import is_a_type
+from ..answers.numerals import POINT_BY_DEFAULT, Marks, is_in_doubt, marks_of, number_in
 from .cells import FileRow, headings_in, headings_in_words, squashed
-from .errors import StudyError, unusable
-from .numbers import POINT_BY_DEFAULT, Marks, is_in_doubt, marks_of, read_number
+from .errors import RowError, StudyError, unusable
 from .publishers import PUBLISHERS, plain_rows
 from .publishers.interface import Publisher
 from .tables import read_table
@@ -76,9 +76,13 @@ class Layout(NamedTuple):
     def values(self, row: FileRow, role: str) -> list[Any]:
         return [value for name in self.headings(role) if (value := row.get(name)) is not None]
 
-    def number(self, row: FileRow, role: str) -> object:
-        """Return the role's value, as a number if it is one. Raises RowError if it could be two."""
-        return read_number(self.value(row, role), self.marks, row.column(self.headings(role)) or role)
+    def number(self, value: object, what: str) -> object:
+        """Return the number that a cell holds, or else the cell. Raises RowError if it could be two."""
+        try:
+            number = number_in(value, self.marks)
+        except ValueError as error:
+            raise RowError("decimal_mark", f"the {what} {error}") from None
+        return value if number is None else number
 
     def with_marks_of(self, rows: Sequence[FileRow], *, is_regional: bool) -> "Layout":
         """Return the layout with the decimal mark that these rows show, if any of their numbers needs it."""

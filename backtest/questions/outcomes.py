@@ -11,7 +11,6 @@ from ..answers.interface import AnswerFormat, VoidError
 from .cells import FileRow, structured
 from .errors import Fault, RowError, StudyError, by_kind, listing
 from .headings import Layout
-from .numbers import read_number
 from .question import Question
 
 _OPEN = {"-", "?", "open", "pending", "tbd", "unresolved"}
@@ -50,7 +49,7 @@ def outcome_fields(row: FileRow, layout: Layout, answer_format: AnswerFormat) ->
         return fields
     value = layout.publisher.outcome(row, layout.value(row, "outcome"))
     if answer_format.type == "number":
-        value = read_number(value, layout.marks, "outcome")
+        value = layout.number(value, "outcome")
     try:
         fields["outcome"] = read_outcome(value, answer_format)
     except VoidError:

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from pydantic import BaseModel, Field
 
 from ...archive.base.text import counting
-from ..answers.number import number_in
+from ..answers.numerals import number_in
 from ..questions.cells import squashed
 from .baselines import BaseRate, guesses, means
 from .bootstrap import Interval

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ...archive.base.text import safe
-from ..answers.number import number_in
+from ..answers.numerals import number_in
 from ..models.cost import Cost
 from ..questions.errors import StudyError
 from .items import Item, Study

@@ -21,9 +21,8 @@ from ..options.sets import RunOptions
 from ..options.values import Shard
 from ..questions.errors import StudyError
 from ..questions.question import Question, count_unchecked, unchecked_in_words
-from ..questions.questions import Questions
-from ..questions.selection import draw
-from ..questions.skipping import Forecaster
+from ..questions.reader import Questions
+from ..questions.selection import Forecaster, draw
 from ..questions.tables import load_text
 from . import inheritance
 from .definition import Amendment, Definition

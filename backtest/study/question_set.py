@@ -13,9 +13,8 @@ from ..options.values import listed
 from ..questions.errors import StudyError
 from ..questions.outcomes import refuse_unreadable_outcomes
 from ..questions.question import Question, count_unchecked, unchecked_in_words
-from ..questions.questions import Questions, read_questions
-from ..questions.selection import check_any, draw, narrow
-from ..questions.skipping import Forecaster
+from ..questions.reader import Questions, read_questions
+from ..questions.selection import Forecaster, check_any, draw, narrow
 from . import chains
 from .amendments import lend_ids, lend_outcomes
 from .definition import Definition

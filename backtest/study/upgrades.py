@@ -9,7 +9,7 @@ from typing import Any
 
 from ..answers import answer_type
 from ..answers.binary import yes_or_no
-from ..answers.deciding import is_a_type, type_named
+from ..answers.formats import is_a_type, type_named
 from ..answers.interface import AnswerFormat, UnreadableError, VoidError
 from ..episode.secrets import Secrets
 from ..questions.cells import FileRow, options_in

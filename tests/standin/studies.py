@@ -6,7 +6,7 @@ from hermes_backsearch.backtest.episode.result import Result
 from hermes_backsearch.backtest.models.endings import ending
 from hermes_backsearch.backtest.options.sets import QuestionOptions
 from hermes_backsearch.backtest.options.values import Shard
-from hermes_backsearch.backtest.questions.questions import read_questions
+from hermes_backsearch.backtest.questions.reader import read_questions
 from hermes_backsearch.backtest.study.definition import Definition
 from hermes_backsearch.backtest.study.folder import Folder
 from hermes_backsearch.pinning.findings import finding

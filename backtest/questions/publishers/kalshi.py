@@ -1,7 +1,7 @@
 """Reads Kalshi's markets."""
 
 from ...answers.binary import yes_or_no
-from ...answers.deciding import COMBINATION
+from ...answers.formats import COMBINATION
 from ..cells import FileRow
 from .interface import Publisher
 

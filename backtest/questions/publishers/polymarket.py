@@ -3,7 +3,7 @@
 from typing import Any
 
 from ...answers.binary import yes_or_no
-from ...answers.number import number_in
+from ...answers.numerals import number_in
 from ..cells import FileRow, options_in, structured
 from .interface import Publisher
 

@@ -9,7 +9,7 @@ from hermes_backsearch.archive.base.dates import today
 from hermes_backsearch.backtest.options.sets import QuestionOptions
 from hermes_backsearch.backtest.questions.errors import StudyError
 from hermes_backsearch.backtest.questions.lifetimes import fill_closing_days
-from hermes_backsearch.backtest.questions.questions import read_questions
+from hermes_backsearch.backtest.questions.reader import read_questions
 from hermes_backsearch.backtest.questions.resolutions import apply_resolutions
 from hermes_backsearch.backtest.questions.selection import narrow
 

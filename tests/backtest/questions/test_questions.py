@@ -14,7 +14,7 @@ import pytest
 from hermes_backsearch.backtest.options.sets import QuestionOptions
 from hermes_backsearch.backtest.questions import headings, tables
 from hermes_backsearch.backtest.questions.errors import StudyError
-from hermes_backsearch.backtest.questions.questions import read_questions
+from hermes_backsearch.backtest.questions.reader import read_questions
 from hermes_backsearch.backtest.questions.tables import binary_formats, limits
 from standin.publishers import ROWS as ROWS_OF
 from standin.questions import forecastbench_round

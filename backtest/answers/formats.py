@@ -2,7 +2,7 @@
 
 from . import TYPES
 from .interface import AnswerFormat
-from .number import number_in
+from .numerals import number_in
 from .options import option_text
 
 COMBINATION = "it is a combination of questions"

@@ -21,7 +21,7 @@ _NO_OPENING = "it has no opening time"
 _MOVING_HEADINGS = {"closetime", "closedate", "enddate", *map(squashed, HEADINGS["resolved_at"].split())}
 
 
-class Cutoff(NamedTuple):
+class RowCutoff(NamedTuple):
     """A cutoff is one day on which a row is asked."""
 
     day: date
@@ -32,7 +32,7 @@ class Cutoff(NamedTuple):
     """These are the roles that the row would need for a flag's cutoff to be checked."""
 
 
-class Timing:
+class CutoffRules:
     """A timing gives each row of one file its cutoffs, and counts those that it has to skip."""
 
     def __init__(
@@ -69,7 +69,7 @@ class Timing:
         self._counts: Counter[str] = Counter()
         self._kept = 0
 
-    def cutoffs(self, number: int) -> list[Cutoff]:
+    def cutoffs(self, number: int) -> list[RowCutoff]:
         """Return the cutoffs that the file and the flags ask for in one row. Raises RowError."""
         given, lifetime = self._given[number], self._lifetimes[number]
         times = {"opens": lifetime.opens, "resolved_at": lifetime.resolved}
@@ -85,11 +85,11 @@ class Timing:
             raise given
 
         if given:
-            cutoff = Cutoff(given.as_cutoff(), is_from_a_flag=False, distance={}, unchecked=[])
+            cutoff = RowCutoff(given.as_cutoff(), is_from_a_flag=False, distance={}, unchecked=[])
             if given.time:
                 self._counts["Cutoffs with a time of day, moved back to the last whole UTC day"] += 1
         elif self._default:
-            cutoff = Cutoff(self._default, is_from_a_flag=True, distance={}, unchecked=unchecked)
+            cutoff = RowCutoff(self._default, is_from_a_flag=True, distance={}, unchecked=unchecked)
         elif self._days:
             self._skipped[_NO_CLOSE if self._is_from_close else _NO_OPENING] += 1
             return []
@@ -99,7 +99,7 @@ class Timing:
             self._counts[f"Rows to which {self._flag} does not apply"] += 1
         return [cutoff]
 
-    def objection(self, number: int, cutoff: Cutoff) -> str | None:
+    def objection(self, number: int, cutoff: RowCutoff) -> str | None:
         """Return why a row was not open at a cutoff, or None if it was."""
         opens, closes, resolved, *_ = self._lifetimes[number]
         if isinstance(opens, RowError):
@@ -133,7 +133,7 @@ class Timing:
         if lost > self._kept:
             yield f"Most rows are skipped. {self._cure()}"
 
-    def _counted_from(self, start: date, unchecked: list[str]) -> Iterator[Cutoff]:
+    def _counted_from(self, start: date, unchecked: list[str]) -> Iterator[RowCutoff]:
         for days in self._days:
             if self._is_from_close:
                 day_number, distance = start.toordinal() - days, {"days_before": days}
@@ -143,7 +143,7 @@ class Timing:
                 self._skipped["its cutoff has not come yet"] += 1
             else:
                 day = date.fromordinal(max(day_number, 1))
-                yield Cutoff(day, is_from_a_flag=True, distance=distance, unchecked=unchecked)
+                yield RowCutoff(day, is_from_a_flag=True, distance=distance, unchecked=unchecked)
 
     def _usable_flags(self) -> str:
         flags = ["--as-of"]

@@ -1,10 +1,9 @@
-"""Reads numbers as people in any country write them."""
+"""The one reader of a number. It reads the ways of other countries only where a file shows its own."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping
-
-from .errors import RowError
 
 Marks = Mapping[str, bool]
 """Marks say whether a point, and a comma, is a file's decimal mark. One in doubt is left out."""
@@ -27,17 +26,31 @@ _MAX_NUMBER_CHARS = 60
 _BELOW_ONE = re.compile(r"-?0[.,]\d+")
 
 
-def read_number(value: object, marks: Marks, what: str) -> object:
-    """Return the number that a text holds, or else the value as it is. Raises RowError if it could be two."""
-    if not isinstance(value, str) or not (readings := _readings(value)):
-        return value
+def number_in(value: object, marks: Marks | None = None) -> float | None:
+    """Return the finite number that a value is, or None. Raises ValueError if it could be two.
+
+    Without its file's marks only a plain number is read, since 1,500 is another number in other countries.
+    """
+    text = str(value).replace("\u2212", "-")
+    if marks is not None and isinstance(value, str) and (readings := _readings(value)):
+        text = _meant(value, readings, marks)
+    try:
+        number = float(text)
+    except ValueError:
+        return None
+    if "_" in text or not math.isfinite(number):
+        return None
+    return number
+
+
+def _meant(text: str, readings: dict[str, str], marks: Marks) -> str:
     if len(set(readings.values())) == 1:
         return next(iter(readings.values()))
-    mark, other = (".", ",") if "." in value else (",", ".")
+    mark, other = (".", ",") if "." in text else (",", ".")
     if mark not in marks:
-        small, large = readings[mark], readings[other]
-        words = f"the {what} {value!r} could be {small:g} or {large:g}, and the file does not show which"
-        raise RowError("decimal_mark", f"{words}; write {small:.4f} or {large:g}")
+        small, large = float(readings[mark]), float(readings[other])
+        words = f"{text!r} could be {small:g} or {large:g}, and the file does not show which"
+        raise ValueError(f"{words}; write {small:.4f} or {large:g}")
     return readings[mark] if marks[mark] else readings[other]
 
 
@@ -72,8 +85,8 @@ def _marks_shown(cells: Iterable[object]) -> dict[str, list[str]]:
     return shown
 
 
-def _readings(text: str) -> dict[str, float]:
-    """Return the number that the text is with each decimal mark that it can have."""
+def _readings(text: str) -> dict[str, str]:
+    """Write the text as a plain number, with each decimal mark that it can have."""
     if len(text) > _MAX_NUMBER_CHARS:
         return {}
     text = unicodedata.normalize("NFKC", text).strip().replace("\u2212", "-")
@@ -83,7 +96,5 @@ def _readings(text: str) -> dict[str, float]:
     for mark, pattern in _NUMBERS.items():
         if match := pattern.fullmatch(text):
             whole = re.sub(r"\D", "", match["whole"])
-            readings[mark] = float(
-                f"{match['sign']}{whole}.{match['fraction'] or 0}{match['exponent'] or ''}"
-            )
+            readings[mark] = f"{match['sign']}{whole}.{match['fraction'] or 0}{match['exponent'] or ''}"
     return readings

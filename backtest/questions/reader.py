@@ -1,24 +1,32 @@
 """Turns files into the questions of a study."""
 
+import hashlib
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import date
 from pathlib import Path
 from typing import NamedTuple
 
-from ..answers.deciding import UnaskableError
+from ...archive.base.dates import looks_like_a_day
+from ..answers import answer_type
+from ..answers.binary import yes_or_no
+from ..answers.formats import COMBINATION, UnaskableError, answer_format_of, custom_format, type_named
+from ..answers.interface import AnswerFormat
 from ..options.sets import QuestionOptions
 from . import outcomes
-from .asking import answer_format_in, draft_of
-from .cells import FileRow, headings_in, headings_in_words, squashed
+from .cells import FileRow, headings_in, headings_in_words, identifier, options_in, squashed, structured
 from .crowds import read_crowds
-from .doubts import Asked, check_unused_columns
+from .cutoffs import CutoffRules, RowCutoff
 from .errors import RowError, StudyError, refuse
 from .headings import SHOWN_ROLES, Layout, read_rows
 from .lifetimes import read_lifetimes
+from .outcomes import outcome_fields
 from .publishers.manifold import without_later_updates
-from .question import Draft, Question
-from .timing import Cutoff, Timing
+from .question import Draft, Question, labelled
+from .unused_columns import AskedRow, check_unused_columns
+
+_ROLES_NOT_KEPT_AS_COLUMNS = ("question", "as_of", "background", "criteria")
 
 
 class Questions(NamedTuple):
@@ -72,7 +80,7 @@ class _FileReader:
         self._lifetimes, faults = read_lifetimes(self._rows, self._layout)
         refuse(path, faults)
         self._skipped: Counter[str] = Counter()
-        self._timing = Timing(self._rows, self._layout, self._lifetimes, options, self._skipped)
+        self._rules = CutoffRules(self._rows, self._layout, self._lifetimes, options, self._skipped)
         self._crowds: list[tuple[object, Question]] = []
         self._with_updates_cut: set[str] = set()
 
@@ -84,7 +92,7 @@ class _FileReader:
             try:
                 for question in self._questions_in(number, row):
                     if self._is_new(question, row, row.place + of_file, seen):
-                        asked.append(Asked(row, self._lifetimes[number], question))
+                        asked.append(AskedRow(row, self._lifetimes[number], question))
             except UnaskableError as why:
                 self._skipped[str(why)] += 1
             except RowError as error:
@@ -92,7 +100,7 @@ class _FileReader:
         refuse(self._path, faults)
         check_unused_columns(self._path, asked, self._layout, self._options.column)
 
-        notes = list(self._timing.notes())
+        notes = list(self._rules.notes())
         notes += read_crowds(self._path, ", ".join(self._layout.headings("crowd")), self._crowds)
         if count := len(self._with_updates_cut):
             notes.append(f"Questions from which updates dated after the cutoff were cut: {count:,}.")
@@ -109,11 +117,11 @@ class _FileReader:
             if publisher.name:  # The user did not write the row, and could not mend it.
                 raise UnaskableError("it has no question text")
             raise RowError("no_question", "has no question")
-        answer_format = answer_format_in(row, self._layout, has_own_answer=self._has_own_answer)
+        answer_format = _answer_format_in(row, self._layout, has_own_answer=self._has_own_answer)
         options_changed = publisher.options_changed(row)
-        for cutoff in self._timing.cutoffs(number):
-            draft = draft_of(row, self._layout, answer_format, cutoff)
-            if why := self._timing.objection(number, cutoff):
+        for cutoff in self._rules.cutoffs(number):
+            draft = _draft_of(row, self._layout, answer_format, cutoff)
+            if why := self._rules.objection(number, cutoff):
                 self._skipped[why] += 1
             elif options_changed and options_changed > cutoff.day:
                 self._skipped["its options were changed after its cutoff"] += 1
@@ -132,7 +140,7 @@ class _FileReader:
             self._with_updates_cut.add(draft.id)
         return draft._replace(parts=parts)
 
-    def _note_crowd(self, question: Question, row: FileRow, cutoff: Cutoff) -> None:
+    def _note_crowd(self, question: Question, row: FileRow, cutoff: RowCutoff) -> None:
         """Keep the row's price for its question. It says nothing of a cutoff that a flag chose."""
         cell = self._layout.value(row, "crowd")
         if cutoff.is_from_a_flag:
@@ -151,6 +159,72 @@ class _FileReader:
             raise RowError("repeated", f"has the same {what} and cutoff as {first_place}")
         self._skipped["it repeats an earlier row"] += 1
         return False
+
+
+def _answer_format_in(row: FileRow, layout: Layout, *, has_own_answer: bool = False) -> AnswerFormat:
+    """Return the kind of answer that a row takes. Raises UnaskableError, or RowError for a fault in it."""
+    if isinstance(layout.value(row, "id"), list):
+        raise UnaskableError(COMBINATION)
+    cell = structured(layout.value(row, "options"))
+    if isinstance(cell, dict) and "max" in cell:  # Autocast gives the answer as a share of this range.
+        raise UnaskableError("it gives a range in place of its options")
+    options = options_in(cell)
+    if has_own_answer:
+        return custom_format(options)
+    types = layout.values(row, "type")
+    lower, upper, zero_point = (
+        layout.number(layout.value(row, role), row.column(layout.headings(role)) or role)
+        for role in ("lower", "upper", "zero_point")
+    )
+    if not options and all(type_named(name) == "number" for name in types):
+        _check_bound("lower", lower)
+        _check_bound("upper", upper)
+    is_open_below = bool(yes_or_no(layout.value(row, "open_lower")))
+    is_open_above = bool(yes_or_no(layout.value(row, "open_upper")))
+    return answer_format_of(
+        types,
+        options,
+        (lower, upper),
+        unit=str(layout.value(row, "unit") or "").strip(),
+        open_bounds=(is_open_below, is_open_above),
+        zero_point=zero_point,
+    )
+
+
+def _draft_of(row: FileRow, layout: Layout, answer_format: AnswerFormat, cutoff: RowCutoff) -> Draft:
+    """Return the row as it is asked at one cutoff. Raises RowError."""
+    parts = {
+        "Question": _text_of(row, layout, "question"),
+        "Yes means": _text_of(row, layout, "yes_means"),
+        "Background": _text_of(row, layout, "background"),
+        "Resolution criteria": _text_of(row, layout, "criteria"),
+        **answer_type(answer_format).shown(),
+    }
+    used = {squashed(name) for role in _ROLES_NOT_KEPT_AS_COLUMNS for name in layout.headings(role)}
+    columns = {heading: value for heading, value in row.cells.items() if squashed(heading) not in used}
+    fields = dict(answer_format) | outcome_fields(row, layout, answer_format)
+    fields |= {"columns": columns | cutoff.distance, "unchecked": cutoff.unchecked}
+    given_id = layout.value(row, "id")
+    if given_id is None:
+        name = hashlib.sha256(labelled(parts).encode()).hexdigest()[:12]
+    else:
+        name = identifier(given_id)
+    return Draft(name, given_id is not None, cutoff.day, parts, fields)
+
+
+def _check_bound(end: str, bound: object) -> None:
+    """Raise RowError for a bound such as "20 kg". A row whose bounds are dates is only skipped."""
+    if isinstance(bound, str) and re.search(r"\d", bound) and not looks_like_a_day(bound.partition("T")[0]):
+        raise RowError("bound", f"the {end} bound {bound[:40]!r} is not a plain number, such as 2000")
+
+
+def _text_of(row: FileRow, layout: Layout, role: str) -> str:
+    values = layout.values(row, role)
+    if role != "criteria":
+        values = values[:1]
+    if not all(isinstance(value, str) for value in values):
+        raise RowError("not_text", f"{row.column(layout.headings(role))} must be text")
+    return "\n\n".join(dict.fromkeys(value.replace("\r\n", "\n").strip() for value in values))
 
 
 def _roles_and_hidden(rows: Sequence[FileRow], layout: Layout) -> tuple[dict[str, list[str]], list[str]]:

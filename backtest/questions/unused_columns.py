@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...archive.base.dates import today
-from ..answers.deciding import is_a_type, type_named
+from ..answers.formats import is_a_type, type_named
 from ..answers.options import option_text, options_named
 from .cells import FileRow, is_missing, options_in, squashed
 from .errors import RowError, StudyError, listing
@@ -37,7 +37,7 @@ _COLUMNS_SHOWN = 5
 _NEAR = timedelta(days=2 * 365)
 
 
-class Asked(NamedTuple):
+class AskedRow(NamedTuple):
     """This is a question that would be asked, with the row that it is from."""
 
     row: FileRow
@@ -45,12 +45,12 @@ class Asked(NamedTuple):
     question: Question
 
 
-_Column = list[tuple[Asked, Any]]
+_Column = list[tuple[AskedRow, Any]]
 """A column is held as its values, each with the question of its row."""
 
 
 def check_unused_columns(
-    path: Path, asked: Sequence[Asked], layout: Layout, chosen: Mapping[str, list[str]]
+    path: Path, asked: Sequence[AskedRow], layout: Layout, chosen: Mapping[str, list[str]]
 ) -> None:
     """Raise StudyError if a column may have a role that would change what is asked, or when."""
     lacking = []
@@ -71,7 +71,7 @@ def check_unused_columns(
         )
 
 
-def _unused_columns(asked: Sequence[Asked], layout: Layout) -> dict[str, _Column]:
+def _unused_columns(asked: Sequence[AskedRow], layout: Layout) -> dict[str, _Column]:
     named = [name for names in layout.roles.values() for name in names]
     used = {squashed(name) for name in (*KNOWN, *named, *layout.publisher.also_shown)}
     columns = defaultdict(list)
@@ -109,7 +109,7 @@ def _names_other_types(column: _Column) -> bool:
     )
 
 
-def _lists_the_outcome(asked: Asked, cell: object, layout: Layout) -> bool:
+def _lists_the_outcome(asked: AskedRow, cell: object, layout: Layout) -> bool:
     """Tell whether a cell lists options, and the outcome of its yes/no question is one of them."""
     if asked.question.type != "binary" or not asked.question.outcome_fault:
         return False
@@ -139,11 +139,11 @@ def _time_roles(heading: str, lacking: list[str], layout: Layout) -> list[str]:
     return lacking
 
 
-def _days_in(column: _Column) -> list[tuple[Asked, date | None]]:
+def _days_in(column: _Column) -> list[tuple[AskedRow, date | None]]:
     """Return a column's days, or nothing if it does not hold dates. A day that is in doubt is None."""
     for size in (_VALUES_SAMPLED, len(column)):  # Most columns are ruled out by their first few values.
         cells = list(islice((cell for cell in column if _could_be_a_date(cell[1])), size))
-        days: list[tuple[Asked, date | None]] = []
+        days: list[tuple[AskedRow, date | None]] = []
         times = read_moments([value for _, value in cells], "time")
         for (each, value), time in zip(cells, times, strict=True):
             if isinstance(time, RowError):
@@ -167,7 +167,7 @@ def _is_a_quantity(value: object, time: Moment, question: Question) -> bool:
     return bool(_BARE_NUMBER.fullmatch(str(value))) and abs(time.day - question.as_of) > _NEAR
 
 
-def _could_be_openings(days: list[tuple[Asked, date | None]]) -> bool:
+def _could_be_openings(days: list[tuple[AskedRow, date | None]]) -> bool:
     """Tell whether half of the days or more are past, and before their question's end."""
     too_late = []
     for each, day in days:
@@ -179,7 +179,7 @@ def _could_be_openings(days: list[tuple[Asked, date | None]]) -> bool:
     return 2 * len(too_late) <= len(days)
 
 
-def _could_be_settlings(days: list[tuple[Asked, date | None]]) -> bool:
+def _could_be_settlings(days: list[tuple[AskedRow, date | None]]) -> bool:
     """Tell whether half of the days or more are after their question's opening, or have none."""
     too_early = []
     for each, day in days:
@@ -189,7 +189,7 @@ def _could_be_settlings(days: list[tuple[Asked, date | None]]) -> bool:
     return 2 * len(too_early) <= len(days)
 
 
-def _count(asked: list[Asked]) -> str:
+def _count(asked: list[AskedRow]) -> str:
     places = list(dict.fromkeys(each.row.place for each in asked))
     if len(places) == 1:
         return places[0]
