@@ -20,13 +20,12 @@ _MAX_PYTHON_CHARS = 1_000_000
 
 
 class FileRow:
-    """A row holds its cells by their headings, and finds them however a heading is spelt."""
+    """Finds a cell however its heading is spelt."""
 
     __slots__ = ("_headings", "cells", "place")
 
     def __init__(self, place: str, cells: dict[str, Any]) -> None:
-        self.place = place
-        """The place, such as "row 7", is counted as the user's editor or spreadsheet counts."""
+        self.place = place  # such as "row 7", counted as the user's editor or spreadsheet counts
         self.cells = cells
         self._headings = _by_spelling(tuple(cells))
 
@@ -54,13 +53,13 @@ class FileRow:
 
 
 class Sheet(NamedTuple):
-    """A sheet is one way to read a file, or one table in it."""
+    """One way to read a file, or one table in it."""
 
     headings_known: int
     rows: list[FileRow]
     faults: list[Fault]
     is_regional: bool = False
-    """This is true if a spreadsheet may have written the numbers in any country's way."""
+    """A spreadsheet may have written the numbers in any country's way."""
 
 
 @lru_cache(maxsize=32_768)
@@ -84,7 +83,6 @@ def headings_in(rows: Sequence[FileRow]) -> dict[str, str]:
 
 
 def headings_in_words(headings: Iterable[str]) -> str:
-    """Return as many headings as suit a message."""
     return clip(", ".join(headings), _MAX_HEADING_CHARS_SHOWN)
 
 
@@ -114,7 +112,6 @@ def objects_in(cell: object) -> list[dict[str, Any]] | None:
 
 
 def options_in(cell: object) -> list[object]:
-    """Return the options that a cell lists, or raise RowError."""
     value = structured(cell)
     if value is None:
         return []
@@ -140,9 +137,7 @@ def identifier(value: object) -> str:
 def find_header(grid: Sequence[Sequence[Any]], known: set[str]) -> tuple[int, int]:
     """Return the index of the row with the most known headings, and their count. A title may be above it."""
     counts = [len(known & {squashed(str(cell)) for cell in row}) for row in grid[:HEADER_WITHIN_ROWS]]
-    if not counts:
-        return 0, 0
-    return counts.index(max(counts)), max(counts)
+    return max(enumerate(counts), key=lambda pair: pair[1], default=(0, 0))
 
 
 def from_grid(grid: list[list[Any]], known: set[str]) -> Sheet:

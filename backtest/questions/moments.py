@@ -13,6 +13,7 @@ from .errors import RowError
 
 FIRST_YEAR = 1980
 _MAX_YEARS_AHEAD = 200
+_CURE = "write it as YYYY-MM-DD"
 # Programs and databases write these for no date, as they do the year 1.
 _PLACEHOLDERS = {"1601-01-01", "1753-01-01", "1899-12-30", "1900-01-01", "1969-12-31", "1970-01-01"}
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -33,7 +34,7 @@ _FAR_OFF = re.compile(r"\d{14,}(\.\d+)?")
 
 
 class Moment(NamedTuple):
-    """A moment is a day in UTC, and the time if the cell gave one."""
+    """A day in UTC, and the time if the cell gave one."""
 
     day: date
     time: datetime | None = None
@@ -47,7 +48,6 @@ class Moment(NamedTuple):
 
     @property
     def is_placeholder(self) -> bool:
-        """Tell whether this is how programs write that there is no date, such as the year 1."""
         return self.day.year == 1 or str(self.day) in _PLACEHOLDERS
 
     @property
@@ -151,9 +151,7 @@ def _day(text: str, orders: set[str]) -> date:
     if len(days) == 1 or (days and not Moment(days[0]).is_possible):
         return days[0]
     if days and not orders:
-        raise RowError(
-            "ambiguous", "is ambiguous, since it could be read either way round; write it as YYYY-MM-DD"
-        )
+        raise RowError("ambiguous", f"is ambiguous, since it could be read either way round; {_CURE}")
     if days:
         month_first, day_first = days
         return day_first if "day first" in orders else month_first

@@ -1,7 +1,5 @@
 """Reads a price history, which has the columns id, time and price."""
 
-import re
-import unicodedata
 from collections import defaultdict
 from datetime import UTC, date, datetime, time, timedelta
 from pathlib import Path
@@ -12,6 +10,7 @@ from .cells import FileRow, headings_in, identifier, squashed
 from .errors import Fault, RowError, refuse, unusable
 from .headings import HEADINGS
 from .moments import FIRST_YEAR, Moment, read_moments
+from .probabilities import read_probabilities
 from .publishers import unwrapped
 from .tables import read_table
 
@@ -21,9 +20,6 @@ _HEADINGS = {
     "time": ("time", "timestamp", "datetime", "date"),
     "price": ("price", "probability"),
 }
-_PRICE = re.compile(
-    r"\$? ?(?P<number>(?:\d+(?:[.,]\d*)?|[.,]\d+)(?:e[-+]?\d{1,3})?) ?(?P<percent>%|¢|per ?cent)?", re.I
-)
 
 
 class Price(NamedTuple):
@@ -50,7 +46,7 @@ def read_prices(path: Path, encoding: str | None = None) -> dict[str, list[Price
     if not rows:
         raise unusable(path, "none of its rows has a price")
     moments = read_moments([row.get(time_heading) for row in rows], "time")
-    prices = _read_probabilities([row.get(price_heading) for row in rows])
+    prices, _ = read_probabilities([row.get(price_heading) for row in rows])
 
     quotes: dict[str, list[_Quote]] = defaultdict(list)
     faults = []
@@ -82,32 +78,6 @@ def _heading(path: Path, rows: list[FileRow], role: str) -> str:
         if squashed(name) in present:
             return present[squashed(name)]
     raise unusable(path, f"it has no column named {role}. A price history needs id, time and price")
-
-
-def _read_probabilities(values: list[object]) -> list[float | RowError]:
-    """Read the column of prices. Only whole numbers are taken as cents, since 1.85 may be odds."""
-    texts = [unicodedata.normalize("NFKC", str(value)).strip() for value in values]
-    matches = {text: _PRICE.fullmatch(text) for text in set(texts)}
-    bare = {_number(match) for match in matches.values() if match and not match["percent"]}
-    is_in_cents = max(bare, default=0) > 1 and all(number.is_integer() for number in bare)
-
-    prices: dict[str, float | RowError] = {}
-    for text, match in matches.items():
-        if not match or _number(match) > 100:
-            words = f"the price {text[:40]!r} is no probability; write 0.35 or 35%"
-            prices[text] = RowError("not_a_probability", words)
-        elif match["percent"] or is_in_cents:
-            prices[text] = round(_number(match) / 100, 12)
-        elif _number(match) > 1:
-            words = f"the price {text[:40]!r} is over 1, but not all are whole cents; write 0.35 or 35%"
-            prices[text] = RowError("percent_or_fraction", words)
-        else:
-            prices[text] = round(_number(match), 12)
-    return [prices[text] for text in texts]
-
-
-def _number(match: re.Match[str]) -> float:
-    return float(match["number"].replace(",", "."))
 
 
 def _in_order(quotes: list[_Quote], faults: list[Fault]) -> list[Price]:

@@ -16,12 +16,12 @@ from ..answers.interface import AnswerFormat
 from ..options.sets import QuestionOptions
 from . import outcomes
 from .cells import FileRow, headings_in, headings_in_words, identifier, options_in, squashed, structured
-from .crowds import read_crowds
 from .cutoffs import CutoffRules, RowCutoff
 from .errors import RowError, StudyError, refuse
 from .headings import SHOWN_ROLES, Layout, read_rows
 from .lifetimes import read_lifetimes
 from .outcomes import outcome_fields
+from .probabilities import read_crowds
 from .publishers.manifold import without_later_updates
 from .question import Draft, Question, labelled
 from .unused_columns import AskedRow, check_unused_columns

@@ -5,7 +5,7 @@ import io
 import json
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
@@ -13,7 +13,7 @@ from typing import Any
 
 from ....archive.base.text import encodable, safe
 from ..cells import HEADER_WITHIN_ROWS, FileRow, Sheet, find_header, from_grid, squashed
-from ..errors import Fault, StudyError, refuse, unusable
+from ..errors import Fault, RowError, StudyError, refuse, unusable
 from . import binary_formats
 from .limits import Allowance, check_width, read_bytes
 
@@ -25,7 +25,6 @@ _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 
 
 def load_text(path: Path, encoding: str | None = None) -> str:
-    """Return the text of a file that is in Unicode, or else in the given encoding."""
     return _decoded(path, read_bytes(path), encoding)
 
 
@@ -102,11 +101,11 @@ def _from_json(path: Path, text: str, known: set[str]) -> Sheet:
     try:
         whole = _parsed(text)
     except ValueError as error:
-        first, *next_lines = [line.strip() for _, line in islice(_lines(text), 3)]
+        first, *next_lines = islice(filter(None, map(str.strip, io.StringIO(text, newline=None))), 3)
         is_one_document = not next_lines or first.startswith("[") or {first, *next_lines} & {"{", "["}
         if is_one_document:
             raise unusable(path, f"it is not JSON: {error}") from None
-        return _from_json_lines(text)
+        return _from_objects(_json_lines(text), {})
 
     shared = {}
     items = whole if isinstance(whole, list) else [whole]
@@ -118,39 +117,32 @@ def _from_json(path: Path, text: str, known: set[str]) -> Sheet:
             if isinstance(whole.get(name), list) and not is_a_cell:
                 items = whole[name]
                 break
-    sheet = Sheet(1, [], [])
-    for number, item in enumerate(items, 1):
-        _add_object(sheet, f"row {number}", item, shared)
-        if len(sheet.faults) == _MAX_BROKEN_LINES:
-            break
-    return sheet
+    return _from_objects(((f"row {number}", item) for number, item in enumerate(items, 1)), shared)
 
 
-def _from_json_lines(text: str) -> Sheet:
-    sheet = Sheet(1, [], [])
-    for number, line in _lines(text):
-        try:
-            _add_object(sheet, f"line {number}", _parsed(line), {})
-        except ValueError as error:
-            words = f"is not one JSON object ({str(error).partition(':')[0]})"
-            sheet.faults.append(Fault(f"line {number}", "not_json", words))
-        if len(sheet.faults) == _MAX_BROKEN_LINES:
-            break
-    return sheet
-
-
-def _lines(text: str) -> Iterator[tuple[int, str]]:
-    """Yield each line that is not blank, with its number."""
+def _json_lines(text: str) -> Iterator[tuple[str, object]]:
+    """Yield the place of each line that is not blank, and its value or why it has none."""
     for number, line in enumerate(io.StringIO(text, newline=None), 1):
         if not line.isspace():
-            yield number, line
+            try:
+                yield f"line {number}", _parsed(line)
+            except ValueError as error:
+                words = f"is not one JSON object ({str(error).partition(':')[0]})"
+                yield f"line {number}", RowError("not_json", words)
 
 
-def _add_object(sheet: Sheet, place: str, item: object, shared: dict[str, Any]) -> None:
-    if not isinstance(item, dict):
-        sheet.faults.append(Fault(place, "not_an_object", "is not a JSON object"))
-    elif item:
-        sheet.rows.append(FileRow(place, shared | item))
+def _from_objects(items: Iterable[tuple[str, object]], shared: dict[str, Any]) -> Sheet:
+    sheet = Sheet(1, [], [])
+    for place, item in items:
+        if isinstance(item, RowError):
+            sheet.faults.append(item.at(place))
+        elif not isinstance(item, dict):
+            sheet.faults.append(Fault(place, "not_an_object", "is not a JSON object"))
+        elif item:
+            sheet.rows.append(FileRow(place, shared | item))
+        if len(sheet.faults) == _MAX_BROKEN_LINES:
+            break
+    return sheet
 
 
 def _parsed(text: str) -> Any:

@@ -5,13 +5,13 @@ from pathlib import Path
 from ..errors import StudyError
 
 MAX_FILE_BYTES = 100_000_000
-_MAX_COLUMNS = 16_384
+_MAX_COLUMNS = 16_384  # as in a spreadsheet
 _BYTES_OF_A_CELL = 20
 """An empty cell counts as much, so a file can have 5,000,000 cells."""
 
 
 class Allowance:
-    """An allowance counts the cells and the characters of one file, and refuses it when either is spent."""
+    """Counts the cells and the characters of one file, and refuses it when either is spent."""
 
     def __init__(self, path: Path) -> None:
         self._path = path
@@ -35,13 +35,11 @@ class Allowance:
 
 
 def check_width(path: Path, columns: int) -> None:
-    """Raise StudyError for a row that is wider than a spreadsheet can be."""
     if columns > _MAX_COLUMNS:
         raise StudyError(f"{path} has over {_MAX_COLUMNS:,} columns. Remove those that you do not need.")
 
 
 def read_bytes(path: Path) -> bytes:
-    """Return the whole of a file that is not too large, or raise StudyError."""
     try:
         with path.open("rb") as file:
             raw = file.read(MAX_FILE_BYTES + 1)

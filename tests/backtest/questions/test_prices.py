@@ -7,8 +7,10 @@ from contextlib import closing
 import pandas
 import pytest
 
+from hermes_backsearch.backtest.options.sets import QuestionOptions
 from hermes_backsearch.backtest.questions.errors import StudyError
 from hermes_backsearch.backtest.questions.prices import read_prices
+from hermes_backsearch.backtest.questions.reader import read_questions
 
 ROWS = [
     {"id": "złoty", "time": "2026-01-15T22:00:00-05:00", "price": 0.6},
@@ -101,3 +103,13 @@ def test_what_cannot_be_read_for_certain_is_refused(read, rows, fault):
 def test_a_missing_column_is_named(read):
     with pytest.raises(StudyError, match="no column named price"):
         read("id,time,last\na,2026-01-15,0.4")
+
+
+@pytest.mark.parametrize("odds", [("1.25", "4.5"), ("1,25", "4"), ("$2.50", "3"), ("-110", "+150")])
+def test_odds_are_no_crowd_in_a_questions_file_either(tmp_path, odds):
+    rows = [
+        {"question": f"Q{n}?", "as_of": "2026-01-15", "market_price": each} for n, each in enumerate(odds)
+    ]
+    (tmp_path / "q.json").write_text(json.dumps(rows))
+    with pytest.raises(StudyError, match="market_price is neither all probabilities nor all cents"):
+        read_questions(QuestionOptions(questions=[tmp_path / "q.json"]))
