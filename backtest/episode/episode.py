@@ -37,7 +37,7 @@ _CANNOT_MOVE = (
 
 
 class Episode:
-    """An Episode is one question under a pin. The caller asks the model; it runs the tools and judges.
+    """One question under a pin. The caller asks the model; it runs the tools and judges.
 
     The keywords are those of `run_episode`, but for the ones that say how to reach a model.
     It raises ValueError for a bad argument, and RuntimeError for a bad setup.
@@ -45,7 +45,7 @@ class Episode:
     """
 
     def __init__(self, question: str, as_of: str | date, **options: Any) -> None:
-        self._arguments = EpisodeArguments(question, as_of, EpisodeOptions.of(options))
+        self._arguments = _Arguments(question, as_of, EpisodeOptions.of(options))
         self._options = options
         self._state = self._arguments.new_state(settings.load(), None)
         self._process = os.getpid()
@@ -84,7 +84,7 @@ class Episode:
     def result(self) -> dict[str, Any]:
         """Return what `run_episode` returns. An episode that is not done is ended, and is not clean."""
         result = self._state.judged or self._state_in_this_process().result()
-        return _for_the_caller(self._arguments, self._state, result)
+        return self._arguments.with_reward(self._state, result)
 
     def _state_to_step(self) -> EpisodeState:
         if self.done:
@@ -101,8 +101,8 @@ class Episode:
         return self._state
 
 
-class EpisodeArguments:
-    """EpisodeArguments are a caller's, once they have been checked. Making them raises ValueError."""
+class _Arguments:
+    """A caller's arguments, once they have been checked. Making them raises ValueError."""
 
     def __init__(self, question: str, as_of: str | date, given: EpisodeOptions) -> None:
         if not isinstance(question, str) or not question.strip():
@@ -145,6 +145,21 @@ class EpisodeArguments:
         instructions = self.kind.instructions(setup.user_prompt, has_archive=not given.closed_book)
         return EpisodeState(setup, self._message(), self.as_of, self.kind, instructions)
 
+    def with_reward(self, state: EpisodeState, result: EpisodeResult) -> dict[str, Any]:
+        fields: dict[str, Any] = {}
+        if self.given.id is not None:
+            fields["id"] = self.given.id
+        fields |= result.model_dump(mode="json")
+        fields["question"] = state.setup.secrets.hide(self.question)
+        return fields | {"tools": deepcopy(state.tools), "reward": self._reward(result)}
+
+    def _reward(self, result: EpisodeResult) -> float | None:
+        if self.outcome is None or not result.is_rewarded:
+            return None
+        if result.forecast is None:
+            return 0.0
+        return 1 - self.kind.scores(result.forecast, self.outcome)[self.kind.loss]
+
     def _message(self) -> str:
         if self.given.message:
             return self.given.message
@@ -155,43 +170,21 @@ class EpisodeArguments:
 
 def run(question: str, as_of: str | date, options: dict[str, Any]) -> dict[str, Any]:
     arguments, state, loop = _prepared(question, as_of, RunEpisodeOptions.of(options))
-    return _for_the_caller(arguments, state, loop.run())
+    return arguments.with_reward(state, loop.run())
 
 
 async def run_async(question: str, as_of: str | date, options: dict[str, Any]) -> dict[str, Any]:
     arguments, state, loop = await in_thread(_prepared, question, as_of, RunEpisodeOptions.of(options))
-    return _for_the_caller(arguments, state, await loop.run_async(asyncio.get_running_loop()))
+    return arguments.with_reward(state, await loop.run_async(asyncio.get_running_loop()))
 
 
 def _prepared(
     question: str, as_of: str | date, given: RunEpisodeOptions
-) -> tuple[EpisodeArguments, EpisodeState, ModelLoop]:
-    arguments, profile = EpisodeArguments(question, as_of, given), settings.load()
+) -> tuple[_Arguments, EpisodeState, ModelLoop]:
+    arguments, profile = _Arguments(question, as_of, given), settings.load()
     driver = driver_for(given, profile)
     state = arguments.new_state(profile, driver)
     return arguments, state, ModelLoop(state, driver)
-
-
-def _for_the_caller(
-    arguments: EpisodeArguments, state: EpisodeState, result: EpisodeResult
-) -> dict[str, Any]:
-    fields: dict[str, Any] = {}
-    if arguments.given.id is not None:
-        fields["id"] = arguments.given.id
-    fields |= result.model_dump(mode="json")
-    fields["question"] = state.setup.secrets.hide(arguments.question)
-    fields["tools"] = deepcopy(state.tools)
-    fields["reward"] = _reward(arguments, result)
-    return fields
-
-
-def _reward(arguments: EpisodeArguments, result: EpisodeResult) -> float | None:
-    if arguments.outcome is None or not result.is_rewarded:
-        return None
-    if result.forecast is None:
-        return 0.0
-    kind = arguments.kind
-    return 1 - kind.scores(result.forecast, arguments.outcome)[kind.loss]
 
 
 def _answer_format(given: EpisodeOptions) -> AnswerFormat:

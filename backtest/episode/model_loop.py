@@ -32,7 +32,7 @@ _HALTS = {
 
 
 class ModelLoop:
-    """A loop runs one episode to its end. Any thread may cancel it."""
+    """Runs one episode to its end. Any thread may cancel it."""
 
     def __init__(
         self, state: EpisodeState, driver: Driver, notify: Callable[[str], None] | None = None

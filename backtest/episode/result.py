@@ -29,9 +29,8 @@ class EpisodeResult(Cost):
     reasons: list[str]
     warnings: list[str]
     reason_codes: list[str] = []
-    """There is one code for each of `reasons`, in the same order."""
     warning_codes: list[str] = []
-    """There is one code for each of `warnings`, in the same order."""
+    """Each reason and each warning has a code, in the same order."""
     model: str
     session_id: str
     reasoning: str
@@ -70,7 +69,7 @@ class EpisodeResult(Cost):
 
 
 class Result(EpisodeResult):
-    """A Result is one line of results.jsonl."""
+    """One line of results.jsonl."""
 
     id: str
     rollout: int
@@ -78,7 +77,7 @@ class Result(EpisodeResult):
     finished: str
     seconds: float | None = None
     revision: int = 0
-    """This is the revision that its question had when it was asked."""
+    """The revision that its question had when it was asked."""
 
 
 def cause_of(result: EpisodeResult) -> str:
@@ -91,7 +90,6 @@ def cause_of(result: EpisodeResult) -> str:
 
 
 def advice_on(result: EpisodeResult) -> str:
-    """Return what to do about an episode. There is no advice only for one that is answered and clean."""
     return advice_for(cause_of(result), result.stop)
 
 

@@ -49,7 +49,7 @@ _BETWEEN_ITEMS = re.compile(r"""[\s,;|"'\[\]{}]+""")
 
 
 class Secrets:
-    """Secrets are the credentials in the environment, in the profile's .env and in its models' config."""
+    """The credentials in the environment, in the profile's .env and in its models' config."""
 
     def __init__(self, *settings: object) -> None:
         """Find them, there and in any further settings, which are mappings."""

@@ -41,7 +41,7 @@ _MAX_PLAIN_QUERY_CHARS = 300
 
 
 class Setup(NamedTuple):
-    """A Setup is what the episodes of a study share."""
+    """What the episodes of a study share."""
 
     profile: Profile
     model: str
@@ -64,7 +64,7 @@ def tools_of(user_code: UserCode, *, closed_book: bool) -> list[dict[str, Any]]:
 
 
 class _CallCount:
-    """A _CallCount hears of each call to the archive's tools, so the audit can tell if one has no row."""
+    """Hears of each call to the archive's tools, so the audit can tell if one has no row."""
 
     def __init__(self) -> None:
         self.id = uuid.uuid4().hex[:12]
@@ -75,7 +75,7 @@ class _CallCount:
 
 
 class EpisodeState:
-    """An EpisodeState takes a model's replies, runs their calls and judges the end.
+    """Takes a model's replies, runs their calls and judges the end.
 
     Any thread may stop it, or ask for its cost. Nothing refers to it, so one that is dropped is gone.
     """
@@ -149,8 +149,6 @@ class EpisodeState:
 
     def result(self) -> EpisodeResult:
         """Return what came of the episode. One that has not ended is ended here, and is not clean."""
-        if self.judged:
-            return self.judged
         self.stop(ending("result_taken_early"))
         with self._one_step:
             self.judged = self.judged or self._judge()

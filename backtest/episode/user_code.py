@@ -157,16 +157,15 @@ def _plain(schema: dict[str, Any], definitions: dict[str, Any], depth: int) -> d
         schema = choices[0] | schema
     if "$ref" in schema:
         schema = definitions[schema["$ref"].rpartition("/")[2]] | schema
-    plain = {"type": "string"} | {word: schema[word] for word in _KEYWORDS if word in schema}
+    plain: dict[str, Any] = {"type": "string"} | {word: schema[word] for word in _KEYWORDS if word in schema}
     hints = [f"{word} {schema[word]}" for word in _HINTS if schema.get(word) is not None]
     if isinstance(schema.get("default"), int | float):  # any other default may be a key
         hints.append(f"default {schema['default']}")
     if hints:
         plain["description"] = f"{schema.get('description', '')} ({', '.join(hints)})".strip()
-    inner: dict[str, Any] = {}
     if plain["type"] == "array":
-        inner["items"] = _plain(schema.get("items", {}), definitions, depth + 1)
+        plain["items"] = _plain(schema.get("items", {}), definitions, depth + 1)
     if plain["type"] == "object":
         properties = schema.get("properties", {}).items()
-        inner["properties"] = {name: _plain(each, definitions, depth + 1) for name, each in properties}
-    return plain | inner
+        plain["properties"] = {name: _plain(each, definitions, depth + 1) for name, each in properties}
+    return plain

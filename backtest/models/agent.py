@@ -9,20 +9,16 @@ from copy import deepcopy
 from typing import Any
 
 from . import chat
+from .chat_client import ChatClient
 from .interface import NO_LIMIT, SettingError
-from .internals import accepted, agent_class, as_expected, find, lacking, required, unknown_keywords
+from .internals import accepted, agent_class, as_expected, find, required, unknown_keywords
 from .messages import Message
 from .route import Route
 
 CHAT_API = "chat_completions"
 
-_NEEDED_FOR_CHAT = ("_build_api_kwargs", "_create_request_openai_client")
-_NEEDED_FOR_OTHER_APIS = (
-    "_build_api_kwargs",
-    "_build_assistant_message",
-    "_get_transport",
-    "_interruptible_streaming_api_call",
-)
+_NEEDED_FOR_CHAT = ("_create_request_openai_client",)
+_NEEDED_FOR_OTHER_APIS = ("_build_assistant_message", "_get_transport", "_interruptible_streaming_api_call")
 # These only save work, since nothing that they switch off reaches our requests.
 _QUICK_START = {"enabled_toolsets": [], "skip_memory": True, "skip_context_files": True, "quiet_mode": True}
 _BROWSING_OPTIONS = ("plugins", "web_search_options", "search_parameters", "enable_search")
@@ -42,7 +38,7 @@ def check_class(route: Route) -> dict[str, Any]:
 
 
 class Agent:
-    """An agent serves one episode at a time."""
+    """Serves one episode at a time. It and its client are slow to make, so a study's episodes reuse them."""
 
     def __init__(self, route: Route, tools: list[dict[str, Any]]) -> None:
         """Raise UnreachableError, or ValueError if the model cannot be used with these settings."""
@@ -51,6 +47,7 @@ class Agent:
         self.warnings: list[str] = []
         self._provider = options.get("provider")
         self._agent: Any = None
+        self.client: ChatClient | None = None
         try:
             with as_expected():
                 self._agent = agent_class()(**options)
@@ -78,6 +75,8 @@ class Agent:
         self._agent.session_id = session_id
         self._agent.tools = deepcopy(tools)
         self._agent.suppress_status_output = True
+        if self.client:
+            self.client.forget_cookies()
 
     def request(self, messages: list[Message], max_tokens: int | None = None) -> dict[str, Any]:
         """Return what Hermes would send for these messages of the chat API, in the provider's own API."""
@@ -86,19 +85,19 @@ class Agent:
             history = self._mark_for_cache(history)
         if self.api == CHAT_API:
             return self._chat_request(history, max_tokens)
-        changes = {}
-        if max_tokens is not None:
-            changes["max_tokens"] = max_tokens or None
-        request = self._build(history, **changes)
+        if max_tokens is None:
+            request = self._build(history)
+        else:
+            request = self._build(history, max_tokens=max_tokens or None)
         if self._preflight:
             request = self._preflight(request)
         return request
 
-    def chat_client(self) -> Any:
-        """Return an OpenAI client, or one like it, with the provider's key, headers and certificates."""
+    def new_client(self) -> ChatClient:
+        """Return a client with the provider's key, headers and certificates."""
         create = self._agent._create_request_openai_client
         with as_expected():
-            return create(**accepted(create, {"reason": "episode"}))
+            return ChatClient(create(**accepted(create, {"reason": "episode"})))
 
     def send(self, request: dict[str, Any]) -> Any:
         """Send a request in any API but the chat API, and return the reply."""
@@ -116,7 +115,7 @@ class Agent:
             return False
         try:
             has_recovered, _ = self._recover(status_code=status, has_retried_429=True)
-        except TypeError:  # a later Hermes passes any keyword on, so its signature shows nothing
+        except TypeError:  # Hermes 0.22.2 passes any keyword on, so its signature shows nothing
             return False
         return bool(has_recovered)
 
@@ -125,6 +124,8 @@ class Agent:
             interrupt()
 
     def close(self) -> None:
+        if self.client:
+            self.client.close()
         if close := find(self._agent, "close"):
             close()
 
@@ -150,8 +151,7 @@ class Agent:
         if not entries or len(entries()) < 2:
             return None
         if not is_given:
-            self.warnings.append(lacking("keyword credential_pool", consequence))
-            return None
+            return self._do_without("keyword credential_pool", consequence)
         keywords = ("status_code", "has_retried_429")
         return self._optional(self._agent, "_recover_with_credential_pool", consequence, keywords)
 
@@ -173,12 +173,13 @@ class Agent:
         """Return what has this name and takes these keywords. If nothing does, warn and return None."""
         found = find(holder, name)
         if found is None:
-            self.warnings.append(lacking(name, consequence))
-            return None
+            return self._do_without(name, consequence)
         if keywords and (unknown := unknown_keywords(found, keywords)):
-            self.warnings.append(lacking(f"keyword {unknown[0]} in {name}", consequence))
-            return None
+            return self._do_without(f"keyword {unknown[0]} in {name}", consequence)
         return found
+
+    def _do_without(self, name: str, consequence: str) -> Any:
+        self.warnings.append(f"This Hermes has no {name}, so {consequence}.")
 
     def _as_sent(self, message: Message) -> Message:
         sent = deepcopy(message)
@@ -259,5 +260,5 @@ class Agent:
 
 def _require_methods(agent: Any, api: str) -> None:
     names = _NEEDED_FOR_CHAT if api == CHAT_API else _NEEDED_FOR_OTHER_APIS
-    for name in names:
+    for name in ("_build_api_kwargs", *names):
         required(agent, name)

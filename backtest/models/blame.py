@@ -94,8 +94,6 @@ _NO_ROOM_TOKENS = 1_000
 
 
 class Blame(NamedTuple):
-    """A blame says what an error means, and what can be done about it."""
-
     code: str
     """The episode has this ending if nothing helps."""
     may_pass: bool = False
@@ -103,7 +101,7 @@ class Blame(NamedTuple):
     max_tokens: int | None = None
     """The request may succeed at once with this limit on its reply."""
     limit: str = ""
-    """This names the trainer's limit that was reached."""
+    """The trainer's limit that was reached."""
 
 
 def is_models_own(completion: Completion) -> bool:

@@ -9,17 +9,16 @@ from typing import Any
 
 from . import chat
 from .interface import Completion
-from .internals import find
 
 
 class ChatClient:
-    """A client serves one request at a time, and is not used again once it has hung up."""
+    """Serves one request at a time, and is not used again once it has hung up."""
 
     def __init__(self, client: Any) -> None:
         self.last_chunk_at: float | None = None
-        """This is None until the reply to the latest request has begun."""
+        """None until the reply to the latest request has begun."""
         self._client = client
-        self._http = find(client, "_client")  # only OpenAI's has one
+        self._http = getattr(client, "_client", None)  # only OpenAI's has one
         self._sockets: list[socket.socket] = []
         self._has_hung_up = False
         self._sending = threading.Lock()
@@ -55,7 +54,7 @@ class ChatClient:
             self._client.close()
 
     def _read(self, stream: Any) -> Completion:
-        response = find(stream, "response")
+        response: Any = getattr(stream, "response", None)
         # Some servers answer a request for a stream with a whole reply, or with an error under a 200.
         is_json = response and response.headers.get("content-type", "").startswith("application/json")
         if is_json and response.read().lstrip().startswith(b"{"):

@@ -30,19 +30,6 @@ from .threads import in_thread, started
 _ABOUT_STREAMS = re.compile(r"\bstream", re.IGNORECASE)
 
 
-class Worker:
-    """A worker is an agent and its client. Both are slow to make, so a study's episodes reuse them."""
-
-    def __init__(self, agent: Agent) -> None:
-        self.agent = agent
-        self.client: ChatClient | None = None
-
-    def close(self) -> None:
-        if self.client:
-            self.client.close()
-        self.agent.close()
-
-
 class Configured:
     def __init__(
         self, choice: ModelChoice, settings: ModelSettings | None = None, recorded_name: str | None = None
@@ -57,8 +44,8 @@ class Configured:
         self.warnings: list[str] = []
         self.has_new_limit_name = False
         self.is_for_a_study = False
-        """A study shows the warnings itself, and closes the driver, which can therefore keep workers."""
-        self._idle: deque[Worker] = deque()
+        """A study shows the warnings itself, and closes the driver, which can therefore keep agents."""
+        self._idle: deque[Agent] = deque()
 
     @property
     def settings(self) -> ModelSettings:
@@ -76,8 +63,8 @@ class Configured:
 
     def close(self) -> None:
         self.is_for_a_study = False
-        while worker := self._take_idle():
-            worker.close()
+        while agent := self._take_idle():
+            agent.close()
 
     def new_agent(self, tools: list[dict[str, Any]]) -> Agent:
         # Hermes renames some of its own tools for a provider, or swaps them for the provider's.
@@ -96,24 +83,22 @@ class Configured:
                 warnings.warn(sentence, RuntimeWarning, stacklevel=1)
         return agent
 
-    def lend(self, session_id: str, tools: list[dict[str, Any]]) -> Worker:
-        worker = self._take_idle()
-        if worker and worker.agent.key != self.route.reach()["api_key"]:  # its token has been renewed
-            worker.close()
-            worker = None
-        worker = worker or Worker(self.new_agent(tools))
-        worker.agent.begin(session_id, tools)
-        if worker.client:
-            worker.client.forget_cookies()
-        return worker
+    def lend(self, session_id: str, tools: list[dict[str, Any]]) -> Agent:
+        agent = self._take_idle()
+        if agent and agent.key != self.route.reach()["api_key"]:  # its token has been renewed
+            agent.close()
+            agent = None
+        agent = agent or self.new_agent(tools)
+        agent.begin(session_id, tools)
+        return agent
 
-    def take_back(self, worker: Worker) -> None:
+    def take_back(self, agent: Agent) -> None:
         if self.is_for_a_study:
-            self._idle.append(worker)
+            self._idle.append(agent)
         else:
-            started(worker.close)  # it is slow, and nothing waits for it
+            started(agent.close)  # it is slow, and nothing waits for it
 
-    def _take_idle(self) -> Worker | None:
+    def _take_idle(self) -> Agent | None:
         try:
             return self._idle.pop()
         except IndexError:
@@ -136,7 +121,7 @@ class _AgentConnection:
         self._session_id = session_id
         self._tools = tools
         self._stall_seconds = stall_seconds
-        self._worker = driver.lend(session_id, tools)
+        self._agent = driver.lend(session_id, tools)
         self._replies: list[_Reply] = []
         self._streams = True
         self._sent_max_tokens = False
@@ -145,12 +130,12 @@ class _AgentConnection:
 
     async def ask(self, messages: list[Message], max_tokens: int | None = None) -> Completion:
         try:
-            if self._worker.agent.api == CHAT_API:
+            if self._agent.api == CHAT_API:
                 return await self._ask_in_chat_api(messages, max_tokens)
             return await in_thread(self._ask_in_other_api, messages, max_tokens)
         except asyncio.CancelledError:
             self._has_failed = True
-            self._worker.agent.interrupt()
+            self._agent.interrupt()
             self._hang_up()
             raise
         except (SettingError, UnreachableError, _AddedDateError):
@@ -164,9 +149,9 @@ class _AgentConnection:
 
     async def close(self) -> None:
         if self._has_failed:  # Hermes remembers interrupts and failures, which no other episode may inherit
-            started(self._worker.close)
+            started(self._agent.close)
         else:
-            self._driver.take_back(self._worker)
+            self._driver.take_back(self._agent)
 
     def _request(self, messages: list[Message], max_tokens: int | None) -> dict[str, Any]:
         history = list(messages)
@@ -174,7 +159,7 @@ class _AgentConnection:
             # A reply that was asked for again, or only as a test, is not in the conversation.
             if messages[reply.place : reply.place + 1] == [reply.message]:
                 history[reply.place] = reply.as_hermes_keeps
-        request = self._worker.agent.request([chat.with_valid_calls(each) for each in history], max_tokens)
+        request = self._agent.request([chat.with_valid_calls(each) for each in history], max_tokens)
         # A tool without a name is the provider's own, such as a search of today's web.
         kept = [tool for tool in shapes.tools(request) if shapes.tool_name(tool) or "cachePoint" in tool]
         shapes.set_tools(request, kept)
@@ -184,7 +169,7 @@ class _AgentConnection:
         return request
 
     async def _ask_in_chat_api(self, messages: list[Message], max_tokens: int | None) -> Completion:
-        client = self._worker.client = self._worker.client or await in_thread(self._new_client)
+        client = self._agent.client = self._agent.client or await in_thread(self._agent.new_client)
         client.last_chunk_at = None
         reply = asyncio.ensure_future(in_thread(self._send, client, messages, max_tokens))
         try:
@@ -203,9 +188,6 @@ class _AgentConnection:
         self._sent_max_tokens = "max_tokens" in request
         return client.send(request, streamed=self._streams)
 
-    def _new_client(self) -> ChatClient:
-        return ChatClient(self._worker.agent.chat_client())
-
     async def _watch_for_a_stall(self, reply: asyncio.Future[Completion], client: ChatClient) -> None:
         """Wait for the reply while chunks come. A router's comments do not count."""
         sent_at = time.monotonic()
@@ -221,14 +203,14 @@ class _AgentConnection:
             await asyncio.wait([reply], timeout=min(left, self._stall_seconds))
 
     def _hang_up(self) -> None:
-        if client := self._worker.client:
-            self._worker.client = None
+        if client := self._agent.client:
+            self._agent.client = None
             client.hang_up()
             started(client.close)
 
     def _ask_in_other_api(self, messages: list[Message], max_tokens: int | None) -> Completion:
         """Ask through Hermes's own call, which also gives up on a stream that stalls."""
-        reply = self._worker.agent.send(self._request(messages, max_tokens))
+        reply = self._agent.send(self._request(messages, max_tokens))
         if error := shapes.field_of(reply, "error"):
             raise ProviderError({name: shapes.field_of(error, name) for name in ("code", "message")})
         reason = replies.finish_reason(reply)
@@ -240,7 +222,7 @@ class _AgentConnection:
         if refusal := replies.refusal_in(reply):
             message["refusal"] = refusal
         if reason == GOES_ON or (reason and (message["content"] or replies.calls_of(reply))):
-            kept = self._worker.agent.as_message(reply)
+            kept = self._agent.as_message(reply)
             kept["content"] = message["content"] or ""
             _copy_calls_and_reasoning(kept, message)
             self._replies.append(_Reply(len(messages), storable(message), kept))
@@ -248,7 +230,7 @@ class _AgentConnection:
 
     def _find_another_way(self, failure: ProviderError) -> bool:
         """Tell whether the request can now be sent differently: renamed, whole, or with another key."""
-        if self._worker.agent.api == CHAT_API and failure.status in (400, 422):
+        if self._agent.api == CHAT_API and failure.status in (400, 422):
             if self._sent_max_tokens and chat.wants_new_limit_name(failure):
                 self._driver.has_new_limit_name = True
                 return True
@@ -257,18 +239,18 @@ class _AgentConnection:
                 return True
         if failure.status == 401 and self._renew_key():
             return True
-        if failure.status in (401, 402, 429) and self._worker.agent.take_next_key(failure.status):
+        if failure.status in (401, 402, 429) and self._agent.take_next_key(failure.status):
             self._hang_up()
             return True
         return False
 
     def _renew_key(self) -> bool:
         """Take a token that Hermes has renewed. That is tried once, since a pool may rotate for ever."""
-        if self._has_renewed or self._driver.route.reach(afresh=True)["api_key"] == self._worker.agent.key:
+        if self._has_renewed or self._driver.route.reach(afresh=True)["api_key"] == self._agent.key:
             return False
         self._has_renewed = True
-        self._worker.close()
-        self._worker = self._driver.lend(self._session_id, self._tools)
+        self._agent.close()
+        self._agent = self._driver.lend(self._session_id, self._tools)
         return True
 
 

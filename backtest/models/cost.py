@@ -6,7 +6,7 @@ from pydantic import BaseModel
 class Cost(BaseModel):
     input_tokens: int = 0
     cached_input_tokens: int = 0
-    """These are counted in `input_tokens` too."""
+    """Counted in `input_tokens` too."""
     output_tokens: int = 0
     billed_searches: int = 0
     billed_fetches: int = 0

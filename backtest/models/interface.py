@@ -27,11 +27,11 @@ class SettingError(ValueError):
 
 
 class ModelSettings(BaseModel, frozen=True):
-    """These shape a model's answers, beside its name. Their names are part of a study's format."""
+    """What shapes a model's answers, beside its name. The fields are part of a study's format."""
 
     endpoint: str = ""
     api: str = ""
-    """This is empty in a study that did not record how its model was reached."""
+    """Empty in a study that did not record how its model was reached."""
     requested_provider: str | None = None
     temperature: float | None = None
     reasoning: dict[str, Any] | None = None
@@ -65,13 +65,12 @@ class ProviderError(Exception):
         self.words = " ".join(str(error.get("message") or error.get("detail") or error).split())
         labels = [error.get(name) for name in ("code", "type", "status", "status_code")]
         self.codes = {str(label).lower() for label in labels if label}
-        """These are the provider's own names for the error."""
         self.parameter = error.get("param")
         if status is None or status < 300:  # an error under a 200, or in a stream, may give its own status
             status = next((each for each in _ERROR_STATUSES if str(each) in self.codes), None)
         self.status = status
         self.is_providers_own = status is not None or isinstance(said, dict | list)
-        """This is False for the words of a client or of Hermes, which say nothing about the request."""
+        """False for the words of a client or of Hermes, which say nothing about the request."""
         self.pause = retry_after(headers) if headers else 0.0
         if status:
             super().__init__(f"HTTP {status}: {self.words}")
@@ -80,7 +79,7 @@ class ProviderError(Exception):
 
 
 class Connection(Protocol):
-    """A connection carries the requests of one episode."""
+    """Carries the requests of one episode."""
 
     async def ask(self, messages: list[Message], max_tokens: int | None = None) -> Completion:
         """Send one request, or raise ProviderError. Cancelling this closes the request.
@@ -92,14 +91,13 @@ class Connection(Protocol):
 
 
 class Driver(Protocol):
-    """A driver serves all the episodes of one model."""
+    """Serves all the episodes of one model."""
 
     name: str
     provider: str
     attempts: int
-    """A request is tried this many times."""
     warnings: list[str]
-    """These sentences say what this Hermes cannot do for the model."""
+    """What this Hermes cannot do for the model."""
 
     @property
     def settings(self) -> ModelSettings: ...

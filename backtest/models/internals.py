@@ -74,8 +74,3 @@ def as_expected() -> Iterator[None]:
     except (AttributeError, ImportError, NameError, TypeError) as error:
         fault = f"does not work as the plugin expects ({type(error).__name__}: {error})"
         raise unsupported(fault) from error
-
-
-def lacking(name: str, consequence: str) -> str:
-    """Return the warning for a name that a study can do without."""
-    return f"This Hermes has no {name}, so {consequence}."

@@ -9,15 +9,13 @@ from ...pinning import shapes
 from ..answers.lines import MAX_NESTING, is_nested_deeper
 
 Message = dict[str, Any]
-"""A Message is kept as the model's server wrote it, since that server and a trainer need it back so."""
+"""Kept as the model's server wrote it, since that server and a trainer need it back so."""
 
 # Python copies, and pydantic writes, only so many levels. Arguments that are cut here are refused anyway.
 _MAX_MESSAGE_NESTING = 2 * MAX_NESTING
 
 
 class RequestedCall(NamedTuple):
-    """A RequestedCall is one use of a tool that a reply asks for."""
-
     id: str
     name: str
     arguments: str
@@ -35,7 +33,7 @@ class RequestedCall(NamedTuple):
 
 
 class ChatMessage(NamedTuple):
-    """A ChatMessage is what a message says, in one form, however its server spelt it."""
+    """What a message says, in one form, however its server spelt it."""
 
     role: str
     text: str

@@ -25,7 +25,7 @@ _AGENTS_NAMES_FOR_ROUTING = {
 
 
 class Route:
-    """A route is a model and the way to it. That is slow to find, but may hold a token that expires."""
+    """The way to a model is slow to find, but may hold a token that expires."""
 
     def __init__(
         self, choice: ModelChoice, settings: ModelSettings | None, recorded_name: str | None
@@ -75,7 +75,7 @@ class Route:
         return {name: value for name, value in options.items() if value is not None}
 
     def _follow_alias(self) -> None:
-        """Follow a name that stands for a provider and a model, as a later Hermes allows."""
+        """Follow a name that stands for a provider and a model, as Hermes 0.22.2 allows."""
         resolve = find("hermes_cli.model_switch", "resolve_startup_model_route")
         if not resolve:
             return

@@ -49,7 +49,7 @@ def shared_loop() -> asyncio.AbstractEventLoop:
 
 
 class _Daemons(ThreadPoolExecutor):
-    """This executor serves asyncio.to_thread. Python would wait at exit for the threads of a real pool."""
+    """Serves asyncio.to_thread. Python would wait at exit for the threads of a real pool."""
 
     def submit(self, fn: Callable[..., T], /, *args: Any, **kwargs: Any) -> Future[T]:
         return started(lambda: fn(*args, **kwargs))

@@ -22,7 +22,7 @@ _PADDING_WORDS = 500
 
 
 class PromptCounts:
-    """These are a server's counts of one conversation, which only grows."""
+    """A server's counts of one conversation, which only grows."""
 
     def __init__(self, tools: list[dict[str, Any]]) -> None:
         self._messages = 0

@@ -45,13 +45,13 @@ class Display(Protocol):
 
 @dataclass
 class Totals:
-    """The totals are those of this run alone."""
+    """The totals of this run alone."""
 
     ended: list[Result] = field(default_factory=list)
-    """These are the results that were stored, without their long texts."""
+    """The results that were stored, without their long texts."""
     cost: Cost = field(default_factory=Cost)
     stopped: str = ""
-    """This says why the run stopped early, if it did."""
+    """Why the run stopped early, if it did."""
     advice: str = ""
 
     @property

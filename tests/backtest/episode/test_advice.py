@@ -1,4 +1,4 @@
-"""Every code has advice, and nothing but the code chooses it."""
+"""Nothing but the code chooses the advice."""
 
 import re
 import sys
@@ -7,24 +7,13 @@ from typing import get_args
 
 import pytest
 
-from hermes_backsearch.archive.base.errors import Code
 from hermes_backsearch.backtest.episode.result import Stop, advice_on
-from hermes_backsearch.backtest.models.endings import ADVICE, ENDINGS, advice_for
-from hermes_backsearch.pinning.findings import REASONS
+from hermes_backsearch.backtest.models.endings import ENDINGS, FOUND, advice_for
 from standin import ROOT
-
-# These are the model's own doing, or the run working as it was set up.
-HARMLESS = {"invalid_arguments", "no_capture", "budget_spent", "blocked", "withheld", "interrupted"}
 
 
 def result(stop, *codes, sentence="your model reached the time limit: HTTP 429"):
     return SimpleNamespace(stop=stop, reason_codes=list(codes), reasons=[sentence for _ in codes])
-
-
-def test_every_code_that_can_spoil_has_advice_of_its_own():
-    codes = {*REASONS, *ENDINGS, *(set(get_args(Code)) - HARMLESS)} - {"answered"}
-    assert {code for code in codes if not ADVICE.get(code)} == set()
-    assert ENDINGS.keys().isdisjoint(REASONS)
 
 
 def test_the_words_of_a_reason_choose_nothing():
@@ -40,7 +29,9 @@ def test_an_episode_without_an_answer_is_offered_a_prompt_or_another_model(episo
 
 @pytest.mark.parametrize("stop", get_args(Stop))
 def test_a_code_that_is_not_known_has_advice_too(stop):
-    assert advice_on(result(stop, "from_a_later_release"))
+    advice = advice_on(result(stop, "from_a_later_release"))
+    assert "audit --study" in advice
+    assert ("repeat your" in advice) == (stop in ("failed", "cancelled"))
 
 
 def test_an_answer_that_is_clean_needs_none():
@@ -51,10 +42,10 @@ def test_advice_names_the_command_as_it_was_typed(monkeypatch):
     assert "`hermes backsearch run`" in advice_for("time_limit")
     monkeypatch.setattr(sys, "argv", ["backsearch"])
     assert "`backsearch run`" in advice_for("time_limit")
-    assert [code for code in ADVICE if "hermes" in advice_for(code)] == []
+    assert [code for code in ENDINGS if "hermes" in advice_for(code)] == []
 
 
 def test_the_manual_lists_every_ending_under_its_stop():
     text = (ROOT / "docs/models.md").read_text("utf-8")
     listed = dict(re.findall(r"^\| `(\w+)` \| `(\w+)` \|", text, re.MULTILINE))
-    assert listed == {code: row.stop for code, row in ENDINGS.items()}
+    assert listed == {code: row.stop for code, row in ENDINGS.items() if row.sentence != FOUND}

@@ -204,3 +204,14 @@ def test_the_first_episode_of_a_process_refuses_a_tool_with_a_name_of_hermess(ho
     )
     done = home.python("-c", program, PYTHONPATH=ROOT / "tests")
     assert ("already has a tool named terminal" in done.stderr, model.unscripted) == (True, [])
+
+
+def test_the_plugin_need_not_be_enabled_in_hermes(home):
+    home.configure(plugins={"enabled": []})
+    program = (
+        "import standin\n"
+        f"episode = standin.import_plugin().run_episode('Will the Veldmark bank cut?', '{CUTOFF}')\n"
+        "print(episode['clean'], episode['calls'])"
+    )
+    done = home.python("-c", program, PYTHONPATH=ROOT / "tests")
+    assert done.stdout.endswith("True 2\n"), done.stderr

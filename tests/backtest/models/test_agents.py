@@ -191,7 +191,7 @@ def test_every_name_that_the_drivers_ask_hermes_for_is_removed_in_turn():
     private = re.findall(r"agent\.(_[a-z]\w+)", source)
     paths = [*(path for path, _, _ in NAMES), *POOL_NAMES]
     removed = {path.partition("(")[0].rpartition(".")[2] for path in paths}
-    assert {*asked, *private} - removed == {"_client", "response"}  # these two are OpenAI's
+    assert {*asked, *private} - removed == set()
 
 
 def test_an_episode_on_its_own_warns_through_python(plugin, home, model, monkeypatch):
@@ -241,7 +241,7 @@ def test_a_worker_keeps_its_agent_and_sends_what_a_new_one_would(here, command, 
     (home.workdir / "third.csv").write_text(f"{rows[0]}\n{rows[3]}")
     assert command("run", "third.csv", "--out", "alone")[0] == 0
     for request in (*third_episode, *model.unscripted[-3:]):
-        request.pop("prompt_cache_key", None)  # a later Hermes makes it from the episode's id
+        request.pop("prompt_cache_key", None)  # Hermes 0.22.2 makes it from the episode's id
     assert model.unscripted[-3:] == third_episode
 
 

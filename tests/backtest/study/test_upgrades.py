@@ -13,10 +13,10 @@ from pathlib import Path
 import pytest
 
 from helpers import CUTOFF, lines
-from hermes_backsearch.backtest.models.endings import ADVICE
+from hermes_backsearch.backtest.models.endings import ENDINGS
 from hermes_backsearch.backtest.study.folder import Folder
 from hermes_backsearch.backtest.study.upgrades import _SENTENCES, definition_in, result_in
-from hermes_backsearch.pinning.findings import WARNINGS
+from hermes_backsearch.pinning.findings import REASONS, WARNINGS
 from standin.model import history, said_in
 
 FROZEN = Path(__file__).parent
@@ -163,7 +163,7 @@ def test_the_archives_own_words_get_the_code_of_its_failure():
 
 
 def test_every_code_of_an_old_reason_is_one_of_today():
-    today = {*ADVICE, *WARNINGS}
+    today = {*ENDINGS, *REASONS, *WARNINGS}
     assert set(_SENTENCES) - today == {"call_ids_repeated", "probability_uncertain"}
 
 
