@@ -1,17 +1,16 @@
-"""What `score` prints: the result, and then only what needs a decision. The rest is in --json."""
+"""What `score` prints: the verdict, its figures, and then only what needs a decision. --json has the rest."""
 
 from collections.abc import Iterator
 
 from ...archive.base.text import clip, counting
 from ...archive.terminal import grid, table
-from ..scoring.baselines import Crowd
 from ..scoring.bootstrap import Interval
 from ..scoring.comparison import Comparison, Overlap
 from ..scoring.figures import Slice, TypeScore
 from ..scoring.intervals import Gap, Resampled
 from ..scoring.items import Study
-from ..scoring.score import Score, why_nothing_is_scored
-from ..scoring.troubles import group_troubles
+from ..scoring.score import Score
+from ..scoring.troubles import count_troubles
 
 _GROUPS_SHOWN = 5
 _AMENDMENTS_SHOWN = 3
@@ -20,20 +19,14 @@ _SENTENCE_CHARS = 180
 
 def score_in_words(found: Score, studies: list[Study], by: str | None) -> str:
     study = studies[0]
-    paragraphs = [_scores_of(found, pool) for pool in found.by_type]
-    if not paragraphs:
-        paragraphs.append(f"Nothing can be scored. {why_nothing_is_scored(found, study)}")
+    paragraphs = ["\n".join(found.verdict)]
+    paragraphs += [_scores_of(found, pool) for pool in found.by_type]
     if found.comparison:
         paragraphs.append(Overlap(studies).in_words())
         paragraphs += _ranking(found, found.comparison)
     if by and found.by:
         paragraphs += _breakdowns(found, found.by, by)
-    if remarks := [
-        *found.crowd_in_words(),
-        *_left_out(found),
-        *_troubles(found, study),
-        *_doubts(found, study),
-    ]:
+    if remarks := [*found.caveats(), *_left_out(found), *_troubles(found, study), *_doubts(found, study)]:
         paragraphs.append("\n".join(remarks))
     return "\n\n".join(paragraphs)
 
@@ -47,46 +40,27 @@ def _scores_of(found: Score, pool: str) -> str:
     if score.in_own_units:
         rows.append(["its unit", "that of each question, since they have no range to scale it by"])
     if pool == "binary":
-        rows += _parts(found) + _crowd(found)
+        for name, part in found.parts().items():
+            figure = _figure(part.brier, part.interval, part.resampled)
+            rows.append([f"  {name}", f"{figure}, on {counting(part.ids, 'question')}"])
+        rows += _crowd(found)
     if base_rate := score.base_rate:
-        figure = f"{base_rate.scores[score.loss]:.5f}"
+        figure = f"{score.base_loss:.5f}"
         if pool == "binary":
             figure += f", by always saying {base_rate.forecast:.3g}"
-        rows += [["the base rate", figure], ["  the model less that", _judged(base_rate)]]
+        rows += [["the base rate", figure], ["  the model less that", _difference(base_rate)]]
     if score.uninformed:
         rows.append(["guessing", f"{score.uninformed[score.loss]:.5f}"])
     return grid(rows)
 
 
-def _parts(found: Score) -> list[list[str]]:
-    parts = {"  average forecast": found.average_forecast}
-    if found.markets and found.datasets:
-        parts |= {"  markets": found.markets, "  datasets": found.datasets}
-    return [
-        [name, f"{_figure(part.brier, part.interval, part.resampled)}, on {counting(part.ids, 'question')}"]
-        for name, part in parts.items()
-        if part
-    ]
-
-
-def _crowd(found: Score) -> list[list[str]]:
-    if not found.crowd:
-        return []
-    rows = [
-        ["the crowd", _beside_the_model(found.crowd)],
-        ["  the model less the crowd", _judged(found.crowd)],
-    ]
-    if prices := found.prices:
-        if prices.without_stale:
-            rows.append(["  without stale prices", _judged(prices.without_stale)])
-        if not (prices.missing or prices.stale):
-            rows.append(["  its prices", "no episode had a missing or a stale one"])
-    return rows
-
-
-def _beside_the_model(crowd: Crowd) -> str:
-    questions = counting(crowd.ids, "question")
-    return f"{crowd.brier:.5f}, where the model has {crowd.model_brier:.5f}, on {questions}"
+def _crowd(found: Score) -> Iterator[list[str]]:
+    if crowd := found.crowd:
+        questions = counting(crowd.ids, "question")
+        yield ["the crowd", f"{crowd.brier:.5f}, where the model has {crowd.model_brier:.5f}, on {questions}"]
+        yield ["  the model less the crowd", _difference(crowd)]
+    if found.prices and found.prices.without_stale:
+        yield ["  without stale prices", _difference(found.prices.without_stale)]
 
 
 def _ranking(found: Score, comparison: Comparison) -> Iterator[str]:
@@ -96,7 +70,7 @@ def _ranking(found: Score, comparison: Comparison) -> Iterator[str]:
     for pool, lead in first.by_type.items():
         yield _ranking_of(found, pool, lead.score)
     if first.crowd:
-        gaps = {each.name: _judged(each.crowd) for each in found.studies if each.crowd}
+        gaps = {each.name: _difference(each.crowd) for each in found.studies if each.crowd}
         yield f"Each study less the crowd, on {counting(first.crowd.ids, 'question')}:\n{table(gaps)}"
 
 
@@ -152,17 +126,12 @@ def _left_out(found: Score) -> Iterator[str]:
 
 
 def _troubles(found: Score, study: Study) -> Iterator[str]:
-    troubles, advised = group_troubles(study), []
-    for group in troubles[:_GROUPS_SHOWN]:
-        label = "no answer"
-        if group.is_spoiled:
-            label = "spoiled"
-        elif group.has_an_answer:
-            label = "not clean"
-        yield f"{label} ({group.episodes:,}): {_one_line(group.sentence)}"
-        if group.advice not in advised:
-            advised.append(group.advice)
-            yield f"  {group.advice}"
+    troubles, advised = list(count_troubles(study).items()), []
+    for trouble, count in troubles[:_GROUPS_SHOWN]:
+        yield f"{trouble.label} ({count:,}): {_one_line(trouble.sentence)}"
+        if trouble.advice not in advised:
+            advised.append(trouble.advice)
+            yield f"  {trouble.advice}"
     warnings = list(found.warnings.items())
     for warning, count in warnings[:_GROUPS_SHOWN]:
         yield f"warning ({count:,}): {_one_line(warning)}"
@@ -191,21 +160,13 @@ def _one_line(text: str, limit: int = _SENTENCE_CHARS) -> str:
     return clip(" ".join(text.split()), limit)
 
 
-def _judged(gap: Gap) -> str:
-    """Give the model's difference from a baseline, and say what it shows."""
-    if not gap.difference_interval:
-        return _difference(gap)
-    if gap.could_be_chance:
-        return f"{_difference(gap)}, which could be chance"
-    if (gap.difference or 0) < 0:
-        return f"{_difference(gap)}, so the model is better"
-    return f"{_difference(gap)}, so the model is worse"
-
-
 def _difference(gap: Gap) -> str:
     if gap.difference is None or not gap.difference_resampled:
         return ""
-    return _figure(gap.difference, gap.difference_interval, gap.difference_resampled, "+.4f")
+    figure = _figure(gap.difference, gap.difference_interval, gap.difference_resampled, "+.4f")
+    if gap.difference_interval and gap.could_be_chance:
+        return f"{figure}, which could be chance"
+    return figure
 
 
 def _figure(value: float, interval: Interval, resampled: Resampled, form: str = ".5f") -> str:

@@ -33,9 +33,7 @@ _LIMITS = (
 _ROWS_BETWEEN_LOOSER_TRIES = 10
 
 
-class Rival(NamedTuple):
-    """A rival is another study's answer to the same question."""
-
+class OtherStudysAnswer(NamedTuple):
     name: str
     folder: str
     forecast: Any
@@ -76,7 +74,7 @@ def rows(environment: Environment, studies: list[Study], found: Score, by: str |
     for number, item in enumerate(sorted(study.items, key=lambda item: _place(item, found))):
         results = _with_texts(item, study)
         rivals = [
-            Rival(name, _folder(other), _forecast(same), _with_texts(same, other))
+            OtherStudysAnswer(name, _folder(other), _forecast(same), _with_texts(same, other))
             for name, other, items in others
             if (same := items.get(item.asked)) and same.entries
         ]
@@ -120,10 +118,7 @@ def _against_a_guess(item: Item, found: Score) -> float | None:
     if not item.scores:
         return None
     whole = found.by_type[item.pool]
-    if whole.in_own_units and whole.base_rate:
-        guess = whole.base_rate.scores[whole.loss]
-    else:
-        guess = item.saying(item.answer_type.uninformed()).loss
+    guess = whole.base_loss if whole.in_own_units else item.guessing().loss
     if guess:
         return item.loss / guess
     return math.inf if item.loss else 1
@@ -150,18 +145,18 @@ def _forecast(item: Item) -> Any:
     return None
 
 
-def _cells(item: Item, rivals: list[Rival], rollouts: int) -> dict[str, Any]:
+def _cells(item: Item, rivals: list[OtherStudysAnswer], rollouts: int) -> dict[str, Any]:
     given, forecast = _forecasts_given(item), _forecast(item)
-    troubles = [trouble for result in item.results if (trouble := trouble_in(item, result))]
+    counted = [trouble.counts_as for result in item.results if (trouble := trouble_in(item, result))]
     rollouts_run = {result.rollout for result in item.results}
     not_run = [rollout for rollout in range(rollouts) if rollout not in rollouts_run]
     shortfalls = {
-        "spoiled": len([trouble for trouble in troubles if trouble.is_spoiled]),
-        "no-answer": len([trouble for trouble in troubles if not trouble.is_spoiled]),
+        "spoiled": counted.count("spoiled"),
+        "no-answer": counted.count("guess"),
         "not-run": len(not_run),
     }
     states = [state for state, count in shortfalls.items() if count]
-    if troubles:
+    if counted:
         states.append("went-wrong")
     if item.scores:
         states.append("scored")
@@ -183,7 +178,7 @@ def _cells(item: Item, rivals: list[Rival], rollouts: int) -> dict[str, Any]:
     }
 
 
-def _widest_gap(item: Item, forecast: Any, rivals: list[Rival]) -> float | None:
+def _widest_gap(item: Item, forecast: Any, rivals: list[OtherStudysAnswer]) -> float | None:
     if forecast is None:
         return None
     theirs = [rival.forecast for rival in rivals if rival.forecast is not None]

@@ -18,7 +18,7 @@ _UNKNOWN_CALL = RequestedCall("", "", "")
 
 
 class TrailLimits(NamedTuple):
-    """These limit the characters of an episode's answer and of each record, and its records and steps."""
+    """Limits on the characters of an episode's answer and of each record, and its records and steps."""
 
     answer: int
     text: int
@@ -26,9 +26,7 @@ class TrailLimits(NamedTuple):
     steps: int
 
 
-class Record(NamedTuple):
-    """A record is a hit or a page that the model was shown."""
-
+class ShownPage(NamedTuple):
     url: str
     link: str | None
     title: str
@@ -37,25 +35,23 @@ class Record(NamedTuple):
     was_read: bool
 
 
-class Step(NamedTuple):
-    """A step is one call to a tool, with what came of it."""
-
+class ToolUse(NamedTuple):
     tool: str
     subject: str
     error: str = ""
-    records: Sequence[Record] = ()
+    records: Sequence[ShownPage] = ()
     output: str = ""
-    """The output is what one of the user's own tools returned."""
+    """What one of the user's own tools returned."""
 
 
 class Trail(NamedTuple):
     result: Result
     answer: str
     reasoning: str = ""
-    steps: Sequence[Step] = ()
+    steps: Sequence[ToolUse] = ()
     more_steps: int = 0
     corrections: Sequence[str] = ()
-    """The corrections are what the model was told after its question."""
+    """What the model was told after its question."""
 
 
 class Timeline(NamedTuple):
@@ -88,7 +84,7 @@ def trail(result: Result, limits: TrailLimits) -> Trail:
     )
 
 
-def timeline(steps: Sequence[Step], cutoff: date) -> Timeline | None:
+def timeline(steps: Sequence[ToolUse], cutoff: date) -> Timeline | None:
     """Lay out the days on which the records were archived, up to the cutoff."""
     was_read: dict[date, bool] = {}
     for step in steps:
@@ -109,24 +105,24 @@ def without_middle(text: str, limit: int) -> str:
     return f"{text[: limit // 2]}\n[…]\n{text[-(limit // 2) :]}"
 
 
-def _step(call: RequestedCall, content: str, limits: TrailLimits) -> Step:
+def _step(call: RequestedCall, content: str, limits: TrailLimits) -> ToolUse:
     name = clip(call.name, 40)
     if name not in TOOL_SCHEMAS:
-        return Step(name, clip(call.arguments, 200), output=clip(content, 3 * limits.text or 80))
+        return ToolUse(name, clip(call.arguments, 200), output=clip(content, 3 * limits.text or 80))
     shown, arguments = _object_in(content), _object_in(call.arguments)
     subject = clip(str(arguments.get("query") or arguments.get("url") or call.arguments), 200)
     if not shown.get("success"):
-        return Step(name, subject, error=clip(str(shown.get("error") or content), 200))
+        return ToolUse(name, subject, error=clip(str(shown.get("error") or content), 200))
     if "text" in shown:
-        return Step(name, subject, records=[_record(shown, limits)])
-    return Step(name, subject, records=[_record(hit, limits) for hit in shown.get("hits", [])])
+        return ToolUse(name, subject, records=[_record(shown, limits)])
+    return ToolUse(name, subject, records=[_record(hit, limits) for hit in shown.get("hits", [])])
 
 
-def _record(shown: dict[str, Any], limits: TrailLimits) -> Record:
+def _record(shown: dict[str, Any], limits: TrailLimits) -> ShownPage:
     url, was_read = shown["url"], "text" in shown
     is_a_link = re.fullmatch(r"https?://[^\s]{1,500}", url, re.IGNORECASE)
     text = " ".join((shown.get("text") or shown.get("snippet") or "")[: 6 * limits.text].split())
-    return Record(
+    return ShownPage(
         url=clip(re.sub(r"^https?://(www\.)?", "", url), 80),
         link=url if is_a_link else None,
         title=clip(shown.get("title") or "(no title)", 120),

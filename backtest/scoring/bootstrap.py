@@ -23,14 +23,8 @@ class Value(NamedTuple):
     value: float
 
 
-class Estimate(NamedTuple):
-    mean: float
-    interval: Interval
-    """There is no interval if a stratum has too few groups to tell."""
-
-
 class _Stratum(NamedTuple):
-    """A stratum holds the sum and the number of its values in each group."""
+    """The sum and the number of a stratum's values in each group."""
 
     totals: list[float]
     counts: list[int]
@@ -59,21 +53,21 @@ def mean_of(values: Iterable[tuple[str, float]]) -> float:
     return fmean(map(fmean, strata.values()))
 
 
-def estimate(values: Sequence[Value]) -> Estimate:
-    """Estimate the mean, with an interval from resampling whole groups."""
+def estimate(values: Sequence[Value]) -> tuple[float, Interval]:
+    """Return the mean, and an interval from resampling whole groups unless a stratum has too few."""
     mean, urns = mean_of((each.stratum, each.value) for each in values), _urns(values)
     strata = [stratum for urn in urns for stratum in urn]
     fewest = min(stratum.groups_with_values() for stratum in strata)
     if fewest < MIN_GROUPS:
-        return Estimate(mean, None)
+        return mean, None
     if fewest > MAX_RESAMPLED_GROUPS:
         pulls = (sum(each) for urn in urns for each in zip(*map(_Stratum.pulls, urn), strict=True))
         margin = Z * math.hypot(*pulls) / len(strata)
-        return Estimate(mean, (mean - margin, mean + margin))
+        return mean, (mean - margin, mean + margin)
     chance = random.Random(_SEED)
     means = sorted(_resampled_mean(urns, chance) for _ in range(RESAMPLES))
     tail = int(_tail_share(fewest) * RESAMPLES)
-    return Estimate(mean, (means[tail], means[-1 - tail]))
+    return mean, (means[tail], means[-1 - tail])
 
 
 def _urns(values: Sequence[Value]) -> list[list[_Stratum]]:

@@ -1,4 +1,4 @@
-"""Compares studies on the questions that all of them have scored. The names are those of `score --json`."""
+"""Studies set against each other. docs/scores.md explains each field, as a key of `score --json`."""
 
 from collections.abc import Hashable
 
@@ -7,10 +7,9 @@ from pydantic import BaseModel
 from ...archive.base.text import counting
 from ..episode.result import evidence_in_words
 from ..study.definition import Amendment
-from .baselines import Crowd, crowd
 from .bootstrap import Interval
-from .calibration import Band, calibration
-from .figures import Slice, TypeScore, slices, type_scores
+from .crowd import Crowd, crowd
+from .figures import Band, Slice, TypeScore, calibration, slices, type_scores
 from .intervals import Gap, gap
 from .items import Item, Study, by_pool, count_ids
 
@@ -20,13 +19,12 @@ _ONLY_THE_ARCHIVE = ["closed_book"]
 
 
 class Comparison(BaseModel):
-    """A comparison sets the first study against the second."""
+    """The first study against the second. Below zero, the first is better."""
 
     other: str
     questions: int
     type: str | None = None
     difference: float | None = None
-    """The difference is the first study's loss less the other's. Below zero, the first is better."""
     interval: Interval = None
     questions_to_tell: int | None = None
     brier: float | None = None
@@ -35,7 +33,7 @@ class Comparison(BaseModel):
 
 
 class Placing(Gap):
-    """A placing is how a study did on the shared questions of one type, less how the first study did."""
+    """How a study did on the shared questions of one type, less how the first study did."""
 
     rank: int | None
     score: TypeScore
@@ -43,25 +41,21 @@ class Placing(Gap):
 
 
 class Average(BaseModel):
-    """This is how the average of several studies' forecasts did. It takes no rank from them."""
-
     of: list[str]
     by_type: dict[str, Placing]
 
 
 class ComparedStudy(BaseModel):
-    """This is how a study did on the shared questions. Figures outside `by_type` are of its first type."""
+    """How a study did on the shared questions. Figures outside `by_type` are of its first type."""
 
     name: str
     model: str
     closed_book: bool
     is_control: bool
-    """A control differs from the first study in nothing but having no archive."""
     differs_in: list[str]
     questions: int
     ids: int
     dropped: int
-    """This counts its scored questions that some other study lacks."""
     rank: int | None = None
     brier: float | None = None
     interval: Interval = None
@@ -70,14 +64,13 @@ class ComparedStudy(BaseModel):
     crowd: Crowd | None
     calibration: list[Band]
     evidence: str | None
-    """This says in how many episodes it got evidence from the archive, unless that is nearly all."""
     amendments: list[Amendment]
     by_type: dict[str, Placing]
     by: dict[str, Slice] | None
 
 
 class Overlap:
-    """An overlap holds the items that all of some studies have scored, on which they can be compared."""
+    """The items that all of some studies have scored, on which they can be compared."""
 
     def __init__(self, studies: list[Study]) -> None:
         keyed = [{_key(item): item for item in study.scored} for study in studies]
@@ -226,7 +219,7 @@ def _evidence(study: Study) -> str | None:
 
 def _sentence(first: Study, other: Study, placing: Placing, differs_in: list[str]) -> str:
     is_about_the_archive = differs_in == _ONLY_THE_ARCHIVE
-    sentences = [_verdict(first, other, placing, is_about_the_archive=is_about_the_archive)]
+    sentences = [_finding(first, other, placing, is_about_the_archive=is_about_the_archive)]
     if size := placing.what_would_tell():
         sentences.append(size)
     if differs_in and not is_about_the_archive:
@@ -236,7 +229,7 @@ def _sentence(first: Study, other: Study, placing: Placing, differs_in: list[str
     return " ".join(sentences)
 
 
-def _verdict(first: Study, other: Study, placing: Placing, *, is_about_the_archive: bool) -> str:
+def _finding(first: Study, other: Study, placing: Placing, *, is_about_the_archive: bool) -> str:
     if not placing.difference_interval:
         return "There are too few questions in common to tell the two apart."
     if placing.could_be_chance:

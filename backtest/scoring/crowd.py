@@ -1,39 +1,38 @@
-"""How well a price history covers a study. The field names are those of `score --json`."""
+"""The model against the crowd. docs/scores.md explains each field, as a key of `score --json`."""
 
 from pydantic import BaseModel
 
 from ...archive.base.text import counting
-from .baselines import Crowd, crowd
-from .items import STALE_AFTER_DAYS, Study, count_episodes
+from .figures import Part, means, part
+from .intervals import Gap, gap
+from .items import STALE_AFTER_DAYS, Item, Study, count_episodes
+
+
+class Crowd(Gap, Part):
+    """The crowd's score. The difference is the model's loss less the crowd's."""
+
+    model_brier: float
+
+    @property
+    def sentence(self) -> str:
+        return f"On {counting(self.ids, 'yes/no question')}, the forecasts were {self.against('the crowd')}."
 
 
 class PriceCoverage(BaseModel):
-    """This says how well a price history covers the scored episodes that could have a market."""
-
     episodes: int
     missing: int
-    """These episodes had no price by the end of their cutoff day, and are not compared with the crowd."""
     stale: int
-    """These episodes are compared with a price from more than `stale_after_days` before their cutoff."""
     stale_after_days: int = STALE_AFTER_DAYS
     without_stale: Crowd | None
-    """This is the comparison on the fresh prices alone, if some are stale."""
 
-    def in_words(self) -> list[str]:
-        """Say how many episodes had no price or a stale one, if any did."""
-        of_all = f"of {counting(self.episodes, 'episode')}"
-        sentences = []
-        if self.missing:
-            sentences.append(
-                f"{self.missing:,} {of_all} had no price by the cutoff, and could not be compared with "
-                "the crowd."
-            )
-        if self.stale:
-            sentences.append(
-                f"{self.stale:,} {of_all} had a stale price, more than {self.stale_after_days} days old at "
-                "the cutoff, which flatters the model."
-            )
-        return sentences
+
+def crowd(items: list[Item]) -> Crowd | None:
+    """Compare the model with the crowd, on those of the scored items that have one."""
+    ours = [item for item in items if item.question.type == "binary" and item.question.crowd is not None]
+    theirs = [item.saying(item.question.crowd) for item in ours]
+    if not (figures := part(theirs)):
+        return None
+    return Crowd(**dict(figures), **dict(gap(ours, theirs)), model_brier=means(ours)["brier"])
 
 
 def price_coverage(study: Study) -> PriceCoverage | None:

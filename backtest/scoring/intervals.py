@@ -20,7 +20,7 @@ _WITHIN_REACH = 10
 
 class Resampled(BaseModel):
     by: str
-    """This is `question`, `as_of`, or the column of --cluster."""
+    """Either `question`, `as_of`, or the column of --cluster."""
     count: int
 
     def in_words(self) -> str:
@@ -38,15 +38,14 @@ class Measure(NamedTuple):
 
 
 class Gap(BaseModel):
-    """A gap is one forecaster's loss less another's, item by item. Below zero, the first is better."""
+    """One forecaster's loss less another's, item by item. Below zero, the first is better."""
 
     difference: float | None = None
     difference_interval: Interval = None
     difference_resampled: Resampled | None = None
     questions_to_tell: int | None = None
-    """This many such items would show a true difference of this size, if it could now be chance."""
     ids_to_tell: int | None = Field(default=None, exclude=True)
-    """This is the same number in ids, if a study of that size is within reach."""
+    """The same number in ids, if a study of that size is within reach."""
 
     @property
     def could_be_chance(self) -> bool:
@@ -81,7 +80,6 @@ class Gap(BaseModel):
         return f"clearly {way} than {rival}"
 
     def what_would_tell(self) -> str | None:
-        """Say how many questions would rule out chance, if a study of that size is within reach."""
         if not (self.ids_to_tell and self.difference_resampled):
             return None
         start = f"About {self.ids_to_tell:,} questions would tell"

@@ -21,18 +21,17 @@ STALE_AFTER_DAYS = 3
 
 @dataclass
 class Item:
-    """An item is one question at one cutoff, with the episodes that asked it."""
+    """One question at one cutoff, with the episodes that asked it."""
 
     question: Question
     answer_type: AnswerType
     pool: str
-    """The pool names the items whose scores may be averaged with this one's."""
+    """Names the items whose scores may be averaged with this one's."""
     entries: list[Entry]
     forecasts: list[Any]
-    """There is a forecast for each episode that can be scored."""
+    """One for each episode that can be scored."""
     cluster_column: str | None = None
     price: Price | None = None
-    """The price is the last in the history of --crowd by the end of the cutoff day."""
 
     @property
     def results(self) -> list[Result]:
@@ -72,9 +71,24 @@ class Item:
             return self.answer_type.uninformed()
         return result.forecast
 
+    def state_of(self, result: Result) -> str:
+        """Return the one state in which an episode is counted."""
+        if result.counts_as == "spoiled":
+            return "spoiled"
+        if self.question.is_void:
+            return "void"
+        if self.question.outcome is None:
+            return "unresolved"
+        if self.counted_as(result) is None:
+            return "without_forecast"
+        return result.counts_as
+
     def saying(self, forecast: Any) -> "Item":
         """Return the item as a forecaster who gave this forecast would have it."""
         return replace(self, entries=[], forecasts=[forecast])
+
+    def guessing(self) -> "Item":
+        return self.saying(self.answer_type.uninformed())
 
     def scores_of(self, forecast: Any) -> dict[str, float]:
         if forecast is None or self.question.outcome is None:
@@ -110,9 +124,8 @@ class Study:
     definition: Definition
     items: list[Item]
     attempts: list[Result]
-    """The attempts are all that was paid for, including those that were redone."""
+    """All that was paid for, including what was redone."""
     warnings: Counter[str]
-    """These warnings are about the study as a whole."""
     secrets: Secrets
     has_price_history: bool = False
 
@@ -124,8 +137,14 @@ class Study:
     def results(self) -> list[Result]:
         return [result for item in self.items for result in item.results]
 
+    @cached_property
+    def states(self) -> Counter[str]:
+        """Count every episode once, in its state."""
+        counts = Counter(item.state_of(result) for item in self.items for result in item.results)
+        counts["not_run"] = len(self.items) * self.definition.rollouts - len(self.results)
+        return counts
+
     def unchecked_in_words(self) -> list[str]:
-        """Say how many ids had a cutoff that could not be checked against their lifetime."""
         by_id = {item.question.group: item.question for item in self.items if item.question.unchecked}
         return unchecked_in_words(count_unchecked(by_id.values()))
 

@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
@@ -79,12 +79,9 @@ def _columns(rows: list[_Row], *, has_price_history: bool) -> list[_Column]:
         later += ["crowd_day", "crowd_is_stale"]
     if any(row["ours"]["kind"] for row in rows):
         later.append("kind")
-    theirs = (name for row in rows for name in row["file"])
-    return _of("ours", _FIRST) + _of("forecast", forecasts) + _of("ours", later) + _of("file", theirs)
-
-
-def _of(source: str, names: Iterable[str]) -> list[_Column]:
-    return [(source, name) for name in dict.fromkeys(names)]
+    theirs = [name for row in rows for name in row["file"]]
+    parts = [("ours", _FIRST), ("forecast", forecasts), ("ours", later), ("file", theirs)]
+    return [(source, name) for source, names in parts for name in dict.fromkeys(names)]
 
 
 def _headings(columns: list[_Column]) -> list[str]:

@@ -82,7 +82,7 @@ def test_the_first_screen_has_the_answer_and_its_limits(chromium, written, study
     for shown in (
         "0.010 Brier score, lower is better",
         "On 8 yes/no questions, the forecasts were clearly better than the base rate (always saying 75%)",
-        "clearly better than the closed-book control",
+        "The archive helped",
         "may already know the outcomes",
         "9 of 9 episodes passed the audit 8 scored 1 unresolved 1 not run 0 went wrong",
     ):

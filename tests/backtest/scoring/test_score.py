@@ -55,7 +55,7 @@ def test_every_episode_is_accounted_for(study, run, scored):
     ]
     assert (counts, found["interval"]) == ([7, 3, 1, 2, 1, 1], None)
     code, output = run("score", path)
-    assert (code, output.split()[:3]) == (0, ["Brier", "score", "0.10000"])
+    assert (code, "Brier score 0.10000" in " ".join(output.split())) == (0, True)
     for line in ("spoiled (1): evidence was missed: unavailable", "warning (1): W"):
         assert line in output.splitlines()
 
@@ -281,11 +281,9 @@ def test_the_score_is_broken_down_by_any_column(study, scored, run):
 
 def test_a_large_study_has_the_interval_that_resampling_would_give(monkeypatch):
     values = [bootstrap.Value(str(n % 2), str(n // 6), (n * n % 17) / 17) for n in range(1800)]
-    resampled = bootstrap.estimate(values).interval
+    _, resampled = bootstrap.estimate(values)
     monkeypatch.setattr(bootstrap, "MAX_RESAMPLED_GROUPS", 100)
-    assert bootstrap.estimate(values).interval == pytest.approx(
-        resampled, abs=(resampled[1] - resampled[0]) / 15
-    )
+    assert bootstrap.estimate(values)[1] == pytest.approx(resampled, abs=(resampled[1] - resampled[0]) / 15)
 
 
 def test_the_csv_has_every_episode_and_text_stays_text(study, run, tmp_path):
@@ -386,10 +384,9 @@ def test_saying_10_percent_to_everything_does_not_beat_the_base_rate(study, scor
     )
     assert "the base rate 0.09000, by always saying 0.1" in " ".join(run("score", path)[1].split())
     run("report", path)
-    first = (
-        "were no better and no worse than the base rate (always saying 10%), and better than the crowd, but"
-    )
-    assert first in (path / "report.html").read_text()
+    sentence = "The forecasts were no better and no worse than the base rate (always saying 10%)."
+    for verdict in (found["verdict"], run("score", path)[1], (path / "report.html").read_text()):
+        assert sentence in verdict
 
 
 def test_numbers_without_a_range_have_their_outcomes_quantiles_as_a_base_rate(study, scored, run):
@@ -628,7 +625,8 @@ def test_what_went_wrong_is_grouped_and_advised_on_by_code_whatever_its_words(st
 def test_a_study_with_nothing_to_decide_prints_only_its_result(study, run):
     asked = [row | {"as_of": f"2026-01-1{day}"} for row in rows(*[0, 1] * 3) for day in range(2)]
     path = study(asked, lambda *_: warned("no_evidence"), closed_book=True, rollouts=2)
-    first, *rest = run("score", path)[1].splitlines()
+    verdict, _, first, *rest = run("score", path)[1].splitlines()
+    assert verdict.startswith("On 6 yes/no questions, the forecasts were")
     assert first.endswith("on 6 yes/no questions in 24 episodes")
     labels = [line.strip().partition("  ")[0] for line in rest]
     assert labels == ["average forecast", "the base rate", "the model less that", "guessing"]
@@ -677,7 +675,7 @@ def test_score_and_report_name_the_command_as_it_was_typed(study, run, monkeypat
 def test_closed_questions_without_outcomes_are_named_as_why_nothing_is_scored(study, run):
     path = study(rows(None, None, close_time="2026-02-01T00:00:00Z"), lambda *_: 0.3)
     note = note_on_missing_outcomes(Folder(path).definition().questions)
-    assert run("score", path)[1].startswith(f"Nothing can be scored. {note}")
+    assert run("score", path)[1].startswith(f"Nothing can be scored.\n{note}")
 
 
 def test_the_step_that_a_refusal_gives_puts_the_new_outcome_on_record(study, run, scored, tmp_path):
@@ -715,7 +713,7 @@ def test_score_and_report_work_where_there_is_no_hermes(study):
     program = (
         f"import standin, sys; sys.modules.update(dict.fromkeys({hermes})); standin.import_plugin().main()"
     )
-    for name, printed in (("score", "Brier score"), ("report", "Wrote")):
+    for name, printed in (("score", "On 1 yes/no question"), ("report", "Wrote")):
         command = [sys.executable, "-c", program, name, path]
         done = subprocess.run(command, cwd=ROOT / "tests", capture_output=True, text=True)
         assert done.stdout.startswith(printed), done.stderr
