@@ -35,9 +35,9 @@ _BASE_URL = re.compile(r"https?://([a-z0-9._-]+|\[[0-9a-f:]+\])(:\d{1,5})?(/[\w.
 _SWITCH = {"true": "on", "yes": "on", "1": "on", "false": "off", "no": "off", "0": "off"}
 
 IGNORED: Final = "ignored"
-"""This stands for a training cutoff that the user has chosen not to check."""
+"""A training cutoff that the user has chosen not to check."""
 UNREADABLE_PIN = date.min
-"""This stands for a pin that was set but cannot be used. It is earlier than any other, so it always wins."""
+"""A pin that was set but cannot be used. It is earlier than any other, so it always wins."""
 
 
 def parse_pin(value: object) -> date:
@@ -139,7 +139,7 @@ _NAMES = tuple(Settings.model_fields)
 
 @dataclass(frozen=True)
 class Profile:
-    """A profile is the settings in force. A bad one has its default, and a sentence in `problems`."""
+    """The settings in force. A bad one has its default, and a sentence in `problems`."""
 
     home: Path
     settings: Settings
@@ -150,10 +150,10 @@ class Profile:
     warnings: list[str] = field(default_factory=list)
     as_written: dict[str, object] = field(default_factory=dict)
     website_blocklist: tuple[str, ...] = ()
-    """These hosts of security.website_blocklist are filtered out, but not sent to the service."""
+    """Hosts of security.website_blocklist, which are filtered out but not sent to the service."""
     ca_bundles: tuple[str, ...] = ()
     has_inherited_pin: bool = False
-    """This is set if a cutoff in the environment was left out, because it may be another chat's."""
+    """A cutoff in the environment was left out, because it may be another chat's."""
 
     @property
     def data_folder(self) -> Path:
@@ -168,7 +168,6 @@ class Profile:
         return self.settings.cache == "replay" or bool(self.key.value.strip())
 
     def fault(self, *, needs_key: bool = True) -> str | None:
-        """Say why the tools cannot work, if they cannot."""
         if self.problems:
             return " ".join(self.problems[:5])
         fault = _key_fault(self.key.value.strip(" \r\n"))
@@ -189,7 +188,7 @@ class Profile:
 
 
 _parsed: dict[Path, tuple[object, str | None, Profile]] = {}
-"""Each profile has here what its settings were last parsed from, and what they came to."""
+"""What each profile's settings were last parsed from, and what they came to."""
 
 
 def load(*, in_chat: bool = False) -> Profile:
@@ -294,7 +293,6 @@ def _parse(
 
 
 def _validated(values: dict[str, object]) -> tuple[Settings, dict[str, str]]:
-    """Return the settings, with defaults in place of those that are faulty, and the faults."""
     faults = {}
     try:
         settings = Settings.model_validate(values)

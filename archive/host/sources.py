@@ -52,7 +52,6 @@ def how_to_set(name: str, value: object, source: str = "", home: Path = Path()) 
 
 
 def how_to_remove(name: str, source: str, home: Path) -> str:
-    """Give the command that removes a setting from where it is written."""
     variable, _, place = source.partition(" in ")
     if place == ".env":
         return f"`sed -i.bak {shlex.quote(f'/{variable}/d')} {shlex.quote(str(home / '.env'))}`"

@@ -6,7 +6,7 @@ import sys
 from statistics import fmean
 from typing import Any
 
-from .interface import AnswerType, UnreadableError, VoidError, distinct, percent
+from .interface import AnswerType, UnreadableError, VoidError, percent
 from .lines import plain_lines
 from .options import options_named
 
@@ -111,7 +111,7 @@ class Binary(AnswerType):
         return percent(forecast)
 
     def spread(self, forecasts: list[float]) -> str:
-        return " to ".join(distinct(map(percent, (min(forecasts), max(forecasts)))))
+        return " to ".join(dict.fromkeys(map(percent, (min(forecasts), max(forecasts)))))
 
     def outcome_in_words(self, outcome: int) -> str:
         return "Yes" if outcome else "No"

@@ -106,7 +106,6 @@ def _is_a_name(text: str) -> bool:
 
 
 def _added_up(pairs: Iterable[tuple[str, float]]) -> dict[str, float]:
-    """Add up the shares of names that are spelt alike, under the first spelling."""
     spellings: dict[str, str] = {}
     found: dict[str, float] = {}
     for name, share in pairs:

@@ -2,7 +2,6 @@
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable
 from statistics import fmean
 from typing import Any, ClassVar
 
@@ -21,14 +20,14 @@ resolution criteria. Give your reasoning briefly."""
 
 
 class AnswerFormat(BaseModel):
-    """An AnswerFormat says what kind of answer a question takes. Its names are part of a study's format."""
+    """The kind of answer that a question takes. Its names are part of a study's format."""
 
     type: str = "binary"
     options: list[str] = []
     range: tuple[float, float] | None = None
     unit: str = ""
     open_bounds: tuple[bool, bool] = (False, False)
-    """The two say whether the outcome may lie below the range, and above it."""
+    """Whether the outcome may lie below the range, and above it."""
     zero_point: float | None = None
     """A range that has a zero point is logarithmic."""
 
@@ -42,20 +41,19 @@ class VoidError(ValueError):
 
 
 class AnswerType(ABC):
-    """An AnswerType asks for, reads and scores one question's answer. Forecasts and outcomes are JSON."""
+    """Asks for, reads and scores one question's answer. Forecasts and outcomes are JSON."""
 
     spellings: ClassVar[str] = ""
-    """These are the names that a file may give the type, in small letters alone."""
+    """The names that a file may give the type, in small letters alone."""
     task: ClassVar[str]
-    """The task tells the model what to estimate."""
     title: ClassVar[str]
-    """The title is what a score calls questions of this type."""
+    """What a score calls questions of this type."""
     label: ClassVar[str] = "Answer:"
     loss: ClassVar[str] = "brier"
-    """The loss is the score that ranks forecasts. Lower is better."""
+    """The score that ranks forecasts. Lower is better."""
     loss_title: ClassVar[str] = "Brier score"
     figure: ClassVar[str] = ""
-    """This template of the report draws a forecast, from what `drawing` returns."""
+    """The report's template that draws a forecast, from what `drawing` returns."""
 
     def __init__(self, answer_format: AnswerFormat, answer_model: type[BaseModel] | None) -> None:
         self.format = answer_format
@@ -136,7 +134,6 @@ class AnswerType(ABC):
         return []
 
     def probability(self, forecast: Any) -> float | None:
-        """Return the probability of Yes, where the question has one."""
         return None
 
     # Showing
@@ -149,26 +146,19 @@ class AnswerType(ABC):
         return float(max(abs(forecast[key] - other[key]) for key in forecast))
 
     def cells(self, forecast: Any) -> dict[str, Any]:
-        """Return the forecast's fields, as columns of a table."""
         return dict(forecast)
 
     @abstractmethod
     def in_words(self, forecast: Any) -> str: ...
 
     def spread(self, forecasts: list[Any]) -> str:
-        """Say in words how far the rollouts are apart."""
-        return "; ".join(distinct(map(self.in_words, forecasts)))
+        return "; ".join(dict.fromkeys(map(self.in_words, forecasts)))
 
     def outcome_in_words(self, outcome: Any) -> str:
         return str(outcome)
 
     def drawing(self, forecast: Any, outcome: Any) -> Any:
         return None
-
-
-def distinct(texts: Iterable[str]) -> list[str]:
-    """Return each text once, in the order in which they first come."""
-    return list(dict.fromkeys(texts))
 
 
 def percent(share: float) -> str:

@@ -66,12 +66,9 @@ def _plain_character(char: str) -> str:
 
 
 class FoundObject(NamedTuple):
-    """A FoundObject is a JSON object in a reply."""
-
     text: str
     pairs: list[tuple[str, Any]]
     repeats_a_key: bool
-    """A key that is repeated at any depth counts."""
 
 
 def read_object(reply: str, validator: TypeAdapter[T]) -> T:
@@ -105,7 +102,6 @@ def find_object(reply: str) -> FoundObject:
 
 
 def validated(validator: TypeAdapter[T], value: str | dict[str, Any]) -> T:
-    """Validate a dict, or a string as JSON. Raise UnreadableError with the first fault."""
     try:
         if isinstance(value, str):
             return validator.validate_json(value)

@@ -22,10 +22,7 @@ class Multi(WithOptions):
         f1 = 1.0
         if picked or outcome:
             f1 = 2 * len(set(picked) & set(outcome)) / (len(picked) + len(outcome))
-        return {
-            "brier": fmean(squared_errors(forecast, outcome)),
-            "f1": f1,
-        }
+        return {"brier": fmean(squared_errors(forecast, outcome)), "f1": f1}
 
     def uninformed(self) -> dict[str, float]:
         return dict.fromkeys(self.format.options, 0.5)

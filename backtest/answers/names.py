@@ -26,7 +26,7 @@ _MEANINGFUL = (
 
 
 class _Abbreviated(NamedTuple):
-    """An _Abbreviated holds the keys of the two halves of a name such as `Harbour Defence League (HDL)`."""
+    """The keys of the two halves of a name such as `Harbour Defence League (HDL)`."""
 
     in_full: str
     initials: str
@@ -73,7 +73,6 @@ def _abbreviated(name: str) -> _Abbreviated | None:
 
 
 def _initials(name: str) -> set[str]:
-    """Return a name's initials, with its small words and without them."""
     every_word, without_articles = _split(_folded(name)), _words(name)
     main_words = [word for word in every_word if word not in _SMALL_WORDS]
     return {"".join(word[0] for word in words) for words in (every_word, without_articles, main_words)}

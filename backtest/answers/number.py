@@ -8,7 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter
 
-from .interface import AnswerType, UnreadableError, VoidError, distinct
+from .interface import AnswerType, UnreadableError, VoidError
 from .lines import read_object
 from .numerals import number_in
 
@@ -142,7 +142,7 @@ class Number(AnswerType):
 
     def spread(self, forecasts: list[dict[str, float]]) -> str:
         medians = [each["0.5"] for each in forecasts]
-        return " to ".join(distinct(map(_short, (min(medians), max(medians)))))
+        return " to ".join(dict.fromkeys(map(_short, (min(medians), max(medians)))))
 
     def outcome_in_words(self, outcome: float) -> str:
         return f"{_short(outcome)} {self.format.unit}".strip()

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Iterable, Mapping
 
 Marks = Mapping[str, bool]
-"""Marks say whether a point, and a comma, is a file's decimal mark. One in doubt is left out."""
+"""Whether a point, and a comma, is a file's decimal mark. One in doubt is left out."""
 
 POINT_BY_DEFAULT: Marks = {".": True}
 

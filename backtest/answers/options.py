@@ -47,7 +47,6 @@ class WithOptions(AnswerType, ABC):
 
 
 def letter(number: int) -> str:
-    """Return the letter of an option that is counted from 0: A to Z, and then AA."""
     last = chr(ord("A") + number % 26)
     if number < 26:
         return last
@@ -66,11 +65,7 @@ def option_text(value: object) -> str:
 
 
 def squared_errors(forecast: dict[str, float], happened: list[str]) -> list[float]:
-    errors = []
-    for text, share in forecast.items():
-        truth = 1 if text in happened else 0
-        errors.append((share - truth) ** 2)
-    return errors
+    return [(share - int(text in happened)) ** 2 for text, share in forecast.items()]
 
 
 def options_named(value: object, options: list[str], *, or_none: bool = False) -> list[str]:

@@ -1,13 +1,13 @@
 """Gives the commands `audit` and `show` their flag --study, which reads a study's own stores."""
 
 from argparse import ArgumentParser, Namespace
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
 from ...archive.ledger.database import StoreError
 from ...archive.terminal import refuse
-from ...pinning.records.audit import Audit, audit_session
+from ...pinning.records.audit import audit_session
 from ...pinning.records.commands import list_audits, print_audit, print_conversation
 from ..questions.errors import StudyError
 from ..study.folder import Folder
@@ -16,13 +16,12 @@ Handler = Callable[[Namespace], bool]
 
 
 def extend(audit: ArgumentParser, show: ArgumentParser) -> None:
-    _add_flag(audit, _audit, "in this study (default: all of it)")
-    _add_flag(show, _show, "in this study, and not your own store")
-
-
-def _add_flag(parser: ArgumentParser, in_study: Handler, about: str) -> None:
-    parser.add_argument("--study", type=Path, metavar="FOLDER", help=about)
-    parser.set_defaults(backsearch_run=partial(_run, in_study, parser.get_default("backsearch_run")))
+    for parser, in_study, about in (
+        (audit, _audit, "in this study (default: all of it)"),
+        (show, _show, "in this study, and not your own store"),
+    ):
+        parser.add_argument("--study", type=Path, metavar="FOLDER", help=about)
+        parser.set_defaults(backsearch_run=partial(_run, in_study, parser.get_default("backsearch_run")))
 
 
 def _run(in_study: Handler, in_own_store: Handler, options: Namespace) -> bool:
@@ -38,16 +37,12 @@ def _audit(options: Namespace) -> bool:
     folder = Folder(options.study)
     if options.session:
         return print_audit(folder.store_with(options.session), options)
-    return list_audits(_audits_of(folder), as_json=options.json)
+    entries = folder.entries().values()  # an episode that was spoiled and then redone is left out
+    if not entries:
+        raise StudyError(f"No episode of {folder.path} has been run yet.")
+    audits = (audit_session(entry.store, entry.result.session_id) for entry in entries)
+    return list_audits(audits, as_json=options.json)
 
 
 def _show(options: Namespace) -> bool:
     return print_conversation(Folder(options.study).store_with(options.session), options.session)
-
-
-def _audits_of(folder: Folder) -> Iterator[Audit]:
-    """Audit the episodes that count. One that was spoiled and then redone is left out."""
-    entries = folder.entries().values()
-    if not entries:
-        raise StudyError(f"No episode of {folder.path} has been run yet.")
-    return (audit_session(entry.store, entry.result.session_id) for entry in entries)

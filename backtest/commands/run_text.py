@@ -51,7 +51,6 @@ def samples(plan: Plan) -> str:
 
 
 def amended(folder: Folder, amendment: Amendment | None, notes: list[str]) -> str:
-    """Say what a run did that only changed outcomes."""
     lines = ["The outcomes are in the study. Nothing was run, and nothing was paid for."]
     if amendment:
         lines.append(amendment.in_words())
@@ -60,7 +59,6 @@ def amended(folder: Folder, amendment: Amendment | None, notes: list[str]) -> st
 
 
 def summary(plan: Plan, totals: Totals, left: int) -> str:
-    """Give the result of a run, and then whatever needs a decision."""
     clean = sum(result.clean for result in totals.ended)
     spoiled = [result for result in totals.ended if not result.counts]
     unanswered = sum(result.stop == "no_answer" for result in totals.ended)

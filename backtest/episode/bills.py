@@ -20,7 +20,7 @@ def with_default_lookups(profile: Profile) -> Profile:
 
 
 class BillLimit:
-    """A BillLimit is the count behind --max-billed. All of a run's episodes share it as their meter."""
+    """The count behind --max-billed. All of a run's episodes share it as their meter."""
 
     def __init__(self, limit: int) -> None:
         self._limit = limit

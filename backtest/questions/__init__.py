@@ -1,1 +1,1 @@
-"""Reads the files that users bring: questions, resolutions and prices. Start at `questions.py`."""
+"""Reads the files that users bring: questions, resolutions and prices. Start at `reader.py`."""

@@ -22,18 +22,16 @@ _MOVING_HEADINGS = {"closetime", "closedate", "enddate", *map(squashed, HEADINGS
 
 
 class RowCutoff(NamedTuple):
-    """A cutoff is one day on which a row is asked."""
-
     day: date
     is_from_a_flag: bool
     distance: dict[str, int]
-    """This column says how far the day was counted from the opening or the close, if it was."""
+    """A column that says how far the day was counted from the opening or the close, if it was."""
     unchecked: list[str]
-    """These are the roles that the row would need for a flag's cutoff to be checked."""
+    """The roles that the row would need for a flag's cutoff to be checked."""
 
 
 class CutoffRules:
-    """A timing gives each row of one file its cutoffs, and counts those that it has to skip."""
+    """Gives each row of one file its cutoffs, and counts those that it has to skip."""
 
     def __init__(
         self,
@@ -70,7 +68,6 @@ class CutoffRules:
         self._kept = 0
 
     def cutoffs(self, number: int) -> list[RowCutoff]:
-        """Return the cutoffs that the file and the flags ask for in one row. Raises RowError."""
         given, lifetime = self._given[number], self._lifetimes[number]
         times = {"opens": lifetime.opens, "resolved_at": lifetime.resolved}
         unchecked = [role for role, time in times.items() if time is None]
@@ -100,7 +97,6 @@ class CutoffRules:
         return [cutoff]
 
     def objection(self, number: int, cutoff: RowCutoff) -> str | None:
-        """Return why a row was not open at a cutoff, or None if it was."""
         opens, closes, resolved, *_ = self._lifetimes[number]
         if isinstance(opens, RowError):
             return "the time at which it opened cannot be read"

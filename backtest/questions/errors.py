@@ -14,7 +14,7 @@ class StudyError(Exception):
 
 
 class Fault(NamedTuple):
-    """A fault is something wrong at one place in a file, such as "row 7"."""
+    """Something wrong at one place in a file, such as "row 7"."""
 
     place: str
     kind: str
@@ -23,8 +23,6 @@ class Fault(NamedTuple):
 
 
 class RowError(ValueError):
-    """A row, or one of its cells, cannot be read."""
-
     def __init__(self, kind: str, words: str) -> None:
         super().__init__(words)
         self.kind = kind
@@ -56,11 +54,9 @@ def by_kind(faults: Iterable[Fault]) -> list[str]:
 
 
 def unusable(path: Path, why: str) -> StudyError:
-    """Return the error for a fault of a whole file."""
     return StudyError(f"{path} cannot be used: {why}.")
 
 
 def refuse(path: Path, faults: Sequence[Fault]) -> None:
-    """Raise a StudyError that lists the faults of a file, if it has any."""
     if faults:
         raise StudyError(listing(f"{path} cannot be used:", by_kind(faults)))

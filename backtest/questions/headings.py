@@ -57,11 +57,8 @@ _NUMERIC_ROLES = ("lower", "upper", "zero_point", "outcome", "crowd")
 
 
 class Layout(NamedTuple):
-    """A layout says how the cells of one file are to be read."""
-
     publisher: Publisher
     roles: dict[str, list[str]]
-    """These are the headings of each role that the file has."""
     marks: Marks = POINT_BY_DEFAULT
 
     def headings(self, role: str) -> list[str]:
@@ -111,7 +108,6 @@ def read_rows(
 
 
 def _headings_of(publisher: Publisher) -> dict[str, list[str]]:
-    """Return the headings that each role may have in this publisher's files."""
     return {
         role: publisher.headings.get(role, "*").replace("*", usual).split()
         for role, usual in HEADINGS.items()

@@ -21,17 +21,16 @@ _UNLIKELY_YEARS_AHEAD = 30
 
 
 class Lifetime(NamedTuple):
-    """A lifetime holds a row's times. Where columns differ, the shorter lifetime counts."""
+    """A row's times. Where columns differ, the shorter lifetime counts."""
 
     opens: Time
     closes: Time
     resolved: Time
     scheduled_close: Time
-    """This is the close, unless the publisher has a column that keeps the first schedule."""
+    """The close, unless the publisher has a column that keeps the first schedule."""
     close_may_have_moved: bool
 
     def closing_fields(self) -> dict[str, Any]:
-        """Return the scheduled close as a Question holds it."""
         closes: date | str | None = None
         if isinstance(self.scheduled_close, Moment):
             closes = self.scheduled_close.day
@@ -46,12 +45,12 @@ def read_lifetimes(rows: Sequence[FileRow], layout: Layout) -> tuple[list[Lifeti
     faults = []
     for role, what in _NAMES.items():
         for heading in layout.headings(role):
-            times = read_times(rows, heading, what)
+            times = _read_times(rows, heading, what)
             columns[role].append(times)
             if fault := _fault_of_column(rows, heading, role, times):
                 faults.append(fault)
     publisher = layout.publisher
-    schedules = [read_times(rows, heading, "closing time") for heading in publisher.scheduled_closes]
+    schedules = [_read_times(rows, heading, "closing time") for heading in publisher.scheduled_closes]
 
     lifetimes = []
     for number, row in enumerate(rows):
@@ -71,7 +70,6 @@ def read_lifetimes(rows: Sequence[FileRow], layout: Layout) -> tuple[list[Lifeti
 
 
 def fill_closing_days(questions: Sequence[Question]) -> None:
-    """Give questions their scheduled close, from the columns that they have kept."""
     rows = [FileRow("", question.columns) for question in questions]
     lifetimes, _ = read_lifetimes(rows, layout_of(rows, publisher_of(rows)))
     for question, lifetime in zip(questions, lifetimes, strict=True):
@@ -79,7 +77,7 @@ def fill_closing_days(questions: Sequence[Question]) -> None:
             setattr(question, name, value)
 
 
-def read_times(rows: Sequence[FileRow], heading: str, what: str) -> list[Time]:
+def _read_times(rows: Sequence[FileRow], heading: str, what: str) -> list[Time]:
     """Read a column of times. The ways in which programs write that there is none give None."""
     values = [row.get(heading) for row in rows]
     times = read_moments(values, what)

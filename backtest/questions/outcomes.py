@@ -73,7 +73,6 @@ def _is_marked_open(row: FileRow, layout: Layout) -> bool:
 
 
 def notes_on(questions: Sequence[Question]) -> list[str]:
-    """Return notes on the outcomes that are void, or cannot be read."""
     notes = []
     if void := {question.identity[0] for question in questions if question.is_void}:
         notes.append(f"Void questions, which will not be scored: {len(void):,}.")
@@ -89,7 +88,6 @@ def refuse_unreadable_outcomes(questions: Sequence[Question]) -> None:
 
 
 def note_on_missing_outcomes(questions: Sequence[Question]) -> str | None:
-    """Return a note on the questions that have ended but have no outcome, if there are any."""
     has_outcomes = any(question.is_settled for question in questions)
     missing = set()
     for question in questions:

@@ -1,4 +1,4 @@
-"""Holds one question at one cutoff, as a study keeps it."""
+"""One question at one cutoff, as a study keeps it."""
 
 import json
 import re
@@ -18,13 +18,13 @@ _OF_EVERY_QUESTION = {squashed(name): name for name in ("type", "as_of", "questi
 
 
 class Question(AnswerFormat):
-    """A question is asked at one cutoff. The names of its fields are part of a study's format."""
+    """The names of these fields are part of a study's format."""
 
     id: str
     as_of: date
     question: str
     message: str
-    """This is all that the model is shown of the question."""
+    """All that the model is shown of the question."""
     group: str
     """The horizons, or the cutoffs, of one question in the file share a group."""
     kind: Literal["market", "dataset"] | None = None
@@ -32,21 +32,21 @@ class Question(AnswerFormat):
     crowd_at: datetime | None = None
     """When the crowd's price was taken, if the questions file says."""
     has_undated_price: bool = False
-    """This is true if the file gave a price that is no crowd, because a flag chose the cutoff."""
+    """The file gave a price that is no crowd, because a flag chose the cutoff."""
     closes: date | Literal["unreadable"] | None = None
-    """This is the UTC day on which the question was scheduled to close, if the file says."""
+    """The UTC day on which it was scheduled to close."""
     close_may_have_moved: bool = False
-    """This is true if the publisher overwrites the scheduled close when a question settles early."""
+    """Its publisher overwrites the scheduled close when a question settles early."""
     ended_at: datetime | None = None
     """When it closed or settled, whichever came first. No later price is its crowd."""
     outcome: Any = None
     is_void: bool = False
     outcome_fault: str | None = None
-    """This says why the outcome that the file gives cannot be read."""
+    """Why the outcome in the file cannot be read."""
     revision: int = 0
-    """This counts the amendments that have made its results void."""
+    """How many amendments have made its results void."""
     unchecked: list[str] = Field(default_factory=list)
-    """If a flag set its cutoff, these are those of the roles `opens` and `resolved_at` that its row lacks."""
+    """If a flag set its cutoff, those of the roles `opens` and `resolved_at` that its row lacks."""
     chain: str | None = None
     columns: dict[str, Any] = Field(default_factory=dict)
 
@@ -65,7 +65,6 @@ class Question(AnswerFormat):
 
     @property
     def is_settled(self) -> bool:
-        """Tell whether the question has an outcome, or is known to be void."""
         return self.outcome is not None or self.is_void
 
     @property
@@ -82,7 +81,6 @@ class Question(AnswerFormat):
         return not self.is_void and (self.close_may_have_moved or not self.is_ahead)
 
     def has_closed_by(self, day: date) -> bool:
-        """Tell whether the question is known to have been due to close before this day."""
         return isinstance(self.closes, date) and self.closes < day
 
     def cell(self, column: str) -> Any:
@@ -93,7 +91,6 @@ class Question(AnswerFormat):
         return value
 
     def value(self, column: str) -> Any:
-        """Return the value of one of the file's columns, or of one that every question has."""
         if name := _OF_EVERY_QUESTION.get(squashed(column)):
             return getattr(self, name)
         return self.cell(column)
@@ -110,14 +107,13 @@ class Question(AnswerFormat):
 
 
 class Draft(NamedTuple):
-    """A draft is a row at one cutoff, before its publisher has had a say."""
+    """A row at one cutoff, before its publisher has had a say."""
 
     id: str
     has_id: bool
-    """This is false if the id was made from its text."""
+    """False if the id was made from its text."""
     as_of: date
     parts: dict[str, str]
-    """These are the parts of the message, by their labels."""
     fields: dict[str, Any]
 
     def question(self, **changes: Any) -> Question:
@@ -129,7 +125,6 @@ class Draft(NamedTuple):
 
 
 def check_column(questions: Iterable[Question], column: str, flag: str) -> None:
-    """Raise StudyError unless the questions have the column that a flag names."""
     names = dict.fromkeys(
         [*_OF_EVERY_QUESTION.values(), "id", *(name for q in questions for name in q.columns)]
     )

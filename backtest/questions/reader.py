@@ -30,19 +30,17 @@ _ROLES_NOT_KEPT_AS_COLUMNS = ("question", "as_of", "background", "criteria")
 
 
 class Questions(NamedTuple):
-    """These are the questions that were read, and what the plan says about them."""
-
     questions: list[Question]
     notes: list[str]
     skipped: Counter[str]
-    """For each reason, this counts the rows, or the cutoffs of rows, that are not asked."""
+    """How many rows, or cutoffs of rows, are not asked for each reason."""
     roles: dict[str, list[str]]
     hidden: list[str]
-    """These are the headings of the columns that the model never sees."""
+    """The headings of the columns that the model never sees."""
 
 
 _Seen = dict[tuple[str, date], tuple[str, Question]]
-"""Each question that has been read is held with its place, by its id and its cutoff."""
+"""Each question that has been read, with its place, by its id and its cutoff."""
 
 
 def read_questions(options: QuestionOptions, *, has_own_answer: bool = False) -> Questions:
@@ -66,8 +64,6 @@ def read_questions(options: QuestionOptions, *, has_own_answer: bool = False) ->
 
 
 class _FileReader:
-    """A reader turns the rows of one file into questions."""
-
     def __init__(self, path: Path, options: QuestionOptions, has_own_answer: bool) -> None:
         self._path, self._options, self._has_own_answer = path, options, has_own_answer
         self._rows, self._layout = read_rows(path, options.encoding, options.column)
@@ -192,7 +188,6 @@ def _answer_format_in(row: FileRow, layout: Layout, *, has_own_answer: bool = Fa
 
 
 def _draft_of(row: FileRow, layout: Layout, answer_format: AnswerFormat, cutoff: RowCutoff) -> Draft:
-    """Return the row as it is asked at one cutoff. Raises RowError."""
     parts = {
         "Question": _text_of(row, layout, "question"),
         "Yes means": _text_of(row, layout, "yes_means"),

@@ -21,12 +21,9 @@ class Contradiction(NamedTuple):
     """The question has the new outcome by now."""
     place: str
     old_outcome: Any
-    was_void: bool
 
 
 class Resolutions(NamedTuple):
-    """This is what came of applying files of resolutions."""
-
     warnings: Counter[str]
     contradictions: list[Contradiction]
 
@@ -49,7 +46,7 @@ def apply_resolutions(
 
 
 class _Joiner:
-    """A joiner settles questions from one file after another, and refuses rows that disagree."""
+    """Settles questions from one file after another, and refuses rows that disagree."""
 
     def __init__(self, questions: list[Question]) -> None:
         self._by_name: dict[str, list[Question]] = defaultdict(list)
@@ -57,7 +54,7 @@ class _Joiner:
             for name in question.names:
                 self._by_name[name].append(question)
         self.places: dict[str, str] = {}
-        """For each question that was settled, this says which row did it."""
+        """The row that settled each question, by its id."""
         self.contradictions: list[Contradiction] = []
         self.has_a_match = False
 
@@ -111,7 +108,7 @@ class _Joiner:
                 words = f"gives {question.id} another outcome than {self.places[question.id]} does"
                 raise RowError("two_outcomes", words)
             if question.is_settled:
-                self.contradictions.append(Contradiction(question, place, question.outcome, question.is_void))
+                self.contradictions.append(Contradiction(question, place, question.outcome))
         question.resolve(fields["outcome"], is_void=fields["is_void"])
         self.places.setdefault(question.id, place)
 

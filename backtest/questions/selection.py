@@ -20,7 +20,7 @@ from .resolutions import apply_resolutions
 
 
 class Forecaster(NamedTuple):
-    """A forecaster is a model with the settings that decide which cutoffs it can be asked at."""
+    """A model, with the settings that decide which cutoffs it can be asked at."""
 
     profile: Profile
     model: str
@@ -92,7 +92,6 @@ def draw(file: Questions, options: QuestionOptions, can_run: Callable[[Question]
 
 
 def check_any(file: Questions, sources: Sequence[Path]) -> None:
-    """Raise StudyError, with the reasons, if no question is left."""
     if not file.questions:
         reasons = [f"Skipped ({count}), because {why}." for why, count in file.skipped.items()]
         head = f"{', '.join(map(str, sources))} has no question that can be run."

@@ -38,15 +38,12 @@ _NEAR = timedelta(days=2 * 365)
 
 
 class AskedRow(NamedTuple):
-    """This is a question that would be asked, with the row that it is from."""
-
     row: FileRow
     lifetime: Lifetime
     question: Question
 
 
 _Column = list[tuple[AskedRow, Any]]
-"""A column is held as its values, each with the question of its row."""
 
 
 def check_unused_columns(
@@ -121,7 +118,6 @@ def _lists_the_outcome(asked: AskedRow, cell: object, layout: Layout) -> bool:
 
 
 def _time_roles(heading: str, lacking: list[str], layout: Layout) -> list[str]:
-    """Return the roles that a column of dates with this heading could have."""
     words = [word.lower() for word in _WORD.findall(heading)]
     if any(map(_OF_NEITHER.match, words)):
         return []

@@ -26,7 +26,6 @@ class QuestionChange(NamedTuple):
 
 
 def differences_in_words(held: Definition, wanted: Definition) -> list[str]:
-    """Say what makes `wanted` another study than `held`."""
     allowed = {"address", "model_cutoff"}
     if not held.model_settings.api:  # then it has no record of what Hermes's config added
         allowed |= {"extra_body", "max_tokens"}

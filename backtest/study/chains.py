@@ -22,7 +22,6 @@ class Earlier(NamedTuple):
 
 
 def link(questions: list[Question], column: str, roles: dict[str, list[str]]) -> list[Question]:
-    """Give each question its chain, and return them in order of cutoff."""
     if _holds_outcomes(questions, column, roles):
         raise StudyError(
             f"--carry cannot use {column}, since which rows share an outcome would give it away."
@@ -59,7 +58,6 @@ def _value_in(question: Question, column: str, roles: dict[str, list[str]]) -> o
 
 
 def message_after(earlier: Sequence[Earlier], question: Question, message: str) -> str:
-    """Return the question's message, followed by the latest answers from before its cutoff."""
     before = [each for each in earlier if each.as_of < question.as_of and each.answer][-MAX_CARRIED_ANSWERS:]
     if not before:
         return message

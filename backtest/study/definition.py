@@ -24,8 +24,6 @@ class OutcomeChange(BaseModel):
 
 
 class Amendment(BaseModel):
-    """An amendment is what one use of --amend changed."""
-
     day: date
     redone: list[str]
     dropped: list[str]
@@ -45,7 +43,7 @@ class Amendment(BaseModel):
 
 class KeptAmendment(Amendment):
     before: list[Question]
-    """These are the questions that were redone or dropped, as they were."""
+    """The questions that were redone or dropped, as they were."""
 
 
 class SettingChange(BaseModel):
@@ -58,19 +56,19 @@ class SettingChange(BaseModel):
 
 
 class Definition(BaseModel):
-    """A definition says what a study asks, of which model, and how. `amendments.py` says what may change."""
+    """What a study asks, of which model, and how. `amendments.py` says what may change."""
 
     format: int = FORMAT_VERSION
     model: str
     provider: str
     model_settings: ModelSettings = ModelSettings()
     prompt: str
-    """The prompt is the user's own, or else ours for a yes/no question without the archive."""
+    """The user's own, or else ours for a yes/no question without the archive."""
     instructions: dict[str, str] = {}
-    """The instructions are the system prompt for each type of question in the study."""
+    """The system prompt for each type of question in the study."""
     answer_schema: dict[str, Any] | None = None
     tools: list[dict[str, Any]] = []
-    """These are the schemas of the user's own tools."""
+    """The schemas of the user's own tools."""
     code_digest: str | None = None
     carry: str | None = None
     closed_book: bool

@@ -27,7 +27,7 @@ from .definition import Definition, redact
 from .upgrades import NewerFormatError, definition_in, result_in
 
 Key = tuple[str, int]
-"""A key names an episode by its question's id and its rollout."""
+"""An episode's question, by its id, and its rollout."""
 
 LONG_TEXTS: dict[str, object] = {
     "messages": [],
@@ -44,7 +44,7 @@ _LOCK_WAIT_SECONDS = 600
 
 
 class Entry(NamedTuple):
-    """An entry is a result without its long texts, and the place where they can be read."""
+    """A result without its long texts, and the place where they can be read."""
 
     result: Result
     path: Path
@@ -52,7 +52,6 @@ class Entry(NamedTuple):
 
     @property
     def store(self) -> str:
-        """Return the path of the store of the shard that ran the episode."""
         suffix = self.path.stem.removeprefix("results")
         return str(self.path.with_name(f"store{suffix}.sqlite").absolute())
 
@@ -66,9 +65,6 @@ class Folder:
     def __init__(self, path: Path) -> None:
         self.path = path
         self._definition = path / "study.json"
-
-    def is_same_as(self, other: "Folder") -> bool:
-        return self.path.resolve() == other.path.resolve()
 
     def exists(self) -> bool:
         return self._definition.exists()
@@ -105,7 +101,6 @@ class Folder:
         amendments.go_on_from(held, wanted)
 
     def define(self, wanted: Definition, secrets: Secrets, *, amends: bool) -> None:
-        """Rewrite the study.json of a study that exists, and run nothing."""
         with self._explaining_failure(), self._locked():
             self._define(wanted, secrets, amends=amends)
 

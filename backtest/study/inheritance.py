@@ -21,7 +21,7 @@ DEFINING_SETTINGS = ("corpus", "blocked_domains", "max_lookups", "model_cutoff",
 def parent_of(options: RunOptions) -> Folder | None:
     """Return the study that a run inherits from: the one that it replays, or takes its questions from."""
     if options.replay:
-        if Folder(options.replay).is_same_as(Folder(options.out)):
+        if options.replay.resolve() == options.out.resolve():
             raise StudyError("A replay leaves its original untouched. Give it a new --out.")
         return Folder(options.replay)
     return study_among(options.questions)

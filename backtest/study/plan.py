@@ -53,25 +53,24 @@ class Plan:
     shard: Shard
     definition: Definition
     held: Definition | None
-    """This is the study as its folder had it before this run."""
+    """The study as its folder had it before this run."""
     setup: Setup
     driver: Driver
     file: Questions
     original: Folder | None
-    """This is the study that is replayed."""
+    """The study that is replayed."""
     instructions: dict[str, str]
-    """The model gets these instructions, by type. Those of the definition may have a credential hidden."""
+    """What the model gets, by type. Those of the definition may have a credential hidden."""
     messages: dict[str, str]
-    """The model gets these questions, by id, for the same reason."""
+    """What the model gets, by id, for the same reason."""
     notes: list[str] = field(default_factory=list)
     chains: list[list[Task]] = field(default_factory=list)
-    """These episodes can come out clean, whether done or not. Without --carry, each is a chain of one."""
+    """The episodes that can come out clean, done or not. Without --carry, each is a chain of one."""
     skipped: Counter[str] = field(default_factory=Counter)
     entries: dict[Key, Entry] = field(default_factory=dict)
 
     @property
     def amendment(self) -> Amendment | None:
-        """Return the amendment that this run makes, if it makes one."""
         if self.held and len(self.definition.amendments) > len(self.held.amendments):
             return self.definition.amendments[-1]
         return None
@@ -105,7 +104,6 @@ class Plan:
         self.entries = current_entries(self.definition, self.folder.attempts())
 
     def share_out(self, questions: list[Question], rollouts: int, skipped_days: dict[date, str]) -> None:
-        """Take this shard's part of the questions."""
         recorded = self.original.entries() if self.original else {}
         chains: dict[tuple[str, int], list[Task]] = defaultdict(list)
         for question in questions:
@@ -133,7 +131,6 @@ class Plan:
 
 
 def make_plan(options: RunOptions) -> Plan:
-    """Raise StudyError or RuntimeError if the run cannot be made, and otherwise return its plan."""
     folder = Folder(options.out)
     held = parent = original = None
     if folder.exists():
@@ -188,7 +185,7 @@ def make_plan(options: RunOptions) -> Plan:
 
 def only_amends_outcomes(options: RunOptions) -> bool:
     """Tell whether this is `run STUDY --out STUDY --resolutions FILE --amend`, which needs no model."""
-    if len(options.questions) != 1 or not Folder(options.questions[0]).is_same_as(Folder(options.out)):
+    if [path.resolve() for path in options.questions] != [options.out.resolve()]:
         return False
     given = options.model_dump(exclude_defaults=True, exclude={"encoding", "workers", "max_billed"})
     return given.keys() == {"questions", "out", "resolutions", "amend"}
@@ -262,7 +259,6 @@ def _definition(
 
 
 def _user_prompt(options: RunOptions, parent: Definition | None, file: Questions) -> str | None:
-    """Return the prompt that takes the place of ours, if there is one."""
     if options.prompt:
         prompt = load_text(options.prompt, options.encoding).replace("\r\n", "\n").strip()
         if not prompt:

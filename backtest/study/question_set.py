@@ -94,7 +94,6 @@ def _questions_of(study: Definition, options: QuestionOptions, has_own_answer: b
 
 
 def _forecaster(parent: Definition | None, model: str | None, closed_book: bool | None) -> Forecaster:
-    """Return the model and the settings that `run` would have."""
     profile = settings.load()
     if fault := profile.fault(needs_key=False):
         raise StudyError(fault)

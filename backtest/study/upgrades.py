@@ -86,7 +86,6 @@ class NewerFormatError(Exception):
 
 
 def definition_in(written: dict[str, Any], *, has_shards: bool) -> Definition:
-    """Return the definition that a study.json of any release holds."""
     version = written["format"]
     if version > FORMAT_VERSION:
         raise NewerFormatError

@@ -41,7 +41,6 @@ def publisher_of(rows: Sequence[FileRow]) -> Publisher:
 
 
 def unwrapped(row: FileRow) -> Iterator[FileRow]:
-    """Yield the rows that an API's reply or an event holds, or else the row itself."""
     if row.get("question") is not None:
         yield row
         return

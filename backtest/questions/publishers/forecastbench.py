@@ -52,7 +52,6 @@ class ForecastBench(Publisher):
 
 
 def _frozen_value(row: FileRow) -> dict[str, str]:
-    """Return the part of a message that gives a series' last known value."""
     value = row.get("freeze_datetime_value")
     if value is None:
         return {}
@@ -62,7 +61,6 @@ def _frozen_value(row: FileRow) -> dict[str, str]:
 
 
 def _resolving_on(day: str, draft: Draft, more_parts: dict[str, str]) -> Draft:
-    """Return the draft with its resolution date shown, and with the dates in its text filled in."""
     parts = {}
     for label, text in (draft.parts | {"Resolution date": day} | more_parts).items():
         parts[label] = text.replace("{forecast_due_date}", str(draft.as_of))

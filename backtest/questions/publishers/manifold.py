@@ -95,7 +95,6 @@ def _is_single(row: FileRow) -> bool:
 
 
 def _text_of(node: dict[str, Any]) -> str:
-    """Return the text of a node of a document tree."""
     inner = "".join(map(_text_of, objects_in(node.get("content")) or ()))
     end = {"paragraph": "\n\n", "heading": "\n\n", "hardBreak": "\n"}.get(str(node.get("type")), "")
     return f"{node.get('text') or ''}{inner}{end}"

@@ -102,6 +102,17 @@ def test_a_reworded_question_loses_the_resolution_of_its_old_words(here, home):
     assert stored(home)["amendments"][0]["outcomes"] == [{"id": "q1", "before": 1, "after": None}]
 
 
+def test_an_answer_from_february_does_not_stand_for_a_january_cutoff(here, command, home, model):
+    write(home, "q,Veldmark rate?,2026-02-15,1")
+    here()
+    write(home, f"q,Veldmark rate?,{CUTOFF},1")
+    model.policy = lambda request: "Probability: 0.5"
+    assert "the cutoff of q was '2026-02-15'" in here()[1]
+    assert here("--amend")[0] == 0
+    assert [each["as_of"] for each in lines(home)] == ["2026-02-15", CUTOFF]
+    assert json.loads(command("score", "study", "--json")[1])["brier"] == 0.25
+
+
 def test_amending_an_outcome_redoes_nothing_of_its_chain(here, home, model):
     for first in (1, 0):
         write(home, f"q,Veldmark rate?,2026-01-10,{first}", f"q,Veldmark rate?,{CUTOFF},1")

@@ -13,10 +13,8 @@ from pathlib import Path
 import pytest
 
 from helpers import CUTOFF, lines
-from hermes_backsearch.backtest.models.endings import ENDINGS
 from hermes_backsearch.backtest.study.folder import Folder
-from hermes_backsearch.backtest.study.upgrades import _SENTENCES, definition_in, result_in
-from hermes_backsearch.pinning.findings import REASONS, WARNINGS
+from hermes_backsearch.backtest.study.upgrades import definition_in, result_in
 from standin.model import history, said_in
 
 FROZEN = Path(__file__).parent
@@ -162,15 +160,11 @@ def test_the_archives_own_words_get_the_code_of_its_failure():
     assert result_in(line)["reason_codes"] == ["balance_exhausted"] * 2
 
 
-def test_every_code_of_an_old_reason_is_one_of_today():
-    today = {*ENDINGS, *REASONS, *WARNINGS}
-    assert set(_SENTENCES) - today == {"call_ids_repeated", "probability_uncertain"}
-
-
-def test_a_price_is_no_crowd_for_a_cutoff_that_a_flag_chose():
+@pytest.mark.parametrize("trace", [{"columns": {"days_after_open": 7}}, {"unchecked": ["opens"]}])
+def test_a_price_is_no_crowd_for_a_cutoff_that_a_flag_chose(trace):
     written = json.loads((FROZEN / "format-3/study.json").read_text())
     for question in written["questions"]:
         question["crowd"] = 0.9
-    written["questions"][0]["columns"]["days_after_open"] = 7
+    written["questions"][0] |= trace
     by_flag, own, *_ = definition_in(written, has_shards=False).questions
     assert [(each.crowd, each.has_undated_price) for each in (by_flag, own)] == [(None, True), (0.9, False)]
