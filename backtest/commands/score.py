@@ -5,7 +5,9 @@ from pathlib import Path
 
 from ...archive.terminal import Commands, show
 from ..options.sets import ScoreOptions
+from ..options.values import PRICE_ROLES
 from ..report.page import write_report
+from ..scoring.items import Study
 from ..scoring.score import score
 from ..scoring.studies import open_studies
 from ..scoring.table import write_csv
@@ -27,19 +29,48 @@ def add_to(commands: Commands) -> None:
 
 def _add_shared_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("study", type=Path, metavar="STUDY", help="a folder that `run` made")
-    add("others", nargs="*", type=Path, metavar="OTHER", help="studies to compare it with")
-    outcomes = "outcomes that the study lacks, joined on id and on any cutoff; repeat it for several files"
-    add("--resolutions", action="append", metavar="FILE", help=outcomes)
-    add("--crowd", metavar="FILE", help="a price history, with the columns id, time and price")
+    add("studies", nargs="*", metavar="STUDY", help="a folder that `run` made, and any to compare it with")
+    outcomes = "outcomes that the study lacks, joined on id and on any cutoff"
+    add("--resolutions", nargs="+", action="extend", metavar="FILE", help=outcomes)
+    add(
+        "--crowd",
+        nargs="+",
+        action="extend",
+        metavar="FILE",
+        help="price histories, as their publisher gives them",
+    )
+    add("--column", action="append", metavar="ROLE=HEADING", help=f"for --crowd: {', '.join(PRICE_ROLES)}")
     add("--encoding", metavar="NAME", help=ENCODING_HELP)
-    add("--cluster", metavar="COLUMN", help="widen the intervals for a column's groups, such as events")
-    add("--by", metavar="COLUMN", help="break the score down by a column, type or days_after_open")
+    add(
+        "--cluster",
+        action="append",
+        metavar="COLUMN",
+        help="widen the intervals for a column's groups, such as events",
+    )
+    add(
+        "--by",
+        action="append",
+        metavar="COLUMN",
+        help="break the score down by a column, type or days_after_open",
+    )
+
+
+def _open(parser: ArgumentParser, flags: Namespace) -> tuple[list[Study], ScoreOptions]:
+    folders = flags.studies
+    if not folders:  # In `--crowd FILE STUDY`, the flag has taken the study for one more file.
+        for files in filter(None, (flags.crowd, flags.resolutions)):
+            while len(files) > 1 and Path(files[-1]).is_dir():
+                folders.insert(0, files.pop())
+    if not folders:
+        parser.error("the following arguments are required: STUDY")
+    if flags.column and not flags.crowd:
+        parser.error("argument --column: names a column of the prices, so it needs --crowd")
+    options = read_options(parser, ScoreOptions, flags)
+    return open_studies(list(map(Path, folders)), options), options
 
 
 def _score(parser: ArgumentParser, flags: Namespace) -> bool:
-    options = read_options(parser, ScoreOptions, flags)
-    studies = open_studies([flags.study, *flags.others], options)
+    studies, options = _open(parser, flags)
     found = score(studies, options.by)
     if flags.csv:
         write_csv(studies, flags.csv)
@@ -53,7 +84,6 @@ def _score(parser: ArgumentParser, flags: Namespace) -> bool:
 
 
 def _report(parser: ArgumentParser, flags: Namespace) -> bool:
-    options = read_options(parser, ScoreOptions, flags)
-    studies = open_studies([flags.study, *flags.others], options)
+    studies, options = _open(parser, flags)
     show(f"Wrote {write_report(studies, options.by)}")
     return True

@@ -1,13 +1,14 @@
 """The options of each command and function. `docs/reference.md` says what they mean."""
 
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Self
 
 from pydantic import BaseModel, BeforeValidator, ValidationError
 
 from . import values
-from .values import Shard, number, whole_number
+from .values import PRICE_ROLES, Shard, number, whole_number
 
 DEFAULT_TIMEOUT_SECONDS = 1_800.0
 DEFAULT_CORRECTIONS = 2
@@ -44,13 +45,13 @@ class Options(BaseModel, frozen=True):
 
 
 class FileOptions(Options, frozen=True):
-    column: Annotated[dict[str, list[str]], BeforeValidator(values.columns)] = {}
     encoding: str | None = None
     resolutions: _Files = []
 
 
 class QuestionOptions(FileOptions, frozen=True):
     questions: _Files = []
+    column: Annotated[dict[str, list[str]], BeforeValidator(values.columns)] = {}
     as_of: Annotated[str, BeforeValidator(str)] | None = None
     days_after_open: Annotated[list[int], BeforeValidator(values.days_after)] = []
     days_before: Annotated[list[int], BeforeValidator(values.days_before)] = []
@@ -91,9 +92,10 @@ class RunOptions(QuestionOptions, ModelChoice, frozen=True):
 
 
 class ScoreOptions(FileOptions, frozen=True):
-    crowd: Path | None = None
-    cluster: str | None = None
-    by: str | None = None
+    crowd: _Files = []
+    column: Annotated[dict[str, list[str]], BeforeValidator(partial(values.columns, roles=PRICE_ROLES))] = {}
+    cluster: Annotated[str | None, BeforeValidator(values.one)] = None
+    by: Annotated[str | None, BeforeValidator(values.one)] = None
 
 
 class EpisodeOptions(Options, frozen=True):

@@ -1,7 +1,7 @@
 """Reads an option's value: a flag's text, or the Python value that the text stands for."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from pydantic import BeforeValidator
@@ -9,10 +9,11 @@ from pydantic import BeforeValidator
 from ..answers.numerals import number_in
 
 ROLES = (
-    *("id", "question", "background", "criteria", "as_of", "outcome", "crowd", "yes_means", "type"),
-    *("options", "lower", "upper", "open_lower", "open_upper", "zero_point", "unit"),
+    *("id", "question", "subtitle", "background", "criteria", "as_of", "outcome", "crowd"),
+    *("yes_means", "type", "options", "lower", "upper", "open_lower", "open_upper", "zero_point", "unit"),
     *("opens", "closes", "resolved_at"),
 )
+PRICE_ROLES = ("id", "time", "price", "side", "ignore")
 
 _TOO_LARGE = 10**9
 
@@ -53,19 +54,27 @@ def days_before(value: object) -> list[int]:
     return _days(value, 1, ": a closing day is never a cutoff")[::-1]  # the earliest cutoff comes first
 
 
-def columns(value: object) -> dict[str, list[str]]:
+def columns(value: object, roles: Sequence[str] = ROLES) -> dict[str, list[str]]:
     """Gather the headings of each role. A role that is given an empty heading has none."""
     if isinstance(value, Mapping):
         value = [f"{role}={name}" for role, names in value.items() for name in listed(names) or [""]]
     found: dict[str, list[str]] = {}
     for text in listed(value):
         role, is_pair, heading = str(text).partition("=")
-        if not is_pair or role not in ROLES:
-            raise ValueError(f"must be ROLE=HEADING, and the roles are {', '.join(ROLES)}")
+        if not is_pair or role not in roles:
+            raise ValueError(f"must be ROLE=HEADING, and the roles are {', '.join(roles)}")
         headings = found.setdefault(role, [])
         if heading.strip():
             headings.append(heading.strip())
     return found
+
+
+def one(value: object) -> object:
+    """Refuse a flag that was given twice, of which argparse would keep the last in silence."""
+    first, *more = listed(value)
+    if more:
+        raise ValueError("can be given only once")
+    return first
 
 
 def conditions(value: object) -> list[tuple[str, str]]:

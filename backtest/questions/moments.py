@@ -64,13 +64,18 @@ class Moment(NamedTuple):
             raise RowError("cutoff_out_of_range", f"the cutoff {self.day} {error}") from None
 
 
-def read_moments(values: Sequence[object], what: str) -> list[Moment | RowError | None]:
-    """Read a column of cells. The values that show whether the day comes first decide it for all."""
+def read_moments(
+    values: Sequence[object], what: str, *, is_past: bool = False
+) -> list[Moment | RowError | None]:
+    """Read a column of cells. The values that show the order of day, month and year decide it for all."""
     texts = {str(value): _tidied(value) for value in values if value is not None}
     orders = _orders_shown(texts.values())
+    in_doubt = _with_year_in_doubt(texts.values(), is_past)
     moments: dict[str, Moment | RowError] = {}
     for written, text in texts.items():
         try:
+            if text in in_doubt:
+                raise RowError("short_year", f"could have its year first or last; {_CURE}")
             moments[written] = _moment(text, orders)
         except RowError as error:
             moments[written] = RowError(error.kind, f"the {what} {text[:40]!r} {error}")
@@ -79,7 +84,7 @@ def read_moments(values: Sequence[object], what: str) -> list[Moment | RowError 
 
 def read_cutoff(value: object) -> date:
     """Read a cutoff that stands on its own, or raise ValueError."""
-    (moment,) = read_moments(["" if value is None else value], "cutoff")
+    (moment,) = read_moments(["" if value is None else value], "cutoff", is_past=True)
     if not isinstance(moment, Moment):
         raise ValueError(str(moment))
     return moment.as_cutoff()
@@ -95,6 +100,20 @@ def _orders_shown(texts: Iterable[str]) -> set[str]:
             elif second > 12 >= first:
                 orders.add("month first")
     return orders
+
+
+def _with_year_in_doubt(texts: Iterable[str], is_past: bool) -> set[str]:
+    """Return the dates with a year of two digits, if all of them could as well begin with their year."""
+    latest = today() + timedelta(days=1) if is_past else date.max
+    in_doubt = set()
+    for text in texts:
+        if not _ISO.match(text) and _SHORT_YEAR.match(day := _CLOCK.sub("", text)):
+            year_first = readings(f"20{day}")
+            if not year_first or year_first[0] > latest:
+                return set()
+            if readings(_day_in(text)) != year_first:
+                in_doubt.add(text)
+    return in_doubt
 
 
 def _tidied(value: object) -> str:

@@ -1,104 +1,137 @@
-"""Reads a price history, which has the columns id, time and price."""
+"""Price histories, and the price in them that is a question's crowd.
 
+`price_file.py` reads a file, `price_names.py` finds its questions, and `price_columns.py` makes sure of what
+its prices mean.
+"""
+
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
+from collections.abc import Sequence
 from datetime import UTC, date, datetime, time, timedelta
+from operator import attrgetter
 from pathlib import Path
+from statistics import fmean
 from typing import NamedTuple
 
-from ...archive.base.dates import today
-from .cells import FileRow, headings_in, identifier, squashed
-from .errors import Fault, RowError, refuse, unusable
-from .headings import HEADINGS
-from .moments import FIRST_YEAR, Moment, read_moments
+from .errors import Fault, RowError, StudyError, refuse
+from .price_columns import check_one_series, of_the_community, sides_of
+from .price_file import HEADING, PriceFile, Roles
+from .price_names import FILE_NAME, Match, Names
 from .probabilities import read_probabilities
-from .publishers import unwrapped
-from .tables import read_table
+from .question import Question
 
-# The first heading of each role that the file has is read.
-_HEADINGS = {
-    "id": (*HEADINGS["id"].split(), "ticker"),
-    "time": ("time", "timestamp", "datetime", "date"),
-    "price": ("price", "probability"),
-}
+_GRACE = timedelta(minutes=5)
+"""A day's closing price is stamped just after midnight."""
+_TIME = attrgetter("time")
 
 
 class Price(NamedTuple):
-    """A price is the market's probability of Yes at one time."""
+    """The market's probability of Yes at one time."""
 
     time: datetime
-    """The time is in UTC. A price that has only a day stands at the last instant of that day."""
+    """In UTC. A price that has only a day stands at the last instant of that day."""
     price: float
 
 
-class _Quote(NamedTuple):
-    place: str
-    moment: Moment
-    price: float
+class Histories:
+    """The prices of each of a study's markets, from any number of files."""
+
+    def __init__(self, questions: Sequence[Question], roles: Roles) -> None:
+        self._names, self._roles = Names([each for each in questions if each.kind != "dataset"]), roles
+        self._markets = {each.group: each for each in questions if each.type == "binary"}
+        self._prices: dict[str, list[Price]] = defaultdict(list)
+        self._whole_series: dict[tuple[str, bool], dict[Path, list[Price]]] = defaultdict(dict)
+
+    def add(self, file: PriceFile) -> bool:
+        """Take a file's prices, and tell whether it names any of the questions. Raises StudyError."""
+        match = self._names.match(file, self._roles)
+        if not match:
+            return False
+        for (group, is_yes), prices in self._series_in(file, match).items():
+            prices.sort()
+            if match.heading in (HEADING, FILE_NAME):
+                self._check_it_agrees(file.path, prices, group, is_yes)
+            self._prices[group] += prices
+            self._prices[group].sort()
+        return True
+
+    def crowd_of(self, question: Question) -> Price | None:
+        """Return the last price by the end of the cutoff day, or the mean of those that share its time."""
+        last = datetime.combine(question.as_of + timedelta(days=1), time.min, UTC) + _GRACE
+        history = self._prices.get(question.group, [])
+        end = bisect_right(history, min(last, question.ended_at or last), key=_TIME)
+        if not end:
+            return None
+        when = history[end - 1].time
+        together = history[bisect_left(history, when, key=_TIME) : end]
+        return Price(when, round(fmean(each.price for each in together), 12))
+
+    def _series_in(self, file: PriceFile, match: Match) -> dict[tuple[str, bool], list[Price]]:
+        """Return the prices of Yes, by their question and by the side that was traded."""
+        groups = {name: group for name, (group,) in match.groups.items() if group in self._markets}
+        rows = [row for row, name in enumerate(match.cells) if name in groups]
+        community = of_the_community(file, rows)
+        if community is not None:
+            rows = community
+        sides = sides_of(file, rows, match, self._names.sides, self._roles)
+        keys = [(groups[match.cells[row]], is_yes) for row, is_yes in zip(rows, sides, strict=True)]
+        if community is None:
+            check_one_series(file, rows, keys)
+
+        probabilities = self._probabilities(file, rows, keys)
+        if not all(file.moments[row].time for row in rows):
+            _check_order_is_known(file, rows, keys, probabilities)
+        series = defaultdict(list)
+        for row, (group, is_yes), price in zip(rows, keys, probabilities, strict=True):
+            moment = file.moments[row]
+            of_yes = price if is_yes else round(1 - price, 12)
+            series[group, is_yes].append(Price(moment.time or _end_of(moment.day), of_yes))
+        return series
+
+    def _check_it_agrees(self, path: Path, ours: list[Price], group: str, is_yes: bool) -> None:
+        """Refuse two series that differ over one stretch of time. One may be of another market, or of No."""
+        for other, theirs in self._whole_series[group, is_yes].items():
+            start, end = max(ours[0].time, theirs[0].time), min(ours[-1].time, theirs[-1].time)
+            first, second = ({each for each in one if start <= each.time <= end} for one in (ours, theirs))
+            if not (first <= second or second <= first):
+                raise StudyError(
+                    f"{other} and {path} have different prices for {group}. Give only one of them."
+                )
+        self._whole_series[group, is_yes][path] = ours
+
+    def _probabilities(self, file: PriceFile, rows: list[int], keys: list[tuple[str, bool]]) -> list[float]:
+        """Read these rows' prices. All of a column shows its unit, but a wide file's other columns do not."""
+        read: Sequence[int] = range(len(file.prices))
+        may_be_cents = file.form.may_be_cents
+        if file.is_wide:
+            read = rows
+            is_kalshis = any(self._markets[group].cell("yes_sub_title") for group, _ in set(keys))
+            may_be_cents = is_kalshis or "kalshi" in file.path.name.lower()
+        prices, _ = read_probabilities([file.prices[row] for row in read], may_be_cents=may_be_cents)
+        faults, found = [], {}
+        for row, price in zip(read, prices, strict=True):
+            if isinstance(price, RowError):
+                faults.append(price.at(file.places[row]))
+            else:
+                found[row] = price
+        refuse(file.path, faults)
+        return [found[row] for row in rows]
 
 
-def read_prices(path: Path, encoding: str | None = None) -> dict[str, list[Price]]:
-    """Return each id's prices, oldest first. A row without a price is passed over. Raises StudyError."""
-    rows = read_table(path, [name for names in _HEADINGS.values() for name in names], encoding).rows
-    if not rows[0].column(_HEADINGS["time"]):  # These are pages of an API's reply.
-        rows = [inner for row in rows for inner in unwrapped(row)]
-    id_heading, time_heading, price_heading = (_heading(path, rows, role) for role in _HEADINGS)
-    rows = [row for row in rows if row.get(price_heading) is not None]
-    if not rows:
-        raise unusable(path, "none of its rows has a price")
-    moments = read_moments([row.get(time_heading) for row in rows], "time")
-    prices, _ = read_probabilities([row.get(price_heading) for row in rows])
-
-    quotes: dict[str, list[_Quote]] = defaultdict(list)
+def _check_order_is_known(
+    file: PriceFile, rows: list[int], keys: list[tuple[str, bool]], prices: list[float]
+) -> None:
+    """Refuse a price without a time of day, if its series has another price on that day."""
+    days = defaultdict(list)
+    for row, key, price in zip(rows, keys, prices, strict=True):
+        days[key, file.moments[row].day].append((row, price))
     faults = []
-    tomorrow = today() + timedelta(days=1)  # It has begun in some time zones.
-    for row, moment, price in zip(rows, moments, prices, strict=True):
-        name = row.get(id_heading)
-        if name is None:
-            faults.append(Fault(row.place, "no_id", "has no id"))
-        elif isinstance(moment, RowError):
-            faults.append(moment.at(row.place))
-        elif moment is None or moment.day.year < FIRST_YEAR:
-            faults.append(Fault(row.place, "no_time", "has no time, or one that cannot be meant"))
-        elif moment.day > tomorrow:
-            words = f"has a price for {moment.day}, which is still ahead; write the time as YYYY-MM-DD"
-            faults.append(Fault(row.place, "future", words))
-        elif isinstance(price, RowError):
-            faults.append(price.at(row.place))
-        else:
-            quotes[identifier(name)].append(_Quote(row.place, moment, price))
-
-    histories = {name: _in_order(each, faults) for name, each in quotes.items()}
-    refuse(path, faults)
-    return histories
-
-
-def _heading(path: Path, rows: list[FileRow], role: str) -> str:
-    present = headings_in(rows)
-    for name in _HEADINGS[role]:
-        if squashed(name) in present:
-            return present[squashed(name)]
-    raise unusable(path, f"it has no column named {role}. A price history needs id, time and price")
-
-
-def _in_order(quotes: list[_Quote], faults: list[Fault]) -> list[Price]:
-    """Sort one id's prices, and add a fault wherever it cannot be told which of two came later."""
-    by_time: dict[datetime, _Quote] = {}
-    for quote in quotes:
-        first = by_time.setdefault(quote.moment.time or _end_of(quote.moment.day), quote)
-        if first.price != quote.price:
-            words = f"has another price than {first.place} for the same id and time; keep one of them"
-            faults.append(Fault(quote.place, "two_prices", words))
-
-    prices = []
-    before: _Quote | None = None
-    for when, quote in sorted(by_time.items()):
-        is_same_day = before and before.moment.day == quote.moment.day
-        if before and is_same_day and not quote.moment.time and before.price != quote.price:
-            words = f"has no time of day, so it could be before or after {before.place}; give it one"
-            faults.append(Fault(quote.place, "no_time_of_day", words))
-        prices.append(Price(when, quote.price))
-        before = quote
-    return prices
+    for quotes in days.values():
+        for row, price in [quote for quote in quotes if not file.moments[quote[0]].time][:1]:
+            if others := [other for other, its_price in quotes if its_price != price]:
+                words = f"has no time of day, and {file.places[others[0]]} has another price for that day"
+                faults.append(Fault(file.places[row], "no_time_of_day", words))
+    refuse(file.path, faults)
 
 
 def _end_of(day: date) -> datetime:

@@ -1,9 +1,7 @@
 """Opens studies for scoring, and joins any resolutions and prices to them. Their folders are only read."""
 
 import shlex
-from bisect import bisect_right
-from collections import Counter, defaultdict
-from datetime import date
+from collections import Counter
 from pathlib import Path
 
 from ...archive.base.text import clip, counting
@@ -13,7 +11,9 @@ from ..episode.result import Result
 from ..episode.secrets import Secrets
 from ..options.sets import ScoreOptions
 from ..questions.errors import Fault, StudyError, listing, refuse, unusable
-from ..questions.prices import Price, read_prices
+from ..questions.price_file import PriceFile, Roles, read_price_file
+from ..questions.price_names import check_roles, why_unmatched
+from ..questions.prices import Histories
 from ..questions.question import Question, check_column
 from ..questions.resolutions import Contradiction, apply_resolutions
 from ..study.definition import Definition
@@ -32,8 +32,9 @@ def open_studies(paths: list[Path], options: ScoreOptions) -> list[Study]:
     for path, name in zip(paths, names, strict=True):
         is_ambiguous = names.count(name) > 1
         studies.append(_open(path, str(path) if is_ambiguous else name, options, secrets))
-    if options.crowd:
-        _join_prices(studies, read_prices(options.crowd, options.encoding), options.crowd)
+    if files := [read_price_file(path, options.encoding, options.column) for path in options.crowd]:
+        for study in studies:
+            _join_prices(study, files, options.column)
     return studies
 
 
@@ -139,41 +140,24 @@ def _refuse_unreadable_outcomes(path: Path, questions: list[Question]) -> None:
     refuse(path, faults)
 
 
-def _join_prices(studies: list[Study], histories: dict[str, list[Price]], path: Path) -> None:
-    """Make each item's crowd the last price by the end of its cutoff day, in place of any that it had."""
-    for study in studies:
-        study.has_price_history = True
-        for item in study.items:
-            item.question.crowd = None
-        for name, items in _by_name_in(histories, study, path).items():
-            for item in items:
-                if price := _last_by(histories[name], item.question.as_of):
-                    item.price, item.question.crowd = price, price.price
+def _join_prices(study: Study, files: list[PriceFile], roles: Roles) -> None:
+    """Make each item's crowd its price at the cutoff, in place of any that it had."""
+    markets = [item for item in study.items if item.could_have_a_market]
+    if not markets:
+        raise unusable(files[0].path, f"a price is the chance of Yes, and {study.name} has no yes/no market")
+    questions = study.definition.questions
+    check_roles(roles, files, questions)
+    histories = Histories(questions, roles)
+    # A glob also gives the files of markets that a sample left out.
+    unused = [file for file in files if not histories.add(file)]
+    if len(unused) == len(files):
+        raise unusable(files[0].path, why_unmatched(files[0], study.name, markets[0].question))
+    if unused:
+        study.warnings[f"files of --crowd name no question, such as {unused[0].path.name}"] = len(unused)
 
-
-def _by_name_in(histories: dict[str, list[Price]], study: Study, path: Path) -> dict[str, list[Item]]:
-    """Group a study's items by the id that the history has for them. Raise StudyError if it cannot."""
-    candidates = [item for item in study.items if item.could_have_a_market]
-    if not candidates:
-        raise unusable(path, f"a price is the chance of Yes, and {study.name} has no yes/no market")
-    found = defaultdict(list)
-    for item in candidates:
-        for name in item.question.names:
-            if name in histories:
-                found[name].append(item)
-                break
-    if not found:
-        theirs, ours = clip(next(iter(histories)), 60), clip(candidates[0].question.group, 60)
-        raise unusable(path, f"none of its ids, such as {theirs}, is an id of {study.name}, such as {ours}")
-    for name, items in found.items():
-        # ForecastBench's ids recur between its sources.
-        by_source = {item.question.text_in("source"): item for item in items if item.question.kind}
-        if len(by_source) > 1:
-            whole_ids = " or ".join(item.question.id for item in by_source.values())
-            raise unusable(path, f"{name} stands for markets of several sources; write it as {whole_ids}")
-    return found
-
-
-def _last_by(history: list[Price], day: date) -> Price | None:
-    known = bisect_right(history, day, key=lambda price: price.time.date())
-    return history[known - 1] if known else None
+    study.has_price_history = True
+    for question in questions:
+        question.crowd, question.crowd_at = None, None
+    for item in markets:
+        if price := histories.crowd_of(item.question):
+            item.price, item.question.crowd, item.question.crowd_at = price, price.price, price.time

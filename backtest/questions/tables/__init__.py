@@ -19,7 +19,7 @@ from .limits import Allowance, check_width, read_bytes
 
 _MAX_DEPTH = 100
 _MAX_BROKEN_LINES = 1_000
-_LISTS_OF_ROWS = ("questions", "resolutions", "prices", "data")
+_LISTS_OF_ROWS = ("questions", "resolutions", "data")
 _DECODER = json.JSONDecoder(parse_constant=lambda name: None)  # pandas writes NaN.
 _SURROGATE_ESCAPE = re.compile(r"\\u[dD][89a-fA-F]")
 
@@ -28,7 +28,9 @@ def load_text(path: Path, encoding: str | None = None) -> str:
     return _decoded(path, read_bytes(path), encoding)
 
 
-def read_table(path: Path, known: Collection[str], encoding: str | None = None) -> Sheet:
+def read_table(
+    path: Path, known: Collection[str], encoding: str | None = None, needs: str = "question or id"
+) -> Sheet:
     """Return a file's table. The known headings tell a header from a title, and one table from another."""
     raw, names = read_bytes(path), {squashed(name): name for name in known}
     sheet = binary_formats.read(path, raw, set(names))
@@ -41,7 +43,7 @@ def read_table(path: Path, known: Collection[str], encoding: str | None = None) 
     check_width(path, max((len(row.cells) for row in sheet.rows), default=0))
     refuse(path, sheet.faults + _headings_twice(sheet.rows, names))
     if not sheet.headings_known:
-        raise unusable(path, "no header was found. One column must be headed question or id")
+        raise unusable(path, f"no header was found. One column must be headed {needs}")
     if not sheet.rows:
         raise unusable(path, "it has no rows")
     return sheet
@@ -113,7 +115,7 @@ def _from_json(path: Path, text: str, known: set[str]) -> Sheet:
         if "forecast_due_date" in whole:  # ForecastBench gives the cutoff once.
             shared["forecast_due_date"] = whole["forecast_due_date"]
         for name in _LISTS_OF_ROWS:
-            is_a_cell = name in ("prices", "data") and not known.isdisjoint(map(squashed, whole))
+            is_a_cell = name == "data" and not known.isdisjoint(map(squashed, whole))
             if isinstance(whole.get(name), list) and not is_a_cell:
                 items = whole[name]
                 break

@@ -3,13 +3,17 @@
 import json
 import sqlite3
 from contextlib import closing
+from datetime import date
 
 import pandas
 import pytest
 
 from hermes_backsearch.backtest.options.sets import QuestionOptions
-from hermes_backsearch.backtest.questions.errors import StudyError
-from hermes_backsearch.backtest.questions.prices import read_prices
+from hermes_backsearch.backtest.questions.errors import RowError, StudyError
+from hermes_backsearch.backtest.questions.moments import read_moments
+from hermes_backsearch.backtest.questions.price_file import read_price_file
+from hermes_backsearch.backtest.questions.prices import Histories
+from hermes_backsearch.backtest.questions.question import Question
 from hermes_backsearch.backtest.questions.reader import read_questions
 
 ROWS = [
@@ -28,8 +32,17 @@ SPREADSHEET = (
 
 
 def history_in(path, encoding=None):
-    prices = read_prices(path, encoding)
-    return {name: [(f"{each.time:%Y-%m-%d %H:%M}", each.price) for each in prices[name]] for name in prices}
+    """Return each price that is the crowd of some day."""
+    days = [date(2026, 1, day) for day in (14, 15, 16)]
+    names = ("złoty", "7", "a", "b")
+    questions = [Question(id=n, group=n, as_of=day, question="", message="") for n in names for day in days]
+    histories = Histories(questions, {})
+    assert histories.add(read_price_file(path, encoding, {}))
+    found = {}
+    for question in questions:
+        if (price := histories.crowd_of(question)) and price.time.date() == question.as_of:
+            found.setdefault(question.id, []).append((f"{price.time:%Y-%m-%d %H:%M}", price.price))
+    return found
 
 
 @pytest.fixture
@@ -72,7 +85,7 @@ def test_a_workbook_a_database_and_a_parquet_file_give_the_same_prices(tmp_path)
 
 def test_a_day_alone_is_its_end_and_parts_of_a_second_count(read):
     found = read("id,time,price\na,2026-01-15,0.3\nb,1768383000900,0.2\nb,1768383000100,0.1")
-    assert (found["a"], [price for _, price in found["b"]]) == ([("2026-01-15 23:59", 0.3)], [0.1, 0.2])
+    assert (found["a"], found["b"][0][1]) == ([("2026-01-15 23:59", 0.3)], 0.2)
 
 
 @pytest.mark.parametrize(
@@ -88,10 +101,10 @@ def test_a_day_alone_is_its_end_and_parts_of_a_second_count(read):
         ("a,15/01/2569,0.4", "still ahead"),
         ("a,0001-01-01T00:00:00Z,0.4", "row 2: has no time"),
         ("a,,0.4", "row 2: has no time"),
-        (",2026-01-15,0.4", "row 2: has no id"),
-        ("a,2026-01-15,", "none of its rows has a price"),
-        ("a,2026-01-15,0.4\na,2026-01-15,0.5", "row 3: has another price than row 2"),
-        ("a,2026-01-15T12:00Z,0.4\na,2026-01-15T13:00+01:00,0.5", "row 3: has another price than row 2"),
+        (",2026-01-15,0.4\na,2026-01-15,0.4", "row 2: has no id"),
+        ("a,2026-01-15,1/4", "is no probability"),
+        ("a,25/12/26,0.4", "could have its year first or last"),
+        ("a,2026-01-15,0.4\na,2026-01-15,0.5", "row 2: has no time of day, and row 3 has another"),
         ("a,2026-01-15,0.4\na,2026-01-15T12:00Z,0.5", "row 2: has no time of day"),
     ],
 )
@@ -100,9 +113,31 @@ def test_what_cannot_be_read_for_certain_is_refused(read, rows, fault):
         read(f"id,time,price\n{rows}")
 
 
-def test_a_missing_column_is_named(read):
-    with pytest.raises(StudyError, match="no column named price"):
-        read("id,time,last\na,2026-01-15,0.4")
+@pytest.mark.parametrize(
+    ("column", "days"),
+    [
+        (["26/01/15", "26/01/16"], None),
+        (["25.12.26 10:00", "24.12.26 10:00"], None),
+        (["26-Jan-15"], None),
+        (["15/01/26", "5/02/26"], ["2026-01-15", "2026-02-05"]),
+        (["01/15/26", "01/02/26"], ["2026-01-15", "2026-01-02"]),
+        (["15-Jan-26", "1-Mar-26"], ["2026-01-15", "2026-03-01"]),
+        (["26/01/26"], ["2026-01-26"]),
+    ],
+)
+def test_a_year_of_two_digits_is_read_only_if_it_cannot_come_first(column, days):
+    moments = read_moments(column, "time")
+    if days:
+        assert [str(each.day) for each in moments] == days
+    else:
+        assert all(isinstance(each, RowError) and "year first or last" in str(each) for each in moments)
+
+
+def test_a_time_that_has_passed_cannot_begin_with_a_year_that_is_ahead(monkeypatch):
+    monkeypatch.setattr("hermes_backsearch.backtest.questions.moments.today", lambda: date(2026, 6, 1))
+    column = ["15/01/26", "28/01/26"]
+    assert [each.day.day for each in read_moments(column, "time", is_past=True)] == [15, 28]
+    assert all(isinstance(each, RowError) for each in read_moments(column, "time"))
 
 
 @pytest.mark.parametrize("odds", [("1.25", "4.5"), ("1,25", "4"), ("$2.50", "3"), ("-110", "+150")])

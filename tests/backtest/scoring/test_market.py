@@ -41,13 +41,15 @@ def table(run, tmp_path):
         ("2026-01-15", True),
         ("2026-01-16T08:59:00+09:00", True),
         ("1768521599", True),
-        ("2026-01-16T00:00:00Z", False),
+        ("2026-01-16T00:00:02Z", True),
+        ("2026-01-15T19:05:00-05:00", True),
+        ("2026-01-16T00:05:01Z", False),
         ("2026-01-16", False),
-        ("2026-01-15T19:00:00-05:00", False),
-        ("1768521600000", False),
+        ("2026-01-15T19:06:00-05:00", False),
+        ("1768521900001", False),
     ],
 )
-def test_the_crowd_is_the_last_price_by_the_end_of_the_cutoff_day_in_utc(
+def test_the_crowd_is_the_last_price_up_to_five_minutes_after_the_cutoff_day(
     study, history, table, time, is_in_time
 ):
     flag = history("m0,2026-01-20,0.99", f"m0,{time},0.6", "m0,2026-01-02,0.1", "m0,2026-01-14,0.3")
@@ -150,3 +152,35 @@ def test_the_encoding_flag_covers_prices_and_resolutions(study, history, run, tm
         code, output = run(name, path, *flag)
         assert (code, "--encoding" in output) == (1, True)
     assert run(name, path, *flags[0], *flags[1], "--encoding", "cp1250")[0] == 0
+
+
+@pytest.mark.parametrize("name", ["score", "report"])
+def test_a_flag_takes_several_files_before_or_after_the_studies(study, run, tmp_path, name):
+    path = study([{"id": each, "question": f"{each}?"} for each in "ab"], lambda *_: 0.5)
+    for each in "ab":
+        (tmp_path / f"{each}.csv").write_text("time,price\n2026-01-15,0.9")
+        (tmp_path / f"settled-{each}.csv").write_text(f"id,outcome\n{each},1")
+    files = {"--crowd": [*tmp_path.glob("?.csv")], "--resolutions": [*tmp_path.glob("settled-*")]}
+    globbed = [word for flag, paths in files.items() for word in (flag, *paths)]
+    repeated = [word for flag, paths in files.items() for each in paths for word in (flag, each)]
+    for words in ([path, *globbed], [*globbed, path], [*repeated, path]):
+        if name == "score":
+            assert json.loads(run(name, "--json", *words)[1])["crowd"]["questions"] == 2
+        else:
+            assert run(name, *words) == (0, f"Wrote {path / 'report.html'}\n")
+    code, output = run(name, *globbed)
+    assert (code, "required: STUDY" in output) == (2, True)
+
+
+@pytest.mark.parametrize("name", ["score", "report"])
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        ("--by type --by id", "--by: can be given only once"),
+        ("--cluster type --cluster id", "--cluster: can be given only once"),
+        ("--column id=market", "needs --crowd"),
+    ],
+)
+def test_a_flag_that_would_be_dropped_is_refused(study, run, name, flags, words):
+    code, output = run(name, study(markets(1), lambda *_: 0.5), *flags.split())
+    assert (code, words in output) == (2, True)

@@ -1,0 +1,102 @@
+"""The other columns of a price file, each of which is understood, known to be harmless, or asked about."""
+
+import re
+from collections import defaultdict
+from collections.abc import Mapping
+
+from ...archive.base.text import clip
+from .errors import unusable
+from .price_file import PriceFile, Roles, named, words_of
+from .price_names import Match
+
+_COMMUNITY = "recency_weighted"
+_SIDE = re.compile(r"\b(outcome|token|asset)")
+_TOKEN = re.compile(r"\b(token|asset)")
+_FORECASTER = re.compile(r"\bforecaster")
+_MARKET = re.compile(r"\b(ticker|contract|condition|market|question|slug|token|asset|source|venue)\b")
+_TRADE = re.compile(r"\b(hash|wallet)\b")
+_HARMLESS = re.compile(r"\b(hash|tx|maker|taker|trade|order|notes?|comment|at|time|timestamp|ts|date|day)\b")
+_MEASURE = re.compile(r"-?\d*[.,]\d+")
+
+
+def of_the_community(file: PriceFile, rows: list[int]) -> list[int] | None:
+    """Return the rows of Metaculus's community, if the file has any among those of other forecasters."""
+    for cells in file.labels.values():
+        if _COMMUNITY in cells:
+            return [row for row in rows if cells[row] == _COMMUNITY]
+    return None
+
+
+def sides_of(
+    file: PriceFile, rows: list[int], match: Match, sides: Mapping[str, bool], roles: Roles
+) -> list[bool]:
+    """Tell for each of these rows whether its price is that of Yes. Raises StudyError if that is in doubt."""
+    if file.form.is_of_yes:
+        return [True] * len(rows)
+    labels = file.labels | {match.heading: match.cells}
+    columns = {heading: [cells[row] for row in rows] for heading, cells in labels.items()}
+    values = {heading: set(cells) for heading, cells in columns.items()}
+    known = [heading for heading in columns if values[heading] <= sides.keys()]
+    proofs = [heading for heading in known if values[heading].isdisjoint(("yes", "no"))]
+    if "side" in roles:
+        suspects = named(roles, "side", list(columns))
+        proofs += [heading for heading in suspects if heading in known]
+    else:
+        suspects = [each for each in columns if _could_be_a_side(each, values[each], match, sides)]
+        # A column of how each market resolved also holds Yes and No, but never both for one market.
+        proofs += [each for each in known if _SIDE.search(words_of(each)) and _varies(columns, match, each)]
+    if proofs:
+        return [sides[cell] for cell in columns[proofs[0]]]
+    if not suspects:
+        return [True] * len(rows)
+
+    heading = suspects[0]
+    if heading in known:
+        cure = f"If it does, give --column side={heading}"
+    else:
+        odd = clip(min(values[heading] - sides.keys()), 40)
+        cure = f"But {odd!r} is neither Yes, No nor a token of the study's, so keep only the rows of Yes"
+    why = f"the column {heading} may say which side each price is of. {cure}"
+    raise unusable(file.path, f"{why}. If every price is that of Yes, give --column side=")
+
+
+def check_one_series(file: PriceFile, rows: list[int], series: list[tuple[str, bool]]) -> None:
+    """Raise StudyError if a column could tell two series of one side of a question apart."""
+    is_the_markets = file.form.is_the_markets or any(_TRADE.search(words_of(each)) for each in file.labels)
+    count = len(set(series))
+    for heading, all_cells in file.labels.items():
+        words, cells = words_of(heading), [all_cells[row] for row in rows]
+        values = set(cells) - {""}
+        if _FORECASTER.search(words) and values:
+            doubt = "names forecasters, and none is the community's recency_weighted"
+        elif (is_the_markets and not _MARKET.search(words)) or _is_harmless(words, values, len(cells)):
+            continue
+        elif len(set(zip(series, cells, strict=True))) > count:
+            doubt = "differs between the prices of one question, so they may be several series"
+        else:
+            continue
+        shown = clip(", ".join(sorted(values)[:3]), 100)
+        cure = f"Keep only the crowd's rows, or if it does not matter, give --column ignore={heading}"
+        raise unusable(file.path, f"the column {heading} ({shown}) {doubt}. {cure}")
+
+
+def _could_be_a_side(heading: str, values: set[str], match: Match, sides: Mapping[str, bool]) -> bool:
+    if heading == match.heading:  # A column headed outcome may hold the short titles of markets.
+        return bool(_TOKEN.search(words_of(heading)))
+    if _SIDE.search(words_of(heading)) or "side" in words_of(heading).split():
+        return not values <= {"yes", "buy", "sell", "bid", "ask", ""}
+    return any(sides.get(value) is False for value in values)
+
+
+def _varies(columns: dict[str, list[str]], match: Match, heading: str) -> bool:
+    by_name = defaultdict(set)
+    for name, cell in zip(columns[match.heading], columns[heading], strict=True):
+        by_name[name].add(cell)
+    return any(len(cells) > 1 for cells in by_name.values())
+
+
+def _is_harmless(words: str, values: set[str], rows: int) -> bool:
+    is_the_rows_own = len(values) == rows and words.split()[:1] in (["id"], ["index"], ["unnamed"])
+    if is_the_rows_own or _HARMLESS.search(words) or values <= {"buy", "sell"}:
+        return True
+    return any(map(_MEASURE.fullmatch, values))
