@@ -122,11 +122,20 @@ def _names(value: object) -> list[str]:
     return names
 
 
+def _corpora(value: object) -> list[str]:
+    names = _names(value)
+    if "all" not in map(str.lower, names):
+        return names
+    if len(names) > 1:
+        raise ValueError("must be all, or else names such as cc_news, and not both")
+    return []  # which leaves the choice to the service
+
+
 class Settings(BaseModel, frozen=True, extra="forbid"):
     as_of: Annotated[date | None, BeforeValidator(_pin_or_none)] = None
     allow_tools: Annotated[tuple[str, ...], BeforeValidator(_names)] = ()
     blocked_domains: Annotated[tuple[str, ...], BeforeValidator(parse_domains)] = ()
-    corpus: Annotated[tuple[str, ...], BeforeValidator(_names)] = ()
+    corpus: Annotated[tuple[str, ...], BeforeValidator(_corpora)] = ()
     store: Annotated[str | None, BeforeValidator(_path)] = None
     cache: Annotated[Literal["on", "replay", "off"], BeforeValidator(_cache_mode)] = "on"
     replay_of: Annotated[str | None, BeforeValidator(_session)] = None
@@ -162,6 +171,13 @@ class Profile:
     @property
     def store_path(self) -> str:
         return self.settings.store or str(self.data_folder / "store.sqlite")
+
+    def with_settings(self, values: Mapping[str, object]) -> "Profile":
+        """Return the profile as if the user had written these settings. Raises ValueError."""
+        written = {name: "none" if value is None else value for name, value in values.items()}
+        parsed = Settings.model_validate(written)
+        settings = self.settings.model_copy(update={name: getattr(parsed, name) for name in written})
+        return replace(self, settings=settings, as_written=self.as_written | written)
 
     def offers_tools(self) -> bool:
         # A malformed key or setting leaves the tools on offer, so that their error can name it.

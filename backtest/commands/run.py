@@ -34,7 +34,7 @@ def add_to(commands: Commands) -> None:
     add("questions", nargs="*", metavar="QUESTIONS", help=sources)
     add("--out", required=True, metavar="STUDY", help="the study's folder")
     add("--dry-run", action="store_true", help="print the plan and a question of each type, and stop")
-    add("--amend", action="store_true", help="take changed questions and outcomes, and record the change")
+    add("--amend", action="store_true", help="take changed questions, outcomes and crowds, on the record")
 
     add = parser.add_argument_group("the questions").add_argument
     add("--as-of", metavar="DATE", help="the cutoff for rows that have none")
@@ -43,7 +43,7 @@ def add_to(commands: Commands) -> None:
     add("--column", action="append", metavar="ROLE=HEADING", help=", ".join(ROLES))
     add("--encoding", metavar="NAME", help=ENCODING_HELP)
     add("--where", action="append", metavar="COLUMN=A,B", help="keep only these rows")
-    add("--resolutions", action="append", metavar="FILE", help="outcomes, to keep in the study")
+    add("--resolutions", action="extend", nargs="+", metavar="FILE", help="outcomes, to keep in the study")
     add("--resolved", action="store_true", help="ask only questions that have an outcome")
     add("--sample", metavar="N", help="draw N whole questions at random")
     add("--seed", metavar="N", help="decides the draw (default: 0)")
@@ -122,7 +122,9 @@ def _carry_out(plan: Plan, workers: int, max_billed: int | None) -> bool:
     if not plan.tasks:
         if plan.held:
             plan.folder.define(plan.definition, plan.setup.secrets, amends=plan.amendment is not None)
-        return not plan.skipped
+            return True
+        # A new study with nothing to ask is a mistake, but one of its shards may have nothing.
+        return plan.shard.of > 1 and len(plan.definition.skipped) < len(plan.definition.questions)
 
     gc.freeze()  # Hermes collects garbage as its agents close, and need not search its own code
     signals: list[int] = []
@@ -134,7 +136,7 @@ def _carry_out(plan: Plan, workers: int, max_billed: int | None) -> bool:
         sys.stdout.flush()
         os._exit(128 + signals[0])  # Hermes would wait for the episodes that are under way
     plan.driver.close()
-    return not left and not plan.skipped and not totals.stopped
+    return not left and not totals.stopped
 
 
 @contextmanager

@@ -14,7 +14,6 @@ from ..models.cost import Cost
 from ..models.endings import advice_for
 from ..questions.errors import listing
 from ..study import chains
-from ..study.amendments import outcome_change_in_words
 from ..study.definition import Amendment
 from ..study.folder import Folder
 from ..study.plan import Plan
@@ -51,7 +50,7 @@ def samples(plan: Plan) -> str:
 
 
 def amended(folder: Folder, amendment: Amendment | None, notes: list[str]) -> str:
-    lines = ["The outcomes are in the study. Nothing was run, and nothing was paid for."]
+    lines = ["The study is up to date. Nothing was run, and nothing was paid for."]
     if amendment:
         lines.append(amendment.in_words())
     lines += [f"note: {note}" for note in notes]
@@ -68,9 +67,11 @@ def summary(plan: Plan, totals: Totals, left: int) -> str:
     episodes = len(plan.tasks)
     rows = {
         "this run": this_run,
-        "done so far": f"{episodes - left:,} of {counting(episodes + plan.skipped.total(), 'episode')}",
+        "done so far": f"{episodes - left:,} of {counting(episodes, 'episode')}",
         "tokens": totals.cost.tokens_in_words(),
     }
+    if plan.skipped:
+        rows["done so far"] += f", besides {plan.skipped.total():,} skipped"
     if not plan.definition.closed_book:
         rows["billed"] = totals.cost.bill_in_words()
 
@@ -122,6 +123,9 @@ def _study_rows(plan: Plan) -> dict[str, str]:
         rows["evidence"] = f"replayed from {plan.original.path}"
     else:
         rows["evidence"] = study.service
+    if not study.closed_book:
+        rows["corpus"] = ", ".join(study.settings["corpus"]) or "all"
+        rows["blocked"] = ", ".join(study.settings["blocked_domains"]) or "no domains"
     rows["your tools"] = ", ".join(schema["name"] for schema in study.tools)
     return rows
 
@@ -157,7 +161,7 @@ def _episode_rows(plan: Plan) -> dict[str, str]:
     rows["already done"] = f"{len(tasks) - remaining:,}"
     rows["to run"] = f"{remaining:,}"
     if remaining and plan.only_amends_outcomes:
-        rows["to run"] = f"0, since this run only amends outcomes. The next one will run {remaining:,}."
+        rows["to run"] = f"0, since this run only amends the study. The next one will run {remaining:,}."
     return rows
 
 
@@ -165,7 +169,7 @@ def _amendment_lines(amendment: Amendment) -> list[str]:
     lists = {
         "to be redone": amendment.redone,
         "to be dropped, though their results are kept": amendment.dropped,
-        "outcomes to be changed": [outcome_change_in_words(change) for change in amendment.outcomes],
+        "to be changed": amendment.values_in_words(),
     }
     return [listing(f"{head} ({len(items):,}):", items) for head, items in lists.items() if items]
 

@@ -1,22 +1,9 @@
-"""What an episode, and a whole run, may be billed for."""
-
-from dataclasses import replace
+"""What a whole run may be billed for."""
 
 from ...archive.base.deadline import Deadline
 from ...archive.base.errors import ToolError
-from ...archive.base.text import is_blank
-from ...archive.host.settings import Profile
 from ...archive.ledger.budget import Budget
 from ..models.endings import ending
-
-DEFAULT_MAX_LOOKUPS = 100
-
-
-def with_default_lookups(profile: Profile) -> Profile:
-    """Return the profile with an episode's default for max_lookups, unless the user has set it."""
-    if not is_blank(profile.as_written.get("max_lookups")):
-        return profile
-    return replace(profile, settings=profile.settings.model_copy(update={"max_lookups": DEFAULT_MAX_LOOKUPS}))
 
 
 class BillLimit:

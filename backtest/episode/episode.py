@@ -23,7 +23,7 @@ from ..questions.moments import read_cutoff
 from ..questions.outcomes import read_outcome
 from ..questions.question import labelled
 from . import user_code
-from .bills import with_default_lookups
+from .defaults import with_episode_defaults
 from .model_loop import ModelLoop
 from .result import EpisodeResult
 from .secrets import Secrets
@@ -132,7 +132,7 @@ class _Arguments:
         else:
             model, provider, model_secrets = given.model or _UNNAMED_MODEL, "custom", {}
         setup = Setup(
-            profile=with_default_lookups(profile),
+            profile=with_episode_defaults(profile),
             model=model,
             provider=provider,
             secrets=Secrets(model_secrets, self._user_code.defaults),

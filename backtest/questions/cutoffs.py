@@ -97,19 +97,23 @@ class CutoffRules:
         return [cutoff]
 
     def objection(self, number: int, cutoff: RowCutoff) -> str | None:
-        opens, closes, resolved, *_ = self._lifetimes[number]
+        opens, closes, resolved, scheduled_close, _ = self._lifetimes[number]
         if isinstance(opens, RowError):
             return "the time at which it opened cannot be read"
+        if isinstance(scheduled_close, RowError):
+            return "the time at which it closes cannot be read"
         if isinstance(resolved, RowError):
             return "the time at which it resolved cannot be read"
         if opens and opens.day > cutoff.day + timedelta(1):
             return _NOT_OPEN
         if resolved and resolved.day <= cutoff.day:
             return _RESOLVED
-        if isinstance(closes, Moment) and closes.day <= cutoff.day:
-            if cutoff.distance or self._layout.publisher.moves_close(self._rows[number]):
+        closed = closes or scheduled_close
+        if isinstance(closed, Moment) and closed.day <= cutoff.day:
+            # A close that moves marks the event itself, however long the settling then takes.
+            if not resolved or cutoff.distance or self._layout.publisher.moves_close(self._rows[number]):
                 return _CLOSED
-            self._counts["Rows that had closed by their cutoff, so that the outcome may be in the news"] += 1
+            self._counts["Rows that had closed by their cutoff, and settled after it"] += 1
         self._kept += 1
         return None
 
@@ -154,7 +158,7 @@ class CutoffRules:
             return "--as-of would give a cutoff to those that have no opening time."
         if opens := self._layout.headings("opens"):
             return (
-                "--days-after-open 0 would keep them, by asking each as it opened.\n"
+                "--days-after-open 1 would keep them, by asking each on the day that it opened.\n"
                 f"  If {', '.join(opens)} means something else, give --column opens= ."
             )
         return "An earlier --as-of, or more days in --days-before, would keep them."

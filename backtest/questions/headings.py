@@ -16,6 +16,7 @@ from .tables import read_table
 HEADINGS = {
     "id": "id question_id qid",
     "question": "question question_title question_text title event",
+    "subtitle": "sub_title",
     "background": "background background_info text_description description",
     "criteria": "resolution_criteria market_info_resolution_criteria fine_print criteria rules_primary "
     "rules_secondary body",
@@ -40,7 +41,7 @@ HEADINGS = {
 }
 
 SHOWN_ROLES = (
-    *("question", "yes_means", "background", "criteria", "options"),
+    *("question", "subtitle", "yes_means", "background", "criteria", "options"),
     *("lower", "upper", "open_lower", "open_upper", "zero_point", "unit"),
 )
 KNOWN = tuple(
@@ -139,7 +140,18 @@ def layout_of(
             found = _in_use(found, rows)
         if found:
             roles[role] = found
-    return Layout(publisher, roles)
+    layout = Layout(publisher, roles)
+    event = present.get("eventticker")
+    if event and "id" not in (*roles, *chosen) and _names_one_question(event, rows, layout):
+        roles["id"] = [event]
+    return layout
+
+
+def _names_one_question(heading: str, rows: Sequence[FileRow], layout: Layout) -> bool:
+    """Tell a list of Kalshi's events from one of its markets, several of which share an event's ticker."""
+    roles = ("question", "subtitle", "yes_means")
+    asked = {(str(row.get(heading)), *(str(layout.value(row, role)) for role in roles)) for row in rows}
+    return len(asked) == len({each[0] for each in asked})
 
 
 def _in_use(headings: list[str], rows: Sequence[FileRow]) -> list[str]:

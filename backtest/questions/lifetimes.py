@@ -2,16 +2,14 @@
 
 import re
 from collections.abc import Sequence
-from datetime import date
+from datetime import UTC, date, datetime
 from typing import Any, NamedTuple
 
 from ...archive.base.dates import today
 from .cells import FileRow
 from .errors import Fault, RowError
-from .headings import Layout, layout_of
+from .headings import Layout
 from .moments import Moment, read_moments
-from .publishers import publisher_of
-from .question import Question
 
 Time = Moment | RowError | None
 
@@ -30,6 +28,11 @@ class Lifetime(NamedTuple):
     """The close, unless the publisher has a column that keeps the first schedule."""
     close_may_have_moved: bool
 
+    @property
+    def ended_at(self) -> datetime | None:
+        times = (self.closes, self.scheduled_close, self.resolved)
+        return min((last_instant(time) for time in times if isinstance(time, Moment)), default=None)
+
     def closing_fields(self) -> dict[str, Any]:
         closes: date | str | None = None
         if isinstance(self.scheduled_close, Moment):
@@ -37,6 +40,10 @@ class Lifetime(NamedTuple):
         elif isinstance(self.scheduled_close, RowError):
             closes = "unreadable"
         return {"closes": closes, "close_may_have_moved": self.close_may_have_moved}
+
+
+def last_instant(moment: Moment) -> datetime:
+    return moment.time or datetime.combine(moment.day, datetime.max.time(), UTC)
 
 
 def read_lifetimes(rows: Sequence[FileRow], layout: Layout) -> tuple[list[Lifetime], list[Fault]]:
@@ -69,14 +76,6 @@ def read_lifetimes(rows: Sequence[FileRow], layout: Layout) -> tuple[list[Lifeti
     return lifetimes, faults
 
 
-def fill_closing_days(questions: Sequence[Question]) -> None:
-    rows = [FileRow("", question.columns) for question in questions]
-    lifetimes, _ = read_lifetimes(rows, layout_of(rows, publisher_of(rows)))
-    for question, lifetime in zip(questions, lifetimes, strict=True):
-        for name, value in lifetime.closing_fields().items():
-            setattr(question, name, value)
-
-
 def _read_times(rows: Sequence[FileRow], heading: str, what: str) -> list[Time]:
     """Read a column of times. The ways in which programs write that there is none give None."""
     values = [row.get(heading) for row in rows]
@@ -97,8 +96,8 @@ def _one_of(times: list[Time], *, latest: bool) -> Time:
         if time is not None:
             moments.append(time)
     if latest:
-        return max(moments, key=lambda moment: moment.day, default=None)
-    return min(moments, key=lambda moment: moment.day, default=None)
+        return max(moments, key=last_instant, default=None)
+    return min(moments, key=last_instant, default=None)
 
 
 def _is_never(time: Time) -> bool:
@@ -121,7 +120,7 @@ def _fault_of_column(rows: Sequence[FileRow], heading: str, role: str, times: li
     half = (len(times) - times.count(None)) / 2
     way_out = f"or give --column {role}= to do without it"
 
-    if role != "closes" and len(unreadable) > half:
+    if len(unreadable) > half:
         first = unreadable[0]
         return first._replace(words=f"{first.words}.\n    Correct the column {heading}, {way_out}")
     if role == "closes":  # A market may be made to close in any year.

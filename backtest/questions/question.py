@@ -105,6 +105,9 @@ class Question(AnswerFormat):
     def resolve(self, outcome: Any, *, is_void: bool = False) -> None:
         self.outcome, self.is_void, self.outcome_fault = outcome, is_void, None
 
+    def end_by(self, moment: datetime | None) -> None:
+        self.ended_at = min(filter(None, (self.ended_at, moment)), default=None)
+
 
 class Draft(NamedTuple):
     """A row at one cutoff, before its publisher has had a say."""

@@ -4,9 +4,9 @@ import hashlib
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
-from typing import NamedTuple
 
 from ...archive.base.dates import looks_like_a_day
 from ..answers import answer_type
@@ -22,21 +22,26 @@ from .headings import SHOWN_ROLES, Layout, read_rows
 from .lifetimes import read_lifetimes
 from .outcomes import outcome_fields
 from .probabilities import read_crowds
+from .publishers.kalshi import is_a_parlay
 from .publishers.manifold import without_later_updates
 from .question import Draft, Question, labelled
 from .unused_columns import AskedRow, check_unused_columns
 
 _ROLES_NOT_KEPT_AS_COLUMNS = ("question", "as_of", "background", "criteria")
+_ROW_NUMBER = re.compile(r"index|unnamed\d+")
 
 
-class Questions(NamedTuple):
-    questions: list[Question]
-    notes: list[str]
-    skipped: Counter[str]
+@dataclass
+class Questions:
+    questions: list[Question] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)
+    skipped: Counter[str] = field(default_factory=Counter)
     """How many rows, or cutoffs of rows, are not asked for each reason."""
-    roles: dict[str, list[str]]
-    hidden: list[str]
+    roles: dict[str, list[str]] = field(default_factory=dict)
+    hidden: list[str] = field(default_factory=list)
     """The headings of the columns that the model never sees."""
+    dropped_share: float = 0
+    """As in a study's definition."""
 
 
 _Seen = dict[tuple[str, date], tuple[str, Question]]
@@ -46,12 +51,12 @@ _Seen = dict[tuple[str, date], tuple[str, Question]]
 def read_questions(options: QuestionOptions, *, has_own_answer: bool = False) -> Questions:
     """Read one file or several, or raise StudyError with the faulty rows."""
     paths = options.questions
-    whole, seen = Questions([], [], Counter(), {}, []), _Seen()
+    whole, seen = Questions(), _Seen()
     for path in paths:
         file = _FileReader(path, options, has_own_answer).read(seen, is_one_of_several=len(paths) > 1)
         whole.notes.extend(file.notes)
         whole.skipped.update(file.skipped)
-        whole.hidden.extend(file.hidden)
+        whole.hidden = list(dict.fromkeys(whole.hidden + file.hidden))
         for role, names in file.roles.items():
             whole.roles[role] = list(dict.fromkeys(whole.roles.get(role, []) + names))
     cutoffs_of = Counter(name for name, _ in seen)
@@ -60,7 +65,7 @@ def read_questions(options: QuestionOptions, *, has_own_answer: bool = False) ->
             question.id = f"{name}@{day}"
         whole.questions.append(question)
     whole.notes.extend(outcomes.notes_on(whole.questions))
-    return whole._replace(hidden=list(dict.fromkeys(whole.hidden)))
+    return whole
 
 
 class _FileReader:
@@ -109,7 +114,10 @@ class _FileReader:
         publisher = self._layout.publisher
         if why := publisher.objection(row):
             raise UnaskableError(why)
-        if self._layout.value(row, "question") is None:
+        title = self._layout.value(row, "question")
+        if is_a_parlay(row, title):
+            raise UnaskableError(COMBINATION)
+        if title is None:
             if publisher.name:  # The user did not write the row, and could not mend it.
                 raise UnaskableError("it has no question text")
             raise RowError("no_question", "has no question")
@@ -122,7 +130,8 @@ class _FileReader:
             elif options_changed and options_changed > cutoff.day:
                 self._skipped["its options were changed after its cutoff"] += 1
             else:
-                draft.fields.update(self._lifetimes[number].closing_fields())
+                lifetime = self._lifetimes[number]
+                draft.fields.update(lifetime.closing_fields(), ended_at=lifetime.ended_at)
                 for question in publisher.questions(row, self._as_it_read_then(draft), self._skipped):
                     self._note_crowd(question, row, cutoff)
                     yield question
@@ -141,7 +150,8 @@ class _FileReader:
         cell = self._layout.value(row, "crowd")
         if cutoff.is_from_a_flag:
             has_a_price = question.crowd is not None or isinstance(cell, str | int | float)
-            question.crowd, question.has_undated_price = None, has_a_price and question.type == "binary"
+            question.crowd = question.crowd_at = None
+            question.has_undated_price = has_a_price and question.type == "binary"
         elif not question.kind:
             self._crowds.append((cell, question))
 
@@ -150,11 +160,30 @@ class _FileReader:
         first_place, first = seen.setdefault((question.id, question.as_of), (place, question))
         if first is question:
             return True
+        has_id = self._layout.value(row, "id") is not None
         if (first.message, first.outcome) != (question.message, question.outcome):
-            what = "question" if self._layout.value(row, "id") is None else "id"
+            what = "id" if has_id else "question"
             raise RowError("repeated", f"has the same {what} and cutoff as {first_place}")
+        if not has_id and "subtitle" not in self._options.column and (others := self._differing(first, row)):
+            raise RowError(
+                "alike",
+                f"reads the same as {first_place}, but differs in {headings_in_words(others)}.\n    Give "
+                "--column subtitle=HEADING to show the model what tells them apart, or --column subtitle= "
+                "if they are repeats",
+            )
         self._skipped["it repeats an earlier row"] += 1
         return False
+
+    def _differing(self, first: Question, row: FileRow) -> list[str]:
+        """Return the columns that may show a row to be about another thing than an earlier one."""
+        closes = self._layout.headings("closes")
+        return [
+            heading
+            for heading, value in row.cells.items()
+            if first.columns.get(heading, value) != value
+            and (heading in closes or not self._layout.has_a_role(heading))
+            and not _ROW_NUMBER.fullmatch(squashed(heading))
+        ]
 
 
 def _answer_format_in(row: FileRow, layout: Layout, *, has_own_answer: bool = False) -> AnswerFormat:
@@ -189,7 +218,7 @@ def _answer_format_in(row: FileRow, layout: Layout, *, has_own_answer: bool = Fa
 
 def _draft_of(row: FileRow, layout: Layout, answer_format: AnswerFormat, cutoff: RowCutoff) -> Draft:
     parts = {
-        "Question": _text_of(row, layout, "question"),
+        "Question": _title_of(row, layout),
         "Yes means": _text_of(row, layout, "yes_means"),
         "Background": _text_of(row, layout, "background"),
         "Resolution criteria": _text_of(row, layout, "criteria"),
@@ -211,6 +240,14 @@ def _check_bound(end: str, bound: object) -> None:
     """Raise RowError for a bound such as "20 kg". A row whose bounds are dates is only skipped."""
     if isinstance(bound, str) and re.search(r"\d", bound) and not looks_like_a_day(bound.partition("T")[0]):
         raise RowError("bound", f"the {end} bound {bound[:40]!r} is not a plain number, such as 2000")
+
+
+def _title_of(row: FileRow, layout: Layout) -> str:
+    title = _text_of(row, layout, "question")
+    subtitle = ", ".join(map(identifier, layout.values(row, "subtitle")))
+    if subtitle in ("", _text_of(row, layout, "yes_means")):
+        return title
+    return f"{title} ({subtitle})"
 
 
 def _text_of(row: FileRow, layout: Layout, role: str) -> str:

@@ -9,6 +9,7 @@ from ...archive.base.dates import readings, utc_day
 from .cells import FileRow, headings_in, headings_in_words, identifier
 from .errors import RowError, refuse, unusable
 from .headings import Layout, read_rows
+from .lifetimes import Lifetime, read_lifetimes
 from .moments import Moment, read_moments
 from .outcomes import outcome_fields
 from .question import Question
@@ -67,12 +68,13 @@ class _Joiner:
                 raise unusable(path, f"it has no column named {role}. It has {present}")
         faults, unmatched = [], []
         cutoffs = read_moments([layout.value(row, "as_of") for row in rows], "cutoff")
-        for row, cutoff in zip(rows, cutoffs, strict=True):
+        lifetimes, _ = read_lifetimes(rows, layout)
+        for row, cutoff, lifetime in zip(rows, cutoffs, lifetimes, strict=True):
             name = identifier(layout.value(row, "id"))
             try:
                 questions = self._questions_of(row, name, cutoff)
                 for question in questions:
-                    self._settle(question, row, layout, f"{row.place} of {path}")
+                    self._settle(question, row, layout, lifetime, f"{row.place} of {path}")
             except RowError as error:
                 faults.append(error.at(row.place))
                 continue
@@ -97,7 +99,9 @@ class _Joiner:
             raise RowError("several_questions", words)
         return found
 
-    def _settle(self, question: Question, row: FileRow, layout: Layout, place: str) -> None:
+    def _settle(
+        self, question: Question, row: FileRow, layout: Layout, lifetime: Lifetime, place: str
+    ) -> None:
         fields = outcome_fields(row, layout, question)
         if fields["outcome_fault"]:
             raise RowError(f"outcome:{question.type}", fields["outcome_fault"])
@@ -110,6 +114,7 @@ class _Joiner:
             if question.is_settled:
                 self.contradictions.append(Contradiction(question, place, question.outcome))
         question.resolve(fields["outcome"], is_void=fields["is_void"])
+        question.end_by(lifetime.ended_at)
         self.places.setdefault(question.id, place)
 
 

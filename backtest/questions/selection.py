@@ -6,7 +6,7 @@ from datetime import date
 from pathlib import Path
 from typing import NamedTuple
 
-from ...archive.base.dates import NEWS_ARCHIVE_START, is_before_the_archive, today
+from ...archive.base.dates import NEWS_ARCHIVE_START, is_before_the_archive
 from ...archive.base.text import counting
 from ...archive.host.settings import Profile
 from ...pinning import models
@@ -14,7 +14,7 @@ from ..options.sets import QuestionOptions
 from .cells import identifier
 from .errors import StudyError
 from .outcomes import note_on_missing_outcomes, refuse_unreadable_outcomes
-from .question import Question, check_column
+from .question import Question, check_column, share_without_outcome
 from .reader import Questions
 from .resolutions import apply_resolutions
 
@@ -27,20 +27,12 @@ class Forecaster(NamedTuple):
     provider: str
     has_archive: bool
 
-    def skipped_days(self, questions: Iterable[Question]) -> dict[date, str]:
-        """Return the cutoffs at which an episode is sure to be spoiled, each with the reason."""
-        found = {}
-        is_news_only = self.has_archive and set(self.profile.settings.corpus) <= {"cc_news"}
-        for day in {question.as_of for question in questions}:
-            training = self._training(day)
-            if training.is_past(day):
-                found[day] = (
-                    f"the model was trained until {training.cutoff}, after the cutoff "
-                    "(model_cutoff=ignore accepts that)"
-                )
-            elif is_news_only and is_before_the_archive(day):
-                found[day] = f"the cutoff is before the news archive starts, on {NEWS_ARCHIVE_START}"
-        return found
+    def skipped(self, questions: list[Question]) -> dict[str, str]:
+        """Return, by id, why an episode of a question is sure to be spoiled."""
+        corpus = self.profile.settings.corpus
+        days = {question.as_of for question in questions}
+        reasons = {day: why_skipped(day, self._training(day), corpus, self.has_archive) for day in days}
+        return {question.id: why for question in questions if (why := reasons[question.as_of])}
 
     def doubts(self, questions: Iterable[Question]) -> list[str]:
         """Say why the model may know the outcomes of these questions, although it is not known to."""
@@ -51,11 +43,20 @@ class Forecaster(NamedTuple):
     def can_be_drawn(self, questions: list[Question]) -> Callable[[Question], bool]:
         """Draw for a closed-book control as if it had the archive, so that it gets its study's questions."""
         has_archive = any(not is_before_the_archive(each.as_of) for each in questions)
-        skipped = self._replace(has_archive=has_archive).skipped_days(questions)
-        return lambda question: question.as_of not in skipped
+        skipped = self._replace(has_archive=has_archive).skipped(questions)
+        return lambda question: question.id not in skipped
 
     def _training(self, day: date) -> models.Training:
         return models.training(self.profile, self.model, self.provider, day)
+
+
+def why_skipped(day: date, training: models.Training, corpus: Iterable[str], has_archive: bool) -> str | None:
+    if training.is_past(day):
+        trained = f"the model was trained until {training.cutoff}, after the cutoff"
+        return f"{trained} (model_cutoff=ignore accepts that)"
+    if has_archive and set(corpus) <= {"cc_news"} and is_before_the_archive(day):
+        return f"the cutoff is before the news archive starts, on {NEWS_ARCHIVE_START}"
+    return None
 
 
 def narrow(file: Questions, options: QuestionOptions) -> None:
@@ -121,13 +122,11 @@ def _keep_where(file: Questions, every: list[Question], column: str, values: str
 def _keep_resolved(file: Questions) -> None:
     """Keep the questions that have an outcome, and would have had one by now whatever it was."""
     refuse_unreadable_outcomes(file.questions)
+    file.dropped_share = share_without_outcome(file.questions, file.dropped_share)
     _skip(file, lambda question: question.outcome is None, "it has no outcome")
     _skip(file, lambda question: question.closes == "unreadable", "its scheduled close cannot be read")
-    _skip(
-        file,
-        lambda question: question.closes is not None and not question.has_closed_by(today()),
-        "its scheduled close is still ahead, and those that settle early are mostly Yes",
-    )
+    why = "its scheduled close is still ahead, and those that settle early are mostly Yes"
+    _skip(file, lambda question: question.is_ahead, why)
     if moved := {question.identity[0] for question in file.questions if question.close_may_have_moved}:
         file.notes.append(
             f"Warning: the file does not say when {counting(len(moved), 'question')} would have closed.\n"

@@ -24,10 +24,12 @@ from .moments import Moment, read_moments
 from .question import Question
 
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
-_OF_NEITHER = re.compile(r"updat|modif|edit|access|scrap|export|fetch|retriev|schedul|expect|cutoff|id$")
+_OF_NEITHER = re.compile(r"updat|modif|edit|access|scrap|export|fetch|retriev|cutoff|id$")
+_OF_A_PLAN = re.compile(r"schedul|expect")
 _OF_OPENING = re.compile(r"open|start|begin|began|creat|publi|post(ed)?$|ask|writ|added|launch|listed")
 _OF_SETTLING = re.compile(r"resol|settl|decid|determin|answer|outcome|result|known")
-_OF_CLOSING = re.compile(r"clos|end(s|ed)?$|expir|deadline|due$")
+_OF_CLOSING = re.compile(r"clos|end(s|ed|ing|date|time)?$|expir|deadline|due$|finish|conclu|matur|until")
+_OF_THE_EVENT = re.compile(r"event|game|match|kickoff")
 _DATES_IN_DOUBT = ("ambiguous", "mixed_order", "not_a_time")
 _YEAR = re.compile(r"\d{4}|\d[/.]\d\d?[/.]\d")
 _BARE_NUMBER = re.compile(r"\d+(\.\d+)?")
@@ -57,8 +59,7 @@ def check_unused_columns(
         lacking.append("resolved_at")
     doubts = []
     for heading, column in _unused_columns(asked, layout).items():
-        time_roles = _time_roles(heading, lacking, layout)
-        found = [*_harms_to_the_type(column, layout), *_harms_to_the_cutoff(column, time_roles)]
+        found = [*_harms_to_the_type(column, layout), *_harms_to_the_cutoff(heading, column, lacking, layout)]
         harms = {role: harm for role, harm in found if role not in chosen}
         if harms:
             doubts.append(_in_words(heading, harms, layout))
@@ -70,7 +71,8 @@ def check_unused_columns(
 
 def _unused_columns(asked: Sequence[AskedRow], layout: Layout) -> dict[str, _Column]:
     named = [name for names in layout.roles.values() for name in names]
-    used = {squashed(name) for name in (*KNOWN, *named, *layout.publisher.also_shown)}
+    named += [*layout.publisher.also_shown, *layout.publisher.scheduled_closes]
+    used = {squashed(name) for name in (*KNOWN, *named)}
     columns = defaultdict(list)
     for each in asked:
         for heading, value in each.row.cells.items():
@@ -87,16 +89,28 @@ def _harms_to_the_type(column: _Column, layout: Layout) -> Iterator[tuple[str, s
         yield "options", "If it lists each question's options, some would be asked wrongly as yes/no"
 
 
-def _harms_to_the_cutoff(column: _Column, roles: list[str]) -> Iterator[tuple[str, str]]:
-    """Yield those of the roles in which the column would rule out a cutoff, each with the harm."""
+def _harms_to_the_cutoff(
+    heading: str, column: _Column, lacking: list[str], layout: Layout
+) -> Iterator[tuple[str, str]]:
+    """Yield the roles in which the column would rule out a cutoff, each with the harm."""
+    hint = _hint_in(heading)
+    if hint is None:
+        return
+    if layout.publisher.name:  # Its own columns are known, and it has many other dates.
+        roles = {role for role in hint if role in (*lacking, "closes")}
+    else:
+        roles = hint or set(lacking)
+    if roles == {"closes"}:  # A close does no harm to a row that is known to have settled later.
+        column = [(each, value) for each, value in column if each.lifetime.resolved is None]
     if not roles or not (days := _days_in(column)):
         return
     late = [each for each, day in days if day is None or day > each.question.as_of + timedelta(1)]
     if late and "opens" in roles and _could_be_openings(days):
         yield "opens", f"If it says when each opened, {_count(late)} would be asked before that"
     early = [each for each, day in days if day is None or day <= each.question.as_of]
-    if early and "resolved_at" in roles and _could_be_settlings(days):
-        yield "resolved_at", f"If it says when each settled, {_count(early)} would be asked after that"
+    # A heading that names an end is believed before the opening time, which may be the day of a scrape.
+    if early and roles - {"opens"} and (hint or _could_be_settlings(days)):
+        yield "resolved_at", f"If it says when each ended, {_count(early)} would be asked after that"
 
 
 def _names_other_types(column: _Column) -> bool:
@@ -117,22 +131,23 @@ def _lists_the_outcome(asked: AskedRow, cell: object, layout: Layout) -> bool:
         return False
 
 
-def _time_roles(heading: str, lacking: list[str], layout: Layout) -> list[str]:
+def _hint_in(heading: str) -> set[str] | None:
+    """Return the roles that a heading's words suggest for a column of dates, or None if they rule all out."""
     words = [word.lower() for word in _WORD.findall(heading)]
-    if any(map(_OF_NEITHER.match, words)):
-        return []
-    hinted = []
-    if any(map(_OF_OPENING.match, words)):
-        hinted.append("opens")
-    if any(map(_OF_SETTLING.match, words)):
-        hinted.append("resolved_at")
-    if layout.publisher.name:  # Its own columns are known, and it has many other dates.
-        return [role for role in hinted if role in lacking]
-    if hinted:
-        return hinted
-    if any(map(_OF_CLOSING.match, words)):
-        return [role for role in lacking if role == "resolved_at"]
-    return lacking
+
+    def has(pattern: re.Pattern[str]) -> bool:
+        return any(map(pattern.match, words))
+
+    if has(_OF_NEITHER) or (has(_OF_A_PLAN) and not has(_OF_CLOSING)):
+        return None
+    roles = set()
+    if has(_OF_OPENING):
+        roles.add("opens")
+    if has(_OF_SETTLING):
+        roles.add("resolved_at")
+    if not roles and (has(_OF_CLOSING) or has(_OF_THE_EVENT)):
+        roles.add("closes")
+    return roles
 
 
 def _days_in(column: _Column) -> list[tuple[AskedRow, date | None]]:
@@ -176,12 +191,14 @@ def _could_be_openings(days: list[tuple[AskedRow, date | None]]) -> bool:
 
 
 def _could_be_settlings(days: list[tuple[AskedRow, date | None]]) -> bool:
-    """Tell whether half of the days or more are after their question's opening, or have none."""
-    too_early = []
-    for each, day in days:
-        opens = each.lifetime.opens
-        if day and isinstance(opens, Moment) and day <= opens.day:
-            too_early.append(day)
+    """Tell whether half of the days or more are after their question's opening, or have none.
+
+    Where all the rows opened on one day, that may be the day of a scrape, and shows nothing.
+    """
+    opened = [(day, each.lifetime.opens.day) for each, day in days if isinstance(each.lifetime.opens, Moment)]
+    if len(opened) > 1 and len({opens for _, opens in opened}) == 1:
+        return True
+    too_early = [day for day, opens in opened if day and day <= opens]
     return 2 * len(too_early) <= len(days)
 
 

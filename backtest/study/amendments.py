@@ -1,10 +1,9 @@
 """What a later run may change in a study, and how each change is put on record.
 
-Questions, rollouts and outcomes may be added. The model's address and model_cutoff may change. A question
-or a known outcome changes only in an amendment. Anything else makes another study.
+Questions, rollouts, outcomes and crowds may be added. The model's address and model_cutoff may change. A
+question, or its known outcome or crowd, changes only in an amendment. Anything else makes another study.
 """
 
-import json
 from datetime import date
 from typing import Any, NamedTuple
 
@@ -13,7 +12,7 @@ from ...archive.base.text import clip
 from ...pinning.models import Training
 from ..episode.secrets import is_written_form_of
 from ..questions.question import Question
-from .definition import VOID, Definition, KeptAmendment, OutcomeChange, SettingChange
+from .definition import VOID, Definition, KeptAmendment, SettingChange, ValueChange
 
 _MAX_VALUE_CHARS = 60
 _MOVED = "the model was asked at more than one address, and study.json lists them under changes"
@@ -58,23 +57,21 @@ def question_changes(held: Definition, wanted: Definition) -> list[QuestionChang
     return changes
 
 
-def outcome_changes(held: Definition, wanted: Definition) -> list[OutcomeChange]:
-    """Find the known outcomes that `wanted` replaces. Dropping a question first does not hide one."""
+def _value_changes(held: Definition, wanted: Definition) -> tuple[list[ValueChange], list[ValueChange]]:
+    """Find the known outcomes, and crowds, that `wanted` replaces. Dropping a question first hides none."""
     known = held.known_questions()
-    changes = []
+    outcomes, crowds = [], []
     for new in wanted.questions:
-        old = known.get(new.id)
-        if old and old.is_settled and not _have_one_outcome(old, new):
-            changes.append(OutcomeChange(id=new.id, before=_recorded(old), after=_recorded(new)))
-    return changes
+        old = known.get(new.id, new)
+        if old.is_settled and not _have_one_outcome(old, new):
+            outcomes.append(ValueChange(id=new.id, before=_recorded(old), after=_recorded(new)))
+        if old.crowd not in (None, new.crowd):
+            crowds.append(ValueChange(id=new.id, before=old.crowd, after=new.crowd))
+    return outcomes, crowds
 
 
-def outcome_change_in_words(change: OutcomeChange) -> str:
-    before = clip(json.dumps(change.before, ensure_ascii=False), _MAX_VALUE_CHARS)
-    if change.after is None:
-        return f"the outcome of {change.id} was {before}, but that was given for its old words"
-    after = clip(json.dumps(change.after, ensure_ascii=False), _MAX_VALUE_CHARS)
-    return f"the outcome of {change.id} was {before} and is {after}"
+def outcome_change_in_words(change: ValueChange) -> str:
+    return change.in_words("outcome")
 
 
 def lend_ids(held: Definition, questions: list[Question]) -> None:
@@ -84,21 +81,26 @@ def lend_ids(held: Definition, questions: list[Question]) -> None:
         question.id = ids.get(question.identity, question.id)
 
 
-def lend_outcomes(held: Definition, questions: list[Question]) -> None:
-    """Give a question that has no outcome the one that the study knows, unless it has been reworded."""
+def lend_what_is_known(held: Definition, questions: list[Question]) -> None:
+    """Give a question the outcome and the crowd that the study has and it lacks, unless it is reworded."""
     known = held.known_questions()
     for question in questions:
         old = known.get(question.id)
-        if not old or not old.is_settled or question.is_settled:
+        if not old or old.type != question.type or not is_written_form_of(old.message, question.message):
             continue
-        if old.type == question.type and is_written_form_of(old.message, question.message):
+        if old.is_settled and not question.is_settled:
             question.resolve(old.outcome, is_void=old.is_void)
+            question.end_by(old.ended_at)
+        if old.crowd is not None and old.as_of == question.as_of and question.crowd in (None, old.crowd):
+            question.crowd, question.crowd_at, question.has_undated_price = old.crowd, old.crowd_at, False
 
 
 def go_on_from(held: Definition, wanted: Definition) -> None:
     """Give `wanted` the history of the study that it continues, and add to that whatever it changes."""
     wanted.rollouts = max(wanted.rollouts, held.rollouts)
     wanted.kept_shards = held.kept_shards
+    if not wanted.dropped_share and wanted.known_questions().keys() <= held.known_questions().keys():
+        wanted.dropped_share = held.dropped_share  # none of those that --resolved dropped has come back
     wanted.amendments, wanted.changes = list(held.amendments), list(held.changes)
     warnings = [*held.warnings, *wanted.warnings]
     if held.code_digest not in (None, wanted.code_digest):
@@ -110,15 +112,18 @@ def go_on_from(held: Definition, wanted: Definition) -> None:
         warnings += _record_model_cutoff(held, wanted)
     wanted.warnings = list(dict.fromkeys(warnings))
 
-    changes, outcomes = question_changes(held, wanted), outcome_changes(held, wanted)
+    changes = question_changes(held, wanted)
+    outcomes, crowds = _value_changes(held, wanted)
     _set_revisions(held, wanted, changes)
-    if changes or outcomes:
+    if changes or outcomes or crowds:
         revisions = {question.id: question.revision for question in wanted.questions}
         before = [old for old in held.questions if revisions.get(old.id) != old.revision]
         redone = [old.id for old in before if old.id in revisions]
         dropped = [old.id for old in before if old.id not in revisions]
         wanted.amendments.append(
-            KeptAmendment(day=today(), redone=redone, dropped=dropped, outcomes=outcomes, before=before)
+            KeptAmendment(
+                day=today(), redone=redone, dropped=dropped, outcomes=outcomes, crowds=crowds, before=before
+            )
         )
 
 

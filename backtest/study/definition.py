@@ -1,5 +1,6 @@
 """What defines a study, as study.json keeps it. These names are part of a study's format."""
 
+import json
 from datetime import date
 from typing import Any
 from urllib.parse import urlsplit
@@ -11,23 +12,34 @@ from ..episode.secrets import Secrets, is_written_form_of
 from ..models.interface import ModelSettings
 from ..questions.question import Question
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 VOID = "void"
 
 
-class OutcomeChange(BaseModel):
-    """A known outcome was replaced. Each side is an outcome as it is stored, VOID, or None for no outcome."""
+class ValueChange(BaseModel):
+    """A known outcome or crowd was replaced. Each side is as it is stored, VOID, or None if there is none."""
 
     id: str
     before: Any
     after: Any
+
+    def in_words(self, what: str) -> str:
+        before, after = (clip(json.dumps(each, ensure_ascii=False), 60) for each in (self.before, self.after))
+        if self.after is None:
+            return f"the {what} of {self.id} was {before}, but that was given for the old question"
+        return f"the {what} of {self.id} was {before} and is {after}"
 
 
 class Amendment(BaseModel):
     day: date
     redone: list[str]
     dropped: list[str]
-    outcomes: list[OutcomeChange] = []
+    outcomes: list[ValueChange] = []
+    crowds: list[ValueChange] = []
+
+    def values_in_words(self) -> list[str]:
+        outcomes = [change.in_words("outcome") for change in self.outcomes]
+        return outcomes + [change.in_words("crowd") for change in self.crowds]
 
     def in_words(self) -> str:
         parts = []
@@ -35,9 +47,9 @@ class Amendment(BaseModel):
             redone = counting(len(self.redone), "question")
             dropped = counting(len(self.dropped), "question")
             parts.append(f"{redone} redone and {dropped} dropped: {_examples(self.redone + self.dropped)}")
-        if self.outcomes:
-            ids = [change.id for change in self.outcomes]
-            parts.append(f"{counting(len(ids), 'outcome')} changed: {_examples(ids)}")
+        for noun, changes in (("outcome", self.outcomes), ("crowd forecast", self.crowds)):
+            if ids := [change.id for change in changes]:
+                parts.append(f"{counting(len(ids), noun)} changed: {_examples(ids)}")
         return f"The study was amended on {self.day}, with {'; and '.join(parts)}."
 
 

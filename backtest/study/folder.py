@@ -73,7 +73,7 @@ class Folder:
         """Read the study in today's form, whichever release wrote it. Nothing is written."""
         try:
             written = json.loads(self._definition.read_bytes())
-            return definition_in(written, has_shards=any(self.path.glob(_SHARDS_RESULTS)))
+            return definition_in(written, self._results_files())
         except OSError as error:
             raise StudyError(f"{self.path} is not a study: study.json: {error.strerror}.") from None
         except NewerFormatError:
@@ -93,12 +93,12 @@ class Folder:
         held = self.definition()
         redact(held, None, secrets)
         redact(wanted, held, secrets)
-        amendments.lend_outcomes(held, wanted.questions)
+        amendments.lend_what_is_known(held, wanted.questions)
         if differences := amendments.differences_in_words(held, wanted):
             raise self._refusal(held, f"{self.path} holds another study:", differences, "Undo the change")
-        if not amends:
-            self._refuse_amendment(held, wanted)
         amendments.go_on_from(held, wanted)
+        if not amends and len(wanted.amendments) > len(held.amendments):
+            raise self._refusal_to_amend(held, wanted)
 
     def define(self, wanted: Definition, secrets: Secrets, *, amends: bool) -> None:
         with self._explaining_failure(), self._locked():
@@ -156,17 +156,13 @@ class Folder:
         except OSError as error:
             raise StudyError(f"{self.path} cannot be written: {error}.") from None
 
-    def _refuse_amendment(self, held: Definition, wanted: Definition) -> None:
-        changes = [change.words for change in amendments.question_changes(held, wanted)]
-        outcomes = [
-            amendments.outcome_change_in_words(each) for each in amendments.outcome_changes(held, wanted)
-        ]
-        if changes:
+    def _refusal_to_amend(self, held: Definition, wanted: Definition) -> StudyError:
+        values = wanted.amendments[-1].values_in_words()
+        if changes := [change.words for change in amendments.question_changes(held, wanted)]:
             head = f"The questions now read differently from those in {self.path}:"
-            raise self._refusal(held, head, changes + outcomes, "Give --amend to take the changes")
-        if outcomes:
-            head = f"Some outcomes differ from those in {self.path}:"
-            raise self._refusal(held, head, outcomes, "Give --amend to change them on the record, at no cost")
+            return self._refusal(held, head, changes + values, "Give --amend to take the changes")
+        head = f"Some outcomes or crowds differ from those in {self.path}:"
+        return self._refusal(held, head, values, "Give --amend to change them on the record, at no cost")
 
     def _refusal(self, held: Definition, head: str, changes: list[str], cure: str) -> StudyError:
         path = shlex.quote(str(self.path))

@@ -7,9 +7,10 @@ from pathlib import Path
 from typing import Any
 
 from ...archive.host import hermes
-from ...archive.host.settings import Profile, Settings
+from ...archive.host.settings import Profile
 from ...archive.host.sources import PREFIX
 from ..episode import user_code
+from ..episode.defaults import DEFAULTS
 from ..options.sets import RunOptions
 from ..questions.errors import StudyError
 from .definition import Definition
@@ -88,10 +89,8 @@ def as_replayed(profile: Profile, original: Definition, model: str | None, store
 
 
 def as_resumed(profile: Profile, held: Definition) -> Profile:
-    """Return the profile with the study's max_lookups and model_cutoff, where it has none of its own."""
-    values = {}
-    if "max_lookups" not in profile.as_written:
-        values["max_lookups"] = held.settings.get("max_lookups")
+    """Return the profile with the study's settings in place of defaults, which may have changed since."""
+    values = {name: held.settings.get(name) for name in DEFAULTS if name not in profile.as_written}
     if not profile.settings.model_cutoff:
         values["model_cutoff"] = held.model_cutoff
     return with_settings(profile, values)
@@ -99,13 +98,10 @@ def as_resumed(profile: Profile, held: Definition) -> Profile:
 
 def with_settings(profile: Profile, values: dict[str, Any]) -> Profile:
     """Return the profile as if the user had written these settings, which are as study.json has them."""
-    written = {name: "none" if value is None else value for name, value in values.items()}
     try:
-        parsed = Settings.model_validate(written)
+        return profile.with_settings(values)
     except ValueError:
         raise StudyError(f"That study's settings are damaged: {values}") from None
-    settings = profile.settings.model_copy(update={name: getattr(parsed, name) for name in written})
-    return replace(profile, settings=settings, as_written=profile.as_written | written)
 
 
 def variable_for(setting: str) -> str:

@@ -13,7 +13,7 @@ from ...archive.host.settings import Profile, Settings
 from ...archive.ledger import database
 from ..answers import answer_type
 from ..answers.interface import AnswerFormat
-from ..episode.bills import with_default_lookups
+from ..episode.defaults import with_episode_defaults
 from ..episode.secrets import Secrets, is_written_form_of
 from ..episode.state import Setup, tools_of
 from ..models.interface import Driver, ModelSettings
@@ -31,6 +31,7 @@ from .model import choose
 from .question_set import gather
 
 _DEFAULT_PROMPT = answer_type(AnswerFormat()).instructions(None)
+_NOT_RECORDED = "the replayed study has no such episode"
 _ASKED_WITHOUT_CREDENTIAL = (
     f"some episodes were run from a study's folder, so the model saw {HIDDEN} where the question or the "
     "prompt had a credential. To ask them as they were written, name their files"
@@ -77,7 +78,7 @@ class Plan:
 
     @property
     def only_amends_outcomes(self) -> bool:
-        """Tell whether the run changes outcomes and nothing else, in which case it pays for nothing."""
+        """Tell whether the run changes only outcomes or crowds, in which case it pays for nothing."""
         amendment, held, study = self.amendment, self.held, self.definition
         if not amendment or not held or amendment.redone or amendment.dropped:
             return False
@@ -103,21 +104,20 @@ class Plan:
     def read_results(self) -> None:
         self.entries = current_entries(self.definition, self.folder.attempts())
 
-    def share_out(self, questions: list[Question], rollouts: int, skipped_days: dict[date, str]) -> None:
-        recorded = self.original.entries() if self.original else {}
+    def share_out(self, questions: list[Question], rollouts: int, recorded: dict[Key, Entry]) -> None:
+        """Take this shard's part of the questions. A replay has the original's episodes in `recorded`."""
         chains: dict[tuple[str, int], list[Task]] = defaultdict(list)
         for question in questions:
             name = question.chain or question.id
             for rollout in range(rollouts):
                 if self._shard_of(name, rollout) != self.shard.number:
                     continue
-                entry = recorded.get((question.id, rollout))
-                if question.as_of in skipped_days:
-                    self.skipped[skipped_days[question.as_of]] += 1
-                elif entry:
+                if why := self.definition.skipped.get(question.id):
+                    self.skipped[why] += 1
+                elif entry := recorded.get((question.id, rollout)):
                     chains[name, rollout].append(Task(question, rollout, entry.result.session_id))
                 elif self.original:
-                    self.skipped["the replayed study has no such episode"] += 1
+                    self.skipped[_NOT_RECORDED] += 1
                 else:
                     chains[name, rollout].append(Task(question, rollout, None))
         self.chains = list(chains.values())
@@ -160,7 +160,13 @@ def make_plan(options: RunOptions) -> Plan:
     draw(file, options, _as_first_drawn(forecaster, held).can_be_drawn(file.questions))
     _check_settings(profile.settings, file.questions)
 
-    definition = _definition(options, setup, model_settings, file.questions, earlier)
+    definition = _definition(options, setup, model_settings, file, earlier)
+    recorded: dict[Key, Entry] = {}
+    if original:
+        recorded = original.entries()
+        missing = {question.id for question in file.questions} - {name for name, _ in recorded}
+        definition.skipped = dict.fromkeys(sorted(missing), _NOT_RECORDED)
+    definition.skipped |= forecaster.skipped(file.questions)
     # Joining hides credentials in the definition, and raises its rollouts to those that the study has.
     messages = {question.id: question.message for question in file.questions}
     instructions, rollouts = dict(definition.instructions), definition.rollouts
@@ -169,8 +175,7 @@ def make_plan(options: RunOptions) -> Plan:
     plan = Plan(
         folder, options.shard, definition, held, setup, driver, file, original, instructions, messages
     )
-    questions = definition.questions[: options.limit]
-    plan.share_out(questions, rollouts, forecaster.skipped_days(questions))
+    plan.share_out(definition.questions[: options.limit], rollouts, recorded)
     plan.read_results()
     if plan.remaining and not plan.only_amends_outcomes:
         if fault := profile.fault(needs_key=not closed_book):
@@ -221,19 +226,19 @@ def _profile(
                 )
     if held:
         profile = inheritance.as_resumed(profile, held)
-    return with_default_lookups(profile)
+    return with_episode_defaults(profile)
 
 
 def _definition(
     options: RunOptions,
     setup: Setup,
     model_settings: ModelSettings,
-    questions: list[Question],
+    file: Questions,
     earlier: list[Definition],
 ) -> Definition:
     """Define the study that the options ask for. Of the `earlier` studies, the first has the last word."""
     code = setup.user_code
-    kinds = {question.type: answer_type(question, code.answer) for question in questions}
+    kinds = {question.type: answer_type(question, code.answer) for question in file.questions}
     definition = Definition(
         model=setup.model,
         provider=setup.provider,
@@ -251,7 +256,8 @@ def _definition(
         service=setup.profile.base_url,
         settings=_defining_settings(setup.profile, options.replay),
         rollouts=options.rollouts or next((study.rollouts for study in earlier), 1),
-        questions=questions,
+        dropped_share=file.dropped_share,
+        questions=file.questions,
     )
     for study in reversed(earlier):
         _keep_instructions(study, definition)

@@ -1,13 +1,13 @@
 """A run's questions, from files or from another study."""
 
 import logging
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
 from ...archive.host import settings
 from ...pinning import models
 from ..answers import answer_type
+from ..episode.defaults import with_episode_defaults
 from ..options.sets import QuestionOptions
 from ..options.values import listed
 from ..questions.errors import StudyError
@@ -16,7 +16,7 @@ from ..questions.question import Question, count_unchecked, unchecked_in_words
 from ..questions.reader import Questions, read_questions
 from ..questions.selection import Forecaster, check_any, draw, narrow
 from . import chains
-from .amendments import lend_ids, lend_outcomes
+from .amendments import lend_ids, lend_what_is_known
 from .definition import Definition
 from .inheritance import as_inherited, study_among
 
@@ -32,7 +32,7 @@ def gather(
 ) -> Questions:
     """Read and narrow the questions. They keep their ids and outcomes from the `earlier` studies."""
     if not options.questions:
-        raise StudyError("Name a file of QUESTIONS. Only --replay can do without.")
+        raise StudyError("Name a file of QUESTIONS, before any --resolutions. Only --replay can do without.")
     is_linked = False
     if folder := study_among(options.questions):
         study = folder.definition()
@@ -43,7 +43,7 @@ def gather(
     check_any(file, options.questions)
     for study in earlier:
         lend_ids(study, file.questions)
-        lend_outcomes(study, file.questions)
+        lend_what_is_known(study, file.questions)
     narrow(file, options)
     check_any(file, options.questions)
     for question in file.questions:
@@ -51,7 +51,7 @@ def gather(
         if not is_linked:
             question.chain = None
     if carry and not is_linked:
-        return file._replace(questions=chains.link(file.questions, carry, file.roles))
+        file.questions = chains.link(file.questions, carry, file.roles)
     return file
 
 
@@ -71,9 +71,9 @@ def load_questions(files: Sequence[Any], flags: dict[str, Any]) -> list[dict[str
 
     draw(file, options, forecaster.can_be_drawn(file.questions))
     chosen = file.questions[: options.limit]
-    skipped_days = forecaster.skipped_days(chosen)
-    questions = [each for each in chosen if each.as_of not in skipped_days]
-    file.skipped.update(skipped_days[each.as_of] for each in chosen if each.as_of in skipped_days)
+    skipped = forecaster.skipped(chosen)
+    questions = [each for each in chosen if each.id not in skipped]
+    file.skipped.update(skipped.values())
     notes = [f"Skipped ({count}), because {why}." for why, count in file.skipped.items()]
     if not questions:
         raise ValueError("\n".join(["No question can be run.", *notes]))
@@ -90,7 +90,7 @@ def _questions_of(study: Definition, options: QuestionOptions, has_own_answer: b
         raise StudyError("The flags for cutoffs and columns apply to a file, and not to a study's questions.")
     if any((question.type == "custom") != has_own_answer for question in study.questions):
         raise StudyError(f"The questions of {source} were read for another Answer. Name their file.")
-    return Questions(study.questions, [], Counter(), {}, [])
+    return Questions(study.questions, dropped_share=study.dropped_share)
 
 
 def _forecaster(parent: Definition | None, model: str | None, closed_book: bool | None) -> Forecaster:
@@ -99,7 +99,9 @@ def _forecaster(parent: Definition | None, model: str | None, closed_book: bool 
         raise StudyError(fault)
     if not parent:
         usual_model, provider = models.configured()
-        return Forecaster(profile, model or usual_model, provider, has_archive=not closed_book)
+        return Forecaster(
+            with_episode_defaults(profile), model or usual_model, provider, has_archive=not closed_book
+        )
     if closed_book is None:
         closed_book = parent.closed_book
     profile = as_inherited(profile, parent, model)

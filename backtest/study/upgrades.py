@@ -3,19 +3,31 @@
 The headings and sentences here are those of released versions, so they never change.
 """
 
+import json
 import re
+from collections.abc import Sequence
+from contextlib import suppress
+from datetime import date
 from functools import lru_cache
+from pathlib import Path
 from typing import Any
 
+from ...pinning.models import Training
 from ..answers import answer_type
 from ..answers.binary import yes_or_no
 from ..answers.formats import is_a_type, type_named
 from ..answers.interface import AnswerFormat, UnreadableError, VoidError
 from ..episode.secrets import Secrets
 from ..questions.cells import FileRow, options_in
-from ..questions.lifetimes import fill_closing_days
+from ..questions.errors import RowError
+from ..questions.headings import layout_of
+from ..questions.lifetimes import Lifetime, Time, last_instant, read_lifetimes
+from ..questions.moments import Moment, read_moments
 from ..questions.outcomes import read_outcome
+from ..questions.publishers import publisher_of
+from ..questions.publishers.forecastbench import frozen_at
 from ..questions.question import Question
+from ..questions.selection import why_skipped
 from .definition import FORMAT_VERSION, Definition
 
 _TEXT_DEFAULT = re.compile(r" ?\((?:([^()]*), )?default (?!(?:[-\d.e]+|True|False)\)$).*\)$", re.DOTALL)
@@ -23,6 +35,7 @@ _TEXT_DEFAULT = re.compile(r" ?\((?:([^()]*), )?default (?!(?:[-\d.e]+|True|Fals
 _OUTCOME_HEADINGS = ("outcome", "resolution", "resolved_to", "ground_truth", "answer")
 _TYPE_HEADINGS = ("type", "question_type", "choice_type", "outcome_type", "market_type")
 _NUMBER_HEADINGS = ("lower_bound", "upper_bound", "range_min", "range_max", "unit_of_measure")
+_NO_TIMES = ("not_a_date", "day_number")
 _UNCERTAIN = "an earlier version read a probability that the answer does not give for certain"
 
 # Each code, with a pattern for the start of its sentence. The first that matches counts.
@@ -85,7 +98,8 @@ class NewerFormatError(Exception):
     """A later release wrote the study."""
 
 
-def definition_in(written: dict[str, Any], *, has_shards: bool) -> Definition:
+def definition_in(written: dict[str, Any], results: Sequence[Path]) -> Definition:
+    """Return the definition that a study.json of any release holds. `results` are the files beside it."""
     version = written["format"]
     if version > FORMAT_VERSION:
         raise NewerFormatError
@@ -99,7 +113,9 @@ def definition_in(written: dict[str, Any], *, has_shards: bool) -> Definition:
         _to_format_2(definition)
     if version < 3:
         _to_format_3(definition)
-    _to_format_4(definition, has_shards=has_shards)
+    if version < 4:
+        _to_format_4(definition, has_shards=any(path.name != "results.jsonl" for path in results))
+    _to_format_5(definition, _first_format(written, results))
     return definition
 
 
@@ -173,10 +189,9 @@ def _drop_text_defaults(schema: dict[str, Any]) -> None:
 
 
 def _to_format_4(definition: Definition, *, has_shards: bool) -> None:
-    for question in definition.questions:
-        if question.crowd is not None and _has_a_flags_cutoff(question):
-            question.crowd, question.has_undated_price = None, True
-    fill_closing_days(definition.questions)
+    for question, lifetime in zip(definition.questions, _lifetimes(definition.questions), strict=True):
+        for name, value in lifetime.closing_fields().items():
+            setattr(question, name, value)
     if has_shards:
         # Episodes were dealt out to the shards in turn, in the order of the file.
         names = dict.fromkeys(question.chain or question.id for question in definition.questions)
@@ -185,12 +200,54 @@ def _to_format_4(definition: Definition, *, has_shards: bool) -> None:
             definition.kept_shards[name] = list(range(first, first + definition.rollouts))
 
 
-def _has_a_flags_cutoff(question: Question) -> bool:
-    if question.kind:  # ForecastBench's rows keep their own
+def _to_format_5(definition: Definition, first_format: int) -> None:
+    questions = [*definition.questions, *(old for each in definition.amendments for old in each.before)]
+    for question, lifetime in zip(questions, _lifetimes(questions), strict=True):
+        question.ended_at = lifetime.ended_at
+        if isinstance(question.closes, date):  # its column may have had a heading that the user named
+            question.end_by(last_instant(Moment(question.closes)))
+        if question.kind == "market":  # ForecastBench's rows keep their own cutoff
+            question.crowd_at = frozen_at(FileRow("", question.columns))
+        elif question.crowd is not None and not _has_its_own_cutoff(question, first_format):
+            question.crowd, question.has_undated_price = None, True
+
+    training, corpus = Training(definition.model_cutoff), definition.settings.get("corpus", ())
+    for question in definition.questions:
+        if why := why_skipped(question.as_of, training, corpus, not definition.closed_book):
+            definition.skipped[question.id] = why
+
+
+def _lifetimes(questions: list[Question]) -> list[Lifetime]:
+    rows = [FileRow("", question.columns) for question in questions]
+    return read_lifetimes(rows, layout_of(rows, publisher_of(rows)))[0]
+
+
+def _first_format(written: dict[str, Any], results: Sequence[Path]) -> int:
+    """Return the earliest format that a study may have had. A migration kept only indirect signs of it."""
+    formats = [written["format"], written.get("first_format") or written["format"]]
+    if written["settings"].get("max_lookups") is None:
+        formats.append(3)  # that was the default before format 4, and a control inherits it
+    for path in results:
+        with path.open("rb") as file, suppress(ValueError):  # a line may be torn
+            keys = json.loads(file.readline())
+            formats += [old for old, key in ((2, "calls"), (3, "reason_codes")) if key not in keys]
+    return int(min(formats))
+
+
+def _has_its_own_cutoff(question: Question, first_format: int) -> bool:
+    """Tell whether a question with a crowd is known to have its row's cutoff, and not that of a flag."""
+    if first_format >= 4:  # which gave any other no crowd
+        return True
+    if first_format < 3 or question.unchecked or question.columns.keys() & {"days_before", "days_after_open"}:
         return False
-    return bool(question.unchecked) or not question.columns.keys().isdisjoint(
-        {"days_before", "days_after_open"}
-    )
+    # In format 3, --as-of left no trace on a row that had an opening and a settling time.
+    cells = [value for value in question.columns.values() if isinstance(value, str | int | float)]
+    times = [time for time in read_moments(cells, "time") if _could_be_a_time(time)]
+    return len(times) - bool(question.closes) < 2
+
+
+def _could_be_a_time(time: Time) -> bool:
+    return isinstance(time, Moment) or (isinstance(time, RowError) and time.kind not in _NO_TIMES)
 
 
 def _with_stop(line: dict[str, Any]) -> dict[str, Any]:

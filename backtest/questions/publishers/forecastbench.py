@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from datetime import datetime
 
-from ....archive.base.dates import parse_day, today
+from ....archive.base.dates import parse_day, today, utc_moment
 from ....archive.base.text import split_list
 from ...answers.binary import probability_in
 from ..cells import FileRow
@@ -41,7 +42,8 @@ class ForecastBench(Publisher):
         if not horizons:  # A market's frozen value is the crowd's forecast, which the model must not see.
             closes = str(row.get("market_info_close_datetime") or "")[:10]
             crowd = probability_in(str(row.get("freeze_datetime_value")))
-            yield _resolving_on(closes, draft, {}).question(id=name, group=group, kind="market", crowd=crowd)
+            market = _resolving_on(closes, draft, {})
+            yield market.question(id=name, group=group, kind="market", crowd=crowd, crowd_at=frozen_at(row))
         for horizon in horizons:
             if horizon >= today():
                 skipped["its horizon has not passed yet"] += 1
@@ -49,6 +51,10 @@ class ForecastBench(Publisher):
             columns = draft.fields["columns"] | {"resolution_date": str(horizon)}
             filled = _resolving_on(str(horizon), draft, _frozen_value(row))
             yield filled.question(id=f"{name}/{horizon}", group=group, kind="dataset", columns=columns)
+
+
+def frozen_at(row: FileRow) -> datetime | None:
+    return utc_moment(str(row.get("freeze_datetime")))
 
 
 def _frozen_value(row: FileRow) -> dict[str, str]:

@@ -245,8 +245,8 @@ def test_a_change_to_what_defines_the_study_is_refused_by_name(here, home, env, 
     ]:
         code, output = here(*flags)
         assert (code, change in output) == (1, True)
-    env(BACKSEARCH_CORPUS="cc_news")
-    assert "corpus was [] and is ['cc_news']" in here()[1]
+    env(BACKSEARCH_CORPUS="all")
+    assert "corpus was ['cc_news'] and is []" in here()[1]
     env(BACKSEARCH_CORPUS=None)
     questions = home.workdir / "q.csv"
     questions.write_text(questions.read_text().replace("cut rate 3", "raise rate 3"))
@@ -365,7 +365,7 @@ def test_a_second_cutoff_for_an_id_resumes(here, home, model):
 @pytest.mark.parametrize(
     ("where", "step", "words"),
     [
-        ("model", Refusal(400, "API key not valid."), "HTTP 400: API key not valid."),
+        ("model", Refusal(400, "Unknown parameter."), "HTTP 400: Unknown parameter."),
         ("model", Refusal(404, "The model does not exist."), "The model does not exist."),
         ("archive", {"message": "Down for repairs."}, "(HTTP 501). It said: Down for repairs."),
     ],

@@ -8,10 +8,11 @@ import pytest
 from hermes_backsearch.archive.base.dates import today
 from hermes_backsearch.backtest.options.sets import QuestionOptions
 from hermes_backsearch.backtest.questions.errors import StudyError
-from hermes_backsearch.backtest.questions.lifetimes import fill_closing_days
 from hermes_backsearch.backtest.questions.reader import read_questions
 from hermes_backsearch.backtest.questions.resolutions import apply_resolutions
 from hermes_backsearch.backtest.questions.selection import narrow
+from hermes_backsearch.backtest.study.upgrades import definition_in
+from standin import ROOT
 
 
 @pytest.fixture
@@ -112,7 +113,7 @@ def test_a_close_that_moves_cannot_be_counted_from_and_ends_the_lifetime(read, r
     else:
         assert cutoffs(read(row, days_before=[3])) == ["2026-01-13"]
     assert cutoffs(read(row, days_before=[30], column={"closes": ["expiry"]})) == ["2026-01-05"]
-    assert bool(read(row, as_of="2026-01-16").questions) != moves
+    assert bool(read(row | {"resolved_at": "2026-01-20"}, as_of="2026-01-16").questions) != moves
 
 
 def test_counting_from_prophet_arenas_close_is_warned_of(read):
@@ -123,7 +124,7 @@ def test_counting_from_prophet_arenas_close_is_warned_of(read):
 
 def test_when_most_rows_are_skipped_the_flag_that_keeps_them_is_named(read):
     late, early = ({"open_time": day, "close_time": "2026-01-16"} for day in ("2026-01-15", "2026-01-01"))
-    assert "--days-after-open 0 would keep" in str(read(late, late, early, days_before=[3]).notes)
+    assert "--days-after-open 1 would keep" in str(read(late, late, early, days_before=[3]).notes)
     assert "would keep" not in str(read(late, early, early, days_before=[3]).notes)
     assert len(read(late, late, early, days_after_open=[0]).questions) == 3
 
@@ -222,7 +223,6 @@ KALSHI = {"ticker": "A", "market_type": "binary", "close_time": "2026-02-01"}
         ({}, None),
         ({"close_time": "2099-12-31"}, "is still ahead"),
         ({"close_time": str(today())}, "is still ahead"),
-        ({"close_time": "Q4"}, "cannot be read"),
         (KALSHI | {"latest_expiration_time": "2126-01-01T00:00:00Z"}, "is still ahead"),
         (KALSHI | {"latest_expiration_time": "2026-02-08T00:00:00Z"}, None),
         (
@@ -235,8 +235,9 @@ KALSHI = {"ticker": "A", "market_type": "binary", "close_time": "2026-02-01"}
 def test_resolved_leaves_out_a_question_that_settled_early(read, row, why, is_from_an_earlier_study):
     found = read(row | {"outcome": "Yes"}, as_of="2026-01-15")
     if is_from_an_earlier_study:
-        found.questions[0].closes = None
-        fill_closing_days(found.questions)
+        written = json.loads((ROOT / "tests/backtest/study/format-3/study.json").read_text())
+        written["questions"] = [found.questions[0].model_dump(exclude={"closes"})]
+        found.questions = definition_in(written, []).questions
     narrow(found, QuestionOptions(resolved=True))
     if why:
         assert (found.questions, [why in reason for reason in found.skipped]) == ([], [True])

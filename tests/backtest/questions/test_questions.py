@@ -89,7 +89,12 @@ def test_only_the_question_its_background_and_its_criteria_are_shown(read):
 
 
 def test_a_forecastbench_round_gives_a_question_for_each_horizon_that_has_passed(read):
-    (market, *horizons), _, skipped, *_ = read(json.dumps(forecastbench_round()))
+    found = read(json.dumps(forecastbench_round()))
+    market, *horizons = found.questions
+    assert (str(market.crowd_at), str(market.ended_at)) == (
+        "2026-01-05 00:00:00+00:00",
+        "2026-01-31 23:59:00+00:00",
+    )
     assert (market.id, market.crowd, market.as_of) == ("2026-01-15/bets/m1", 0.18, date(2026, 1, 15))
     assert "The real rules." in market.message
     assert market.message.endswith("Resolution date: 2026-01-31")
@@ -98,7 +103,7 @@ def test_a_forecastbench_round_gives_a_question_for_each_horizon_that_has_passed
     assert horizons[0].question == "Will Veldmark unemployment be higher on 2026-01-22 than on 2026-01-15?"
     assert "Value on 2026-01-05: 6.1" in horizons[0].message
     assert "PLANTED" not in market.message + horizons[0].message
-    assert list(skipped.values()) == [1, 1]
+    assert list(found.skipped.values()) == [1, 1]
 
 
 @pytest.mark.parametrize(
@@ -114,9 +119,9 @@ def test_a_forecastbench_round_gives_a_question_for_each_horizon_that_has_passed
     ],
 )
 def test_cutoffs_are_read_by_the_column(read, cutoffs, days, moved):
-    questions, notes, *_ = read(column(*cutoffs), "2026-01-15")
-    assert [str(each.as_of) for each in questions] == days
-    assert any("time of day" in note for note in notes) == moved
+    found = read(column(*cutoffs), "2026-01-15")
+    assert [str(each.as_of) for each in found.questions] == days
+    assert any("time of day" in note for note in found.notes) == moved
 
 
 @pytest.mark.parametrize(
@@ -329,13 +334,14 @@ def test_columns_of_ones_own_are_not_taken_for_a_publishers(read):
     ],
 )
 def test_an_outcome_is_read_as_its_type_has_it(read, row, outcome):
-    (question,), notes, *_ = read(json.dumps({"question": "Q?", **row}), "2026-01-15")
+    file = read(json.dumps({"question": "Q?", **row}), "2026-01-15")
+    (question,) = file.questions
     found = question.outcome
     if question.is_void:
         found = "void"
     if question.outcome_fault:
         found = "unreadable"
-    assert (found, bool(notes)) == (outcome, outcome in ("void", "unreadable"))
+    assert (found, bool(file.notes)) == (outcome, outcome in ("void", "unreadable"))
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

@@ -71,7 +71,7 @@ def test_a_stored_study_resumes_from_its_folder_and_pays_for_nothing_twice(
     assert sorted(each["id"] for each in lines(home) if each not in before) == missing
     assert '"high"' not in json.dumps(model.unscripted)
     now = json.loads((home.workdir / "study/study.json").read_text())
-    assert (now["format"], now["settings"]) == (4, definition["settings"])
+    assert (now["format"], now["settings"]) == (5, definition["settings"])
 
 
 @hermes
@@ -166,5 +166,5 @@ def test_a_price_is_no_crowd_for_a_cutoff_that_a_flag_chose(trace):
     for question in written["questions"]:
         question["crowd"] = 0.9
     written["questions"][0] |= trace
-    by_flag, own, *_ = definition_in(written, has_shards=False).questions
+    by_flag, own, *_ = definition_in(written, []).questions
     assert [(each.crowd, each.has_undated_price) for each in (by_flag, own)] == [(None, True), (0.9, False)]
