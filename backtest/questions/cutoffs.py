@@ -63,7 +63,7 @@ class CutoffRules:
                 f"{self._flag} needs the day on which each question {role}, and no column is known to hold "
                 f"it. Name one with --column {role}=HEADING."
             )
-        self._given = read_moments([layout.value(row, "as_of") for row in rows], "cutoff")
+        self._given = read_moments([layout.value(row, "as_of") for row in rows], "cutoff", is_past=True)
         self._counts: Counter[str] = Counter()
         self._kept = 0
 

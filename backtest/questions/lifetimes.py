@@ -50,14 +50,14 @@ def read_lifetimes(rows: Sequence[FileRow], layout: Layout) -> tuple[list[Lifeti
     """Return each row's lifetime, and a fault for each column whose dates cannot be meant."""
     columns: dict[str, list[list[Time]]] = {role: [] for role in _NAMES}
     faults = []
-    for role, what in _NAMES.items():
+    for role in _NAMES:
         for heading in layout.headings(role):
-            times = _read_times(rows, heading, what)
+            times = _read_times(rows, heading, role)
             columns[role].append(times)
             if fault := _fault_of_column(rows, heading, role, times):
                 faults.append(fault)
     publisher = layout.publisher
-    schedules = [_read_times(rows, heading, "closing time") for heading in publisher.scheduled_closes]
+    schedules = [_read_times(rows, heading, "closes") for heading in publisher.scheduled_closes]
 
     lifetimes = []
     for number, row in enumerate(rows):
@@ -76,10 +76,10 @@ def read_lifetimes(rows: Sequence[FileRow], layout: Layout) -> tuple[list[Lifeti
     return lifetimes, faults
 
 
-def _read_times(rows: Sequence[FileRow], heading: str, what: str) -> list[Time]:
+def _read_times(rows: Sequence[FileRow], heading: str, role: str) -> list[Time]:
     """Read a column of times. The ways in which programs write that there is none give None."""
     values = [row.get(heading) for row in rows]
-    times = read_moments(values, what)
+    times = read_moments(values, _NAMES[role], is_past=role == "opens")
     for number, (value, time) in enumerate(zip(values, times, strict=True)):
         is_placeholder = isinstance(time, Moment) and time.is_placeholder
         if is_placeholder or str(value).strip().lower() in _WORDS_FOR_NO_DATE:

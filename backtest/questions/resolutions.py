@@ -67,7 +67,7 @@ class _Joiner:
                 present = headings_in_words(headings_in(rows).values())
                 raise unusable(path, f"it has no column named {role}. It has {present}")
         faults, unmatched = [], []
-        cutoffs = read_moments([layout.value(row, "as_of") for row in rows], "cutoff")
+        cutoffs = read_moments([layout.value(row, "as_of") for row in rows], "cutoff", is_past=True)
         lifetimes, _ = read_lifetimes(rows, layout)
         for row, cutoff, lifetime in zip(rows, cutoffs, lifetimes, strict=True):
             name = identifier(layout.value(row, "id"))

@@ -208,7 +208,7 @@ def _to_format_5(definition: Definition, first_format: int) -> None:
             question.end_by(last_instant(Moment(question.closes)))
         if question.kind == "market":  # ForecastBench's rows keep their own cutoff
             question.crowd_at = frozen_at(FileRow("", question.columns))
-        elif question.crowd is not None and not _has_its_own_cutoff(question, first_format):
+        elif question.crowd is not None and not _has_its_own_cutoff(question, lifetime, first_format):
             question.crowd, question.has_undated_price = None, True
 
     training, corpus = Training(definition.model_cutoff), definition.settings.get("corpus", ())
@@ -234,7 +234,7 @@ def _first_format(written: dict[str, Any], results: Sequence[Path]) -> int:
     return int(min(formats))
 
 
-def _has_its_own_cutoff(question: Question, first_format: int) -> bool:
+def _has_its_own_cutoff(question: Question, lifetime: Lifetime, first_format: int) -> bool:
     """Tell whether a question with a crowd is known to have its row's cutoff, and not that of a flag."""
     if first_format >= 4:  # which gave any other no crowd
         return True
@@ -243,7 +243,9 @@ def _has_its_own_cutoff(question: Question, first_format: int) -> bool:
     # In format 3, --as-of left no trace on a row that had an opening and a settling time.
     cells = [value for value in question.columns.values() if isinstance(value, str | int | float)]
     times = [time for time in read_moments(cells, "time") if _could_be_a_time(time)]
-    return len(times) - bool(question.closes) < 2
+    if isinstance(lifetime.closes, Moment):
+        return len(times) < 3
+    return len(times) < 2
 
 
 def _could_be_a_time(time: Time) -> bool:

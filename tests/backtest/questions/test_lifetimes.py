@@ -71,6 +71,86 @@ def test_a_question_that_had_settled_is_skipped(read, heading):
     assert (cutoffs(found), dict(found.skipped)) == (["2026-01-09"], {"it had resolved by its cutoff": 1})
 
 
+@pytest.mark.parametrize(
+    "closed",
+    [
+        *({heading: "2026-01-05"} for heading in ("close_time", "endDate", "Scheduled Close Time", "closes")),
+        {"close_date": "2026-01-20T23:59:00Z"},
+        {"source": "s", "resolution_dates": "N/A", "market_info_close_datetime": "2026-01-05T00:00:00+00:00"},
+    ],
+)
+def test_a_question_that_had_closed_is_asked_only_if_it_is_known_to_have_settled_later(read, closed):
+    found = read(closed, closed | {"resolved_at": "2026-01-21"}, as_of="2026-01-20")
+    assert [each.columns["id"] for each in found.questions] == [1]
+    assert found.skipped == {"it had closed by its cutoff": 1}
+
+
+def test_a_close_that_cannot_be_read_is_not_paid_for(read):
+    found = read({"close_time": "Q4"}, {"close_time": "2026-02-01"}, as_of="2026-01-15")
+    assert (len(found.questions), found.skipped) == (1, {"the time at which it closes cannot be read": 1})
+    with pytest.raises(StudyError, match=r"(?s)either way round.*--column closes= to do without"):
+        read({"close_time": "01/02/2026"}, as_of="2026-01-15")
+
+
+@pytest.mark.parametrize(
+    "heading",
+    ["event_end_date", "marketEnd", "EVENTENDDATE", "expected_end", "expires", "game_date", "fecha_fin"],
+)
+@pytest.mark.parametrize("how", [{"as_of": "2026-01-20"}, {"days_after_open": [1]}])
+def test_an_end_before_the_day_of_the_scrape_is_settled_first(read, heading, how):
+    rows = [{"created_time": "2026-01-10T08:00:00Z", heading: f"2024-11-0{day}"} for day in (5, 6)]
+    with pytest.raises(
+        StudyError, match=f"2 rows would be asked after that. Give --column resolved_at={heading}"
+    ):
+        read(*rows, **how)
+    assert read(*rows, column={"resolved_at": [heading]}, **how).questions == []
+
+
+def test_an_end_is_questioned_in_a_publishers_file_for_the_rows_that_have_no_settling_time(read):
+    row = {
+        "ticker": "A",
+        "market_type": "binary",
+        "created_time": "2026-01-10",
+        "event_end_date": "2024-11-05",
+    }
+    settled_later = row | {"settlement_ts": "2026-02-01"}
+    assert len(read(settled_later, as_of="2026-01-20").questions) == 1
+    with pytest.raises(StudyError, match="row 2 would be asked after that"):
+        read(settled_later, row, as_of="2026-01-20")
+
+
+@pytest.mark.parametrize(
+    ("row", "ended_at"),
+    [
+        ({"close_time": "2026-02-01T10:00:00+01:00", "resolved_at": "2026-02-01"}, "2026-02-01 09:00:00"),
+        ({"close_time": "2026-03-01", "resolved_at": "2026-02-01T05:00:00Z"}, "2026-02-01 05:00:00"),
+        ({"close_time": "2026-02-01"}, "2026-02-01 23:59:59.999999"),
+    ],
+)
+def test_a_question_ends_when_it_first_closes_or_settles(read, row, ended_at):
+    ended, endless = read(row, {}, as_of="2026-01-15").questions
+    assert (str(ended.ended_at), endless.ended_at) == (f"{ended_at}+00:00", None)
+
+
+def test_a_resolution_may_show_that_a_question_ended_before_its_close(read, tmp_path):
+    questions = read(*[{"close_time": "2026-03-01T00:00:00Z"}] * 2, as_of="2026-01-15").questions
+    (tmp_path / "r.csv").write_text("id,outcome,resolved_at\n0,Yes,2026-01-16T00:01:00Z\n1,No,2026-04-01")
+    apply_resolutions([tmp_path / "r.csv"], questions)
+    assert [f"{each.ended_at:%m-%d %H:%M}" for each in questions] == ["01-16 00:01", "03-01 00:00"]
+
+
+@pytest.mark.parametrize("heading", ["as_of", "open_time", "close_time", "resolved_at", "Datum"])
+@pytest.mark.parametrize("days", [["26/01/15", "26/01/20"], ["15-Jan-26"], ["25.12.26 10:00"]])
+def test_a_column_whose_years_could_come_first_or_last_is_refused(read, heading, days):
+    with pytest.raises(StudyError, match=r"year first or last|role must be settled"):
+        read(*({heading: day} for day in days), as_of="2026-01-15")
+
+
+@pytest.mark.parametrize("days", [["01/15/26", "01/02/26"], ["15-Jan-26", "2-Jan-26"]])
+def test_one_date_that_cannot_begin_with_its_year_settles_its_column(read, days):
+    assert cutoffs(read(*({"as_of": day} for day in days))) == ["2026-01-15", "2026-01-02"]
+
+
 def test_a_time_in_doubt_fails_closed_and_the_check_can_be_lifted(read):
     rows = {"open_time": "soon"}, {"open_time": "2026-01-01", "created_time": "2026-02-01"}
     assert read(*rows, as_of="2026-01-15").questions == []
@@ -243,6 +323,27 @@ def test_resolved_leaves_out_a_question_that_settled_early(read, row, why, is_fr
         assert (found.questions, [why in reason for reason in found.skipped]) == ([], [True])
     else:
         assert (len(found.questions), found.skipped, found.notes) == (1, {}, [])
+
+
+MANIFOLD = {"outcomeType": "BINARY"}
+
+
+@pytest.mark.parametrize(
+    ("others", "share"),
+    [
+        ([{"close_time": "2026-02-01"}, {}, {}], 0.75),
+        ([{"close_time": "2126-01-01"}, {"close_time": "2126-01-01", "outcome": "Yes"}], 0),
+        ([{"outcome": "annulled"}, {}], 0.5),
+        ([MANIFOLD | {"close_time": "2126-01-01"}], 0.5),
+    ],
+    ids=["due or unscheduled", "not due", "void", "a close that moves"],
+)
+def test_resolved_notes_the_share_that_it_dropped_of_those_that_should_have_an_outcome(read, others, share):
+    opened = {"open_time": "2026-01-10"}
+    rows = [opened | row for row in ({"close_time": "2026-02-01", "outcome": "No"}, *others)]
+    found = read(*rows, days_after_open=[1, 2])
+    narrow(found, QuestionOptions(resolved=True))
+    assert (len(found.questions), found.dropped_share) == (2, share)
 
 
 def test_resolved_warns_where_the_scheduled_close_was_overwritten(read):

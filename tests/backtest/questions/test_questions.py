@@ -521,6 +521,51 @@ def test_each_of_kalshis_replies_gives_its_markets(read, reply, skipped):
     )
 
 
+@pytest.mark.parametrize(
+    "parlay",
+    [
+        {"ticker": "KXMVESPORTS-S1-A", "market_type": "binary"},
+        {"event_ticker": "kxmvesports-s1"},
+        {"id": "KXMVECROSS-S1-A"},
+        {"mve_collection_ticker": "COMBO"},
+        {"title": "yes Veldmark,no Over 2.5 goals scored,yes Jørn Ansel: 2+"},
+    ],
+)
+def test_a_parlay_is_skipped_whichever_of_its_columns_were_kept(read, parlay):
+    rows = [{"title": "Veldmark wins"} | parlay, {"title": "No deal, no vote: will the bill fall?"}]
+    found = read(json.dumps(rows), "2026-01-15")
+    assert ([each.question[:7] for each in found.questions], found.skipped.total()) == (["No deal"], 1)
+
+
+@pytest.mark.parametrize(
+    ("heading", "tickers", "ids"),
+    [("sub_title", "ABB", ["A", "B"]), ("Subtitle", "AAA", None), ("subTitle", [""] * 3, None)],
+)
+def test_rows_that_share_a_title_are_told_apart_for_the_model_too(read, heading, tickers, ids):
+    rows = [f"{name},Will it rain?,On Feb {day}" for name, day in zip(tickers, (1, 2, 2), strict=True)]
+    found = read("\n".join([f"event_ticker,title,{heading}", *rows]), "2026-01-15")
+    assert [each.message for each in found.questions] == [
+        f"Question: Will it rain? (On Feb {day})" for day in (1, 2)
+    ]
+    assert found.skipped == {"it repeats an earlier row": 1}
+    if ids:
+        assert [each.id for each in found.questions] == ids
+
+
+@pytest.mark.parametrize(
+    ("heading", "first", "second"),
+    [("city", "Aby", "Bod"), ("strike", 5, 6), ("closes", "2026-02-01", "2026-03-01")],
+)
+def test_rows_that_read_the_same_but_differ_are_not_dropped_in_silence(read, heading, first, second):
+    text = f"Unnamed: 0,question,{heading}\n0,Will it rain?,{first}\n1,Will it rain?,{second}"
+    with pytest.raises(StudyError, match=f"row 3: reads the same as row 2, but differs in {heading}.\n"):
+        read(text, "2026-01-15")
+    told_apart = read(text, "2026-01-15", column={"subtitle": [heading]}).questions
+    assert [each.question for each in told_apart] == [f"Will it rain? ({each})" for each in (first, second)]
+    assert len(read(text, "2026-01-15", column={"subtitle": []}).questions) == 1
+    assert len(read(text.replace(str(second), str(first)), "2026-01-15").questions) == 1
+
+
 def test_a_polymarket_slot_that_never_traded_is_skipped(read):
     usual = {"question": "Q?", "outcomes": '["Yes", "No"]', "outcomePrices": '["0", "1"]', "closed": True}
     states = [(False, "0"), ("FALSE", 0.0), (False, None), (False, "12.5"), (True, "0")]

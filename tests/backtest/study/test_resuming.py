@@ -66,6 +66,71 @@ def test_an_outcome_changes_only_in_an_amendment_which_pays_for_nothing(
     assert (here()[0], len(model.unscripted), len(stored(home)["amendments"])) == (0, 3, 1)
 
 
+def write_crowds(home, *crowds, as_of=CUTOFF):
+    rows = [f"q{n},Veldmark rate {n}?,{as_of},1,{crowd}" for n, crowd in enumerate(crowds)]
+    write(home, *rows, head="id,question,as_of,outcome,crowd")
+
+
+def crowds(home):
+    return [each["crowd"] for each in stored(home)["questions"]]
+
+
+def test_a_crowd_changes_only_in_an_amendment_which_pays_for_nothing(here, command, home, model):
+    write_crowds(home, 0.4, 0.5, 0.6)
+    here("--limit", "2")
+    write_crowds(home, 0.99, 0.5, 0.6)
+    code, output = here()
+    assert (code, "the crowd of q0 was 0.4 and is 0.99" in output, crowds(home)[0]) == (1, True, 0.4)
+    assert (here("--amend")[0], crowds(home)[0], len(model.unscripted)) == (0, 0.99, 2)
+    (amendment,) = json.loads(command("score", "study", "--json")[1])["amendments"]
+    assert (amendment["redone"], amendment["crowds"]) == ([], [{"id": "q0", "before": 0.4, "after": 0.99}])
+    command("report", "study")
+    for text in (command("score", "study")[1], (home.workdir / "study/report.html").read_text()):
+        assert "1 crowd forecast changed: q0" in " ".join(text.split())
+
+
+def test_a_known_crowd_is_never_erased_and_a_new_one_needs_no_amendment(here, home):
+    write_crowds(home, 0.4, "")
+    here()
+    write_crowds(home, "", 0.7)
+    assert (here()[0], crowds(home), stored(home)["amendments"]) == (0, [0.4, 0.7], [])
+
+
+def test_a_crowd_follows_neither_a_new_cutoff_nor_a_dropped_question_unnoticed(here, home):
+    write_crowds(home, 0.4, 0.5)
+    here()
+    write_crowds(home, "", as_of="2026-01-10")
+    assert (here("--amend")[0], crowds(home)) == (0, [None])
+    with (home.workdir / "q.csv").open("a") as file:
+        file.write(f"\nq1,Veldmark rate 1?,{CUTOFF},1,0.9")
+    assert "the crowd of q1 was 0.5 and is 0.9" in here()[1]
+
+
+def test_the_share_that_resolved_dropped_outlasts_a_sample_a_resume_and_a_control(here, command, home):
+    write_outcomes(home, 1, 1, 1, *[""] * 9)
+    assert here("--resolved", "--sample", "2", "--limit", "1")[0] == 0
+    shares = [stored(home)["dropped_share"]]
+    for line in ("study --out study", "study --out control --resolved", "--replay study --out again"):
+        assert command("run", *line.split())[0] == 0
+        shares.append(stored(home, line.partition("--out ")[2].split()[0])["dropped_share"])
+    write_outcomes(home, 1, 1, 1)
+    assert here("--sample", "2")[0] == 0  # a file without the others does not make them count for less
+    assert [*shares, stored(home)["dropped_share"]] == [0.75] * 5
+    write_outcomes(home, *[1] * 6, *[""] * 6)
+    assert (here("--resolved", "--limit", "1")[0], stored(home)["dropped_share"]) == (0, 0.5)
+    assert (here("--limit", "1")[0], stored(home)["dropped_share"]) == (0, 0)
+
+
+def test_resolutions_may_be_several_files_after_one_flag(here, command, home):
+    write_outcomes(home, "", "", "")
+    for n in range(3):
+        write(home, f"q{n},1", name=f"r{n}.csv", head="id,outcome")
+    assert here("--resolutions", "r0.csv", "r1.csv", "--resolutions", "r2.csv")[0] == 0
+    assert outcomes(home) == [1, 1, 1]
+    code, output = command("run", "--resolutions", "r0.csv", "q.csv", "--out", "other")
+    assert (code, "QUESTIONS, before any --resolutions" in output) == (1, True)
+
+
 def test_resolutions_amend_a_folder_without_its_model_or_a_key(here, command, home, env):
     write_outcomes(home, 1, "")
     here()
@@ -182,10 +247,12 @@ def test_a_control_does_not_lose_the_users_tools_in_silence(here, command, home)
     assert command("run", "study", "--out", "control", "--closed-book", "--define", "mine.py")[0] == 0
 
 
-def test_a_new_study_records_its_limit_on_lookups(here, home):
-    write_outcomes(home, 1)
-    here()
-    assert stored(home)["settings"]["max_lookups"] == 100
+def test_a_study_with_a_skipped_question_finishes(here, home):
+    write(home, f"late,Wage?,{CUTOFF},1", "old,Rate?,2025-06-01,1")
+    assert [here("--shard", f"{n}/3")[0] for n in range(3)] == [0] * 3
+    code, output = here("--rollouts", "2")
+    assert (code, "2 of 2 episodes, besides 2 skipped" in output, "again" in output) == (0, True, False)
+    assert (here()[0], list(stored(home)["skipped"])) == (0, ["old"])
 
 
 def test_setting_model_cutoff_as_advised_blocks_no_resume(here, command, home, env):

@@ -1,7 +1,7 @@
 """Studies that earlier releases stored.
 
 The folders format-N were made by real runs of those releases, on invented questions, and must never be
-edited or regenerated.
+edited or regenerated. format-4-from-3 was begun with --as-of in format 3, and then resumed in format 4.
 """
 
 import json
@@ -43,8 +43,13 @@ def stored(home, archive):
     return put
 
 
-@pytest.mark.parametrize(("version", "scored", "brier"), [(1, 2, 0.29), (2, 2, 0.25), (3, 4, 0.2475)])
-def test_a_stored_study_is_scored_as_it_was_and_nothing_is_written(run, tmp_path, version, scored, brier):
+@pytest.mark.parametrize(
+    ("version", "scored", "brier", "clean"),
+    [(1, 2, 0.29, 0), (2, 2, 0.25, 2), (3, 4, 0.2475, 3), (4, 3, 0.19, 3), ("4-from-3", 2, 0.29, 2)],
+)
+def test_a_stored_study_is_scored_as_it_was_and_nothing_is_written(
+    run, tmp_path, version, scored, brier, clean
+):
     path = thawed(version, tmp_path / "study")
     before = {each.name: each.read_bytes() for each in path.iterdir()}
     for each in (*path.iterdir(), path):
@@ -52,13 +57,15 @@ def test_a_stored_study_is_scored_as_it_was_and_nothing_is_written(run, tmp_path
     found = json.loads(run("score", path, "--json")[1])
     (by_type,) = found["by_type"].values()
     assert (found["scored"], by_type["brier"]) == (scored, pytest.approx(brier))
-    assert run("audit", "--study", path)[1].count("CLEAN") == {1: 0, 2: 2, 3: 3}[version]
+    assert run("audit", "--study", path)[1].count("CLEAN") == clean
     assert {each.name: each.read_bytes() for each in path.iterdir()} == before
     path.chmod(0o755)
 
 
 @hermes
-@pytest.mark.parametrize(("version", "missing"), [(1, []), (2, ["c"]), (3, ["cup", "ferry"])])
+@pytest.mark.parametrize(
+    ("version", "missing"), [(1, []), (2, ["c"]), (3, ["cup", "ferry"]), (4, ["cup"]), ("4-from-3", [])]
+)
 def test_a_stored_study_resumes_from_its_folder_and_pays_for_nothing_twice(
     command, stored, home, model, version, missing
 ):
@@ -160,11 +167,68 @@ def test_the_archives_own_words_get_the_code_of_its_failure():
     assert result_in(line)["reason_codes"] == ["balance_exhausted"] * 2
 
 
-@pytest.mark.parametrize("trace", [{"columns": {"days_after_open": 7}}, {"unchecked": ["opens"]}])
-def test_a_price_is_no_crowd_for_a_cutoff_that_a_flag_chose(trace):
-    written = json.loads((FROZEN / "format-3/study.json").read_text())
-    for question in written["questions"]:
-        question["crowd"] = 0.9
-    written["questions"][0] |= trace
-    by_flag, own, *_ = definition_in(written, []).questions
-    assert [(each.crowd, each.has_undated_price) for each in (by_flag, own)] == [(None, True), (0.9, False)]
+@hermes
+def test_a_study_of_format_4_resumes_from_its_files_with_the_settings_that_it_had(command, stored, archive):
+    stored(4)
+    code, output = command(
+        "run", "study/round.json", "study/questions.csv", "--as-of", CUTOFF, "--out", "study"
+    )
+    assert (code, "4 of 4 episodes, besides 1 skipped" in output) == (0, True), output
+    assert command("run", "study", "--out", "control", "--temperature", "1")[0] == 0
+    assert "/search" in [path for path, _, _ in archive.requests]
+    assert not any(body.keys() & {"corpus", "blocked_domains"} for _, body, _ in archive.requests)
+
+
+@hermes
+def test_a_study_of_format_4_replays(command, home):
+    thawed(4, home.workdir / "study")
+    assert command("run", "--replay", "study", "--out", "again")[0] == 0
+    assert [each["clean"] for each in lines(home, "again")] == [True] * 3
+
+
+def test_a_study_of_format_4_keeps_its_crowd_and_gains_what_a_score_needs(run, tmp_path):
+    path = thawed(4, tmp_path / "study")
+    study = Folder(path).definition()
+    market, rate, *_ = study.questions
+    assert [each.crowd for each in study.questions] == [0.18, 0.6, None, None, 0.2]
+    assert (str(market.crowd_at), str(rate.ended_at)) == (
+        "2026-01-05 00:00:00+00:00",
+        "2026-01-28 12:00:00+00:00",
+    )
+    assert study.skipped == {"old": "the cutoff is before the news archive starts, on 2025-12-01"}
+    assert json.loads(run("score", path, "--json")[1])["crowd"]["brier"] == pytest.approx(0.0962)
+
+
+@pytest.mark.parametrize("sign", ["its results", "its max_lookups"])
+def test_an_exports_price_that_an_earlier_migration_kept_is_no_crowd(sign):
+    path = FROZEN / "format-4-from-3"
+    written, results = json.loads((path / "study.json").read_text()), []
+    assert [each["crowd"] for each in written["questions"]] == [0.99, 0.01]
+    if sign == "its results":
+        written["settings"]["max_lookups"], results = 30, [path / "results.jsonl"]
+    questions = definition_in(written, results).questions
+    assert [(each.crowd, each.has_undated_price) for each in questions] == [(None, True)] * 2
+
+
+@pytest.mark.parametrize(
+    ("study", "question", "crowd"),
+    [
+        ({}, {}, 0.9),
+        ({}, {"columns": {"open_time": "2026-01-02", "close_time": "2026-02-01", "volume": 12345}}, 0.9),
+        ({}, {"columns": {"days_after_open": 7}}, None),
+        ({}, {"unchecked": ["opens"]}, None),
+        ({}, {"columns": {"open_time": "2026-01-02", "resolved_at": "2026-02-01"}}, None),
+        ({}, {"columns": {"erstellt": "02.01.2026", "entschieden": 1769904000}}, None),
+        ({"first_format": 2}, {}, None),
+        ({"format": 2}, {}, None),
+        ({"format": 2}, {"kind": "market"}, 0.9),
+    ],
+)
+def test_a_price_stays_the_crowd_only_if_no_flag_can_have_chosen_the_cutoff(study, question, crowd):
+    written = json.loads((FROZEN / "format-3/study.json").read_text()) | study
+    for stored in (written["questions"][0], written["amendments"][0]["before"][0]):
+        stored |= {"crowd": 0.9} | question
+    known = definition_in(written, []).known_questions()
+    assert [(known[name].crowd, known[name].has_undated_price) for name in ("rate", "gone")] == [
+        (crowd, crowd is None)
+    ] * 2
