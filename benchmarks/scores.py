@@ -2,7 +2,9 @@
 
 import json
 import random
+import resource
 import time
+from datetime import UTC, datetime, timedelta
 
 from commands import cost
 
@@ -52,6 +54,35 @@ def report(home, count):
     yield f"`report` of {count:,} episodes", figure
 
 
+def write_prices(folder, markets=1_000, each=1_000):
+    """Write questions, and their prices both with a row for each price and with a column for each market."""
+    chance, start = random.Random(0), datetime(2026, 1, 1, tzinfo=UTC)
+    names = [f"market-{n}" for n in range(markets)]
+    rows = [{"id": name, "question": f"{name}?", "outcome": chance.randrange(2)} for name in names]
+    (folder / "markets.json").write_text(json.dumps(rows))
+    with (folder / "long.csv").open("w") as long, (folder / "wide.csv").open("w") as wide:
+        print("id,time,price", file=long)
+        print("time", *names, sep=",", file=wide)
+        for step in range(each):
+            times = [start + timedelta(seconds=2 * (step * markets + n)) for n in range(markets)]
+            prices = [chance.randrange(1, 1000) / 1000 for _ in names]
+            long.writelines(
+                f"{n},{t.isoformat()},{p}\n" for n, t, p in zip(names, times, prices, strict=True)
+            )
+            print(times[0].isoformat(), *prices, sep=",", file=wide)
+
+
+def prices(home):
+    write_prices(home.workdir)
+    study = write_study(home.workdir / "priced", home.workdir / "markets.json", lambda *_: 0.5)
+    for shape in ("long", "wide"):
+        before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+        took = cost(home, "score", study, "--crowd", f"{shape}.csv")
+        seconds = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before
+        figure = f"{seconds:.1f} s of processor time, {took.megabytes:.0f} MB"
+        yield f"`score --crowd` with a million prices in a {shape} file", figure
+
+
 def intervals():
     shares = ", ".join(f"{coverage(1000, questions):.1%}" for questions in (15, 50, 200))
     yield "Intervals that hold the truth, for 15, 50 and 200 questions", shares
@@ -64,4 +95,5 @@ def measure(folder):
     home.install()
     for count in (1_000, 10_000):
         yield from report(home, count)
+    yield from prices(home)
     yield from intervals()

@@ -140,7 +140,7 @@ def find_header(grid: Sequence[Sequence[Any]], known: set[str]) -> tuple[int, in
     return max(enumerate(counts), key=lambda pair: pair[1], default=(0, 0))
 
 
-def from_grid(grid: list[list[Any]], known: set[str]) -> Sheet:
+def from_grid(grid: Sequence[Sequence[Any]], known: set[str]) -> Sheet:
     """Read rows of cells by their header. Empty rows and repeats of the header are passed over."""
     top, headings_known = find_header(grid, known)
     if not headings_known:

@@ -104,8 +104,9 @@ def read_price_file(path: Path, encoding: str | None, roles: Roles) -> PriceFile
     others = [heading for heading in headings if squashed(heading) not in spent]
 
     if price:
-        rows = [row for row in rows if row.get(price) is not None]
         cells, labels = [row.get(price) for row in rows], {}
+        rows = [row for row, cell in zip(rows, cells, strict=True) if cell is not None]
+        cells = [cell for cell in cells if cell is not None]
         chosen = named(roles, "id", others) + named(roles, "side", others)
         others = [heading for heading in others if heading in chosen or not _is_a_quantity(heading, rows)]
     else:

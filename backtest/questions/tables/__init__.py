@@ -196,13 +196,14 @@ def _csv_rows(text: str, separator: str) -> Iterator[list[str]]:
 
 
 def _read_with(separator: str, text: str, known: set[str], allowance: Allowance) -> Sheet:
-    grid: list[list[str]] = []
+    grid: list[tuple[str, ...]] = []
+    texts: dict[str, str] = {}  # A million prices repeat a few ids and numbers, which their rows can share.
     faults = []
     width = 2  # Even an empty row takes room.
     try:
         for cells in _csv_rows(text, separator):
             width = max(width, len(cells))
-            grid.append(cells)
+            grid.append(tuple(map(texts.setdefault, cells, cells)))
             allowance.check(cells=width * len(grid))  # A short row is filled up to the header.
     except csv.Error as error:
         words = "has a quotation mark that is not closed, or not doubled"
@@ -212,5 +213,6 @@ def _read_with(separator: str, text: str, known: set[str], allowance: Allowance)
                 "not closed. Longer text needs JSON lines"
             )
         faults.append(Fault(f"row {len(grid) + 1}", "quoting", words))
+    texts.clear()
     sheet = from_grid(grid, known)
     return sheet._replace(faults=faults + sheet.faults, is_regional=separator != ",")
