@@ -1,13 +1,12 @@
 """The other columns of a price file, each of which is understood, known to be harmless, or asked about."""
 
 import re
-from collections import defaultdict
 from collections.abc import Mapping
 
 from ...archive.base.text import clip
 from .errors import unusable
 from .price_file import PriceFile, Roles, named, words_of
-from .price_names import Match
+from .price_names import FILE_NAME, Match, Names
 
 _COMMUNITY = "recency_weighted"
 _SIDE = re.compile(r"\b(outcome|token|asset)")
@@ -27,36 +26,34 @@ def of_the_community(file: PriceFile, rows: list[int]) -> list[int] | None:
     return None
 
 
-def sides_of(
-    file: PriceFile, rows: list[int], match: Match, sides: Mapping[str, bool], roles: Roles
-) -> list[bool]:
+def sides_of(file: PriceFile, rows: list[int], match: Match, names: Names, roles: Roles) -> list[bool]:
     """Tell for each of these rows whether its price is that of Yes. Raises StudyError if that is in doubt."""
-    if file.form.is_of_yes:
+    if file.form.is_of_yes or not rows:
         return [True] * len(rows)
     labels = file.labels | {match.heading: match.cells}
     columns = {heading: [cells[row] for row in rows] for heading, cells in labels.items()}
+    columns[FILE_NAME] = [names.name_of(file)] * len(rows)
     values = {heading: set(cells) for heading, cells in columns.items()}
-    known = [heading for heading in columns if values[heading] <= sides.keys()]
-    proofs = [heading for heading in known if values[heading].isdisjoint(("yes", "no"))]
+    known = [heading for heading in columns if values[heading] <= names.sides.keys()]
     if "side" in roles:
         suspects = named(roles, "side", list(columns))
-        proofs += [heading for heading in suspects if heading in known]
+        proofs = [heading for heading in known if heading in (*suspects, match.heading)]
     else:
-        suspects = [each for each in columns if _could_be_a_side(each, values[each], match, sides)]
-        # A column of how each market resolved also holds Yes and No, but never both for one market.
-        proofs += [each for each in known if _SIDE.search(words_of(each)) and _varies(columns, match, each)]
-    if proofs:
-        return [sides[cell] for cell in columns[proofs[0]]]
-    if not suspects:
-        return [True] * len(rows)
+        suspects = [each for each in columns if _could_be_a_side(each, values[each], match, names.sides)]
+        proofs = [each for each in known if _is_a_side(each, columns[each], columns[match.heading])]
 
-    heading = suspects[0]
-    if heading in known:
+    readings = {tuple(names.sides[cell] for cell in columns[heading]) for heading in proofs}
+    if len(readings) == 1:
+        return list(readings.pop())
+    if not readings and not suspects:
+        return [True] * len(rows)
+    heading = (suspects or proofs)[0]
+    if heading in known and heading != FILE_NAME:
         cure = f"If it does, give --column side={heading}"
     else:
-        odd = clip(min(values[heading] - sides.keys()), 40)
-        cure = f"But {odd!r} is neither Yes, No nor a token of the study's, so keep only the rows of Yes"
-    why = f"the column {heading} may say which side each price is of. {cure}"
+        odd = clip(min(values[heading] - names.sides.keys() or values[heading]), 40)
+        cure = f"But {odd!r} is neither Yes, No nor a token of the study's, so keep only the prices of Yes"
+    why = f"{heading} may say which side each price is of. {cure}"
     raise unusable(file.path, f"{why}. If every price is that of Yes, give --column side=")
 
 
@@ -83,16 +80,20 @@ def check_one_series(file: PriceFile, rows: list[int], series: list[tuple[str, b
 def _could_be_a_side(heading: str, values: set[str], match: Match, sides: Mapping[str, bool]) -> bool:
     if heading == match.heading:  # A column headed outcome may hold the short titles of markets.
         return bool(_TOKEN.search(words_of(heading)))
-    if _SIDE.search(words_of(heading)) or "side" in words_of(heading).split():
+    if heading == FILE_NAME:
+        return "no" in words_of(min(values)).split()
+    if _SIDE.search(words_of(heading)) or re.search(r"\b(side|is yes|is no)\b", words_of(heading)):
         return not values <= {"yes", "buy", "sell", "bid", "ask", ""}
     return any(sides.get(value) is False for value in values)
 
 
-def _varies(columns: dict[str, list[str]], match: Match, heading: str) -> bool:
-    by_name = defaultdict(set)
-    for name, cell in zip(columns[match.heading], columns[heading], strict=True):
-        by_name[name].add(cell)
-    return any(len(cells) > 1 for cells in by_name.values())
+def _is_a_side(heading: str, cells: list[str], markets: list[str]) -> bool:
+    """Tell whether a column of the study's tokens, or of Yes and No, is surely the side that was traded."""
+    words = words_of(heading)
+    if {"yes", "no"}.isdisjoint(cells):
+        return {"yes", "no"}.isdisjoint(words.split())  # no_token_id is in the rows of Yes too.
+    # A column of how each market resolved also holds Yes and No, but never both for one market.
+    return bool(_SIDE.search(words)) and len(set(zip(markets, cells, strict=True))) > len(set(markets))
 
 
 def _is_harmless(words: str, values: set[str], rows: int) -> bool:

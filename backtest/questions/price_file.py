@@ -1,6 +1,7 @@
 """A file of prices, in whatever shape it was saved, as one row for each price."""
 
 import re
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
@@ -72,7 +73,7 @@ class PriceFile(NamedTuple):
 def label(value: object) -> str:
     if value is None:
         return ""
-    return " ".join(identifier(value).casefold().split())
+    return " ".join(unicodedata.normalize("NFKC", identifier(value)).casefold().split())
 
 
 def words_of(heading: str) -> str:

@@ -70,6 +70,13 @@ class Names:
         refuse(file.path, [Fault(place, "no_id", f"has no {best.heading}") for place in nameless])
         return best
 
+    def name_of(self, file: PriceFile) -> str:
+        """Return the file's name, without such words as `prices` around it."""
+        name = label(file.path.stem)
+        if name in self._groups:
+            return name
+        return _AROUND_A_NAME.sub("", name)
+
     def _names_of(self, question: Question, ids: set[str]) -> Iterator[tuple[str, str]]:
         for name in map(label, question.names):
             if name not in ids or name in (label(question.id), label(question.group)):
@@ -100,10 +107,8 @@ class Names:
         matches = []
         for heading, cells in columns.items():
             matches += self._matches_of(heading, _with_answers(cells, file), file, of_study)
-        if not chosen and not file.is_wide and all(len(_named(each)) == 1 for each in matches):
-            name = label(file.path.stem)
-            if name not in self._groups:
-                name = _AROUND_A_NAME.sub("", name)
+        if not (chosen or file.is_wide or any(map(_surely_names_several, matches))):
+            name = self.name_of(file)
             matches += self._matches_of(
                 FILE_NAME, _with_answers([name] * len(file.prices), file), file, of_study
             )
@@ -127,9 +132,10 @@ class Names:
         """Kalshi names a download after its event, whose ticker begins with that of its series."""
         name = f" {words_of(file.path.stem.lower())} "
         events = set(self._events.values()) - {""}
-        if not any(f" {event.partition('-')[0]} " in name for event in events):
-            return set()
         named_events = {event for event in events if f" {words_of(event)} " in name}
+        series = re.findall(r"(\w+) (?=[a-z]*\d)", name)
+        if not named_events and not any(event.partition("-")[0] in series for event in events):
+            return set()
         return {group for group, event in self._events.items() if event and event not in named_events}
 
 
@@ -196,6 +202,11 @@ def _with_answers(cells: list[str], file: PriceFile) -> list[str]:
 
 def _named(match: Match) -> set[str]:
     return set().union(*match.groups.values())
+
+
+def _surely_names_several(match: Match) -> bool:
+    could_be_chance = all(map(_SHORT_NUMBER.fullmatch, match.groups))
+    return len(_named(match)) > 1 and (squashed(match.heading).endswith("id") or not could_be_chance)
 
 
 def _count_rows(match: Match) -> int:

@@ -73,7 +73,7 @@ class Histories:
         community = of_the_community(file, rows)
         if community is not None:
             rows = community
-        sides = sides_of(file, rows, match, self._names.sides, self._roles)
+        sides = sides_of(file, rows, match, self._names, self._roles)
         keys = [(groups[match.cells[row]], is_yes) for row, is_yes in zip(rows, sides, strict=True)]
         if community is None:
             check_one_series(file, rows, keys)

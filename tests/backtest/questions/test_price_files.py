@@ -130,6 +130,13 @@ def test_a_file_that_does_not_say_what_it_holds_is_refused(crowds, files, words)
     assert words in crowds(NUMBERED, files)
 
 
+def test_numbers_that_match_by_chance_do_not_outvote_a_files_name(crowds):
+    questions = [{"id": n, "question": f"Q{n}?", "outcome": 1} for n in (1, 2)]
+    files = {"2.csv": f"time,price,qty\n{NOON},0.3,1\n{EVENING},0.4,2"}
+    assert "they name other questions" in crowds(questions, files)
+    assert crowds(questions, files, "--column", "id=", "--column", "ignore=qty") == {"2": 0.4}
+
+
 def test_a_flag_names_the_time_and_the_price_and_a_slip_in_it_is_refused(crowds):
     text, flags = f"id,when,last\nferry,{NOON},0.4", ("--column", "time=when", "--column", "price=Last")
     assert crowds(OWN, text, *flags) == {"ferry": 0.4}
@@ -173,11 +180,12 @@ def test_a_price_of_no_is_turned_into_that_of_yes(crowds, questions, files, expe
         ("outcome", "Owls", "Eels"),
         ("outcomeIndex", "0", "1"),
         ("token_id", "991", "991"),
+        ("is_yes", "false", "false"),
     ],
 )
 def test_a_column_that_may_be_the_side_is_asked_about(crowds, heading, first, second):
     text = f"id,{heading},time,price\nferry,{first},{NOON},0.3\nferry,{second},{EVENING},0.8"
-    assert f"the column {heading} may say which side" in crowds(OWN, text)
+    assert f"{heading} may say which side" in crowds(OWN, text)
     assert crowds(OWN, text, "--column", f"ignore={heading}") == {"ferry": 0.8}
     as_a_side = crowds(OWN, text, "--column", f"side={heading}")
     if second.lower() == "no":
@@ -194,6 +202,20 @@ def test_what_may_be_several_series_or_one_persons_is_asked_about(crowds, headin
     text = f"id,{heading},time,price\nferry,{first},{NOON},0.3\nferry,{second},{EVENING},0.8"
     assert f"--column ignore={heading}" in crowds(OWN, text)
     assert crowds(OWN, text, "--column", f"ignore={heading}") == {"ferry": 0.8}
+
+
+def test_a_side_in_a_files_name_is_not_lost_beside_a_column_of_ids(crowds):
+    text = f"id,time,price\n500,{NOON},0.97"
+    assert crowds(POLYMARKET, {f"{'12' * 38}.csv": text}) == {"500": 0.03}
+    assert "the file's name may say which side" in crowds(POLYMARKET, {"prices_no.csv": text})
+
+
+@pytest.mark.parametrize("headings", ["token1,token2", "note,no_token_id"])
+def test_a_markets_own_tokens_beside_each_price_are_no_side(crowds, headings):
+    first = "11" * 38 if "token1" in headings else ""
+    text = f"id,{headings},time,price\n500,{first},{'12' * 38},{NOON},0.03"
+    assert "may say which side" in crowds(POLYMARKET, text)
+    assert crowds(POLYMARKET, text, "--column", "side=") == {"500": 0.03}
 
 
 def test_a_wide_file_is_asked_about_its_other_columns_too(crowds):

@@ -184,3 +184,16 @@ def test_a_flag_takes_several_files_before_or_after_the_studies(study, run, tmp_
 def test_a_flag_that_would_be_dropped_is_refused(study, run, name, flags, words):
     code, output = run(name, study(markets(1), lambda *_: 0.5), *flags.split())
     assert (code, words in output) == (2, True)
+
+
+@pytest.mark.parametrize(
+    "times",
+    [
+        {"close_time": "2026-01-15T18:00:00Z", "resolved_at": "2026-01-20"},
+        {"close_time": "2026-01-31", "resolved_at": "2026-01-16T00:01:00Z"},
+    ],
+)
+def test_a_price_from_after_the_question_closed_or_settled_is_not_used(study, history, table, times):
+    path = study(markets(1, as_of="2026-01-15", **times), lambda *_: 0.5)
+    flag = history("m0,2026-01-15T17:00:00Z,0.4", "m0,2026-01-16T00:02:00Z,0")
+    assert list(table(path, *flag)["crowd"]) == [0.4]
