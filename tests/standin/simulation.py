@@ -2,13 +2,18 @@
 
 import math
 import random
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
+from statistics import NormalDist
 
 from hermes_backsearch.archive.base.dates import NEWS_ARCHIVE_START
 from hermes_backsearch.backtest.answers import answer_type
 from hermes_backsearch.backtest.questions.question import Question
 from hermes_backsearch.backtest.scoring.figures import type_score
 from hermes_backsearch.backtest.scoring.items import Item
+
+from .markets import Market
+
+OPENS, STEP = datetime(2026, 1, 13, tzinfo=UTC), timedelta(minutes=30)
 
 
 def coverage(studies, questions, horizons=4, grouped=True):
@@ -35,6 +40,20 @@ def coverage_under_a_daily_shock(studies, days, tickers=6):
                 yield _item(f"{ticker}", day, 0.7, chance.gauss(shock, math.sqrt(0.1)) > 0)
 
     return _share_covered(studies, items, (0.3**2 + 0.7**2) / 2)
+
+
+def fair_markets(count, days=4, seed=1):
+    """Return markets whose price, at every half hour, is the true chance that a random walk ends above 0."""
+    chance, steps, markets = random.Random(seed), timedelta(days) // STEP, []
+    for number in range(count):
+        level, prices = 0, []
+        for step in range(steps):
+            price = NormalDist(0, math.sqrt(steps - step)).cdf(level)
+            prices.append((OPENS + step * STEP, round(price, 4)))
+            level += chance.gauss(0, 1)
+        closes = OPENS + timedelta(days)
+        markets.append(Market(number, f"m{number}", f"Walk {number}?", OPENS, closes, level > 0, prices))
+    return markets
 
 
 def _share_covered(studies, items, truth):
