@@ -124,10 +124,12 @@ def _names(value: object) -> list[str]:
 
 def _corpora(value: object) -> list[str]:
     names = _names(value)
+    if not all(re.fullmatch(r"[\w-]+", name, re.ASCII) for name in names):
+        raise ValueError("must be all, or plain names such as cc_news")
     if "all" not in map(str.lower, names):
         return names
     if len(names) > 1:
-        raise ValueError("must be all, or else names such as cc_news, and not both")
+        raise ValueError("cannot name a corpus beside all")
     return []  # which leaves the choice to the service
 
 

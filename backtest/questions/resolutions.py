@@ -14,6 +14,11 @@ from .moments import Moment, read_moments
 from .outcomes import outcome_fields
 from .question import Question
 
+_TIME_UNREAD = (
+    "a settling time in the resolutions cannot be read, so a later price may be taken as the crowd; "
+    "write it as YYYY-MM-DD"
+)
+
 
 class Contradiction(NamedTuple):
     """A row of resolutions gives a question another outcome than the one that it had."""
@@ -43,7 +48,7 @@ def apply_resolutions(
     # A study of a sample leaves most rows unused. That is a sign of wrong ids only if few were settled.
     if 2 * len(joiner.places) > len(questions):
         unmatched.clear()
-    return Resolutions(unmatched, joiner.contradictions)
+    return Resolutions(unmatched + joiner.warnings, joiner.contradictions)
 
 
 class _Joiner:
@@ -57,6 +62,7 @@ class _Joiner:
         self.places: dict[str, str] = {}
         """The row that settled each question, by its id."""
         self.contradictions: list[Contradiction] = []
+        self.warnings = Counter[str]()
         self.has_a_match = False
 
     def apply(self, path: Path, encoding: str | None) -> list[str]:
@@ -115,6 +121,8 @@ class _Joiner:
                 self.contradictions.append(Contradiction(question, place, question.outcome))
         question.resolve(fields["outcome"], is_void=fields["is_void"])
         question.end_by(lifetime.ended_at)
+        if isinstance(lifetime.resolved, RowError):
+            self.warnings[_TIME_UNREAD] += 1
         self.places.setdefault(question.id, place)
 
 

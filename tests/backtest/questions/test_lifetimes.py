@@ -137,6 +137,8 @@ def test_a_resolution_may_show_that_a_question_ended_before_its_close(read, tmp_
     (tmp_path / "r.csv").write_text("id,outcome,resolved_at\n0,Yes,2026-01-16T00:01:00Z\n1,No,2026-04-01")
     apply_resolutions([tmp_path / "r.csv"], questions)
     assert [f"{each.ended_at:%m-%d %H:%M}" for each in questions] == ["01-16 00:01", "03-01 00:00"]
+    (tmp_path / "r.csv").write_text("id,outcome,resolved_at\n0,Yes,46038")
+    assert "settling time" in str(apply_resolutions([tmp_path / "r.csv"], questions).warnings)
 
 
 @pytest.mark.parametrize("heading", ["as_of", "open_time", "close_time", "resolved_at", "Datum"])

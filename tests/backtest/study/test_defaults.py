@@ -84,6 +84,7 @@ def test_a_chat_searches_everything(archive, env, corpus):
     assert (bool(search()["hits"]), filters_sent(archive)) == (True, [{}])
 
 
-def test_all_beside_a_corpus_is_refused(archive, env):
-    env(BACKSEARCH_CORPUS="all,cc_news")
-    assert "must be all, or else names such as cc_news" in search()["error"]
+@pytest.mark.parametrize("corpus", ["all,cc_news", "all.", "*", "\uff41ll"])
+def test_a_corpus_that_may_have_been_meant_as_all_is_refused(archive, env, corpus):
+    env(BACKSEARCH_CORPUS=corpus)
+    assert ("The setting corpus" in search()["error"], archive.requests) == (True, [])
