@@ -69,7 +69,7 @@ def as_inherited(profile: Profile, parent: Definition, model: str | None) -> Pro
     in_dotenv = hermes.dotenv(profile.home)
     for name in DEFINING_SETTINGS:
         variable = variable_for(name)
-        if os.environ.get(variable) and variable not in in_dotenv:
+        if os.environ.get(variable, "").strip() and variable not in in_dotenv:
             values.pop(name, None)
     blocklist = {*profile.website_blocklist, *parent.settings.get("website_blocklist", ())}
     return replace(with_settings(profile, values), website_blocklist=tuple(sorted(blocklist)))
