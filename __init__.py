@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from .archive.host import hermes, settings
 from .archive.ledger import sessions
-from .pinning import hooks, slash_command
+from .pinning import display, hooks, prompt
 from .pinning.plugin import loaded_plugin, require_plugin
 from .pinning.records.audit import Audit, audit_conversation
 from .schemas import TOOL_SCHEMAS
@@ -29,12 +29,13 @@ def register(ctx: Any) -> None:
     """Register the plugin with Hermes. The pin comes first, so that the tools are never there without it."""
     hermes.note_generation(ctx)
     hooks.register(ctx)
-    slash_command.register(ctx)
+    display.register(ctx)
     for name, handler in HANDLERS.items():
+        schema = TOOL_SCHEMAS[name]
         ctx.register_tool(
             name=name,
             toolset="backsearch",
-            schema=TOOL_SCHEMAS[name],
+            schema=schema | {"description": f"{schema['description']} {prompt.CITE}"},
             handler=handler,
             check_fn=settings.tools_are_offered,
             emoji=_EMOJI[name],

@@ -23,12 +23,10 @@ config_schema:
     description: More tools that a pinned conversation may use, by name or glob.
   blocked_domains:
     type: array
-    default: []
-    description: Hosts that never appear in results, subdomains included.
+    description: Hosts that never appear in results, subdomains included. Unset, a study blocks Polymarket, Kalshi, Manifold and Metaculus.
   corpus:
     type: array
-    default: []
-    description: Corpora to search, such as cc_news. Empty leaves the choice to the service.
+    description: Corpora to search, such as cc_news, or all. Unset, a chat searches all and a study cc_news.
   store:
     type: string
     default: ""

@@ -1,16 +1,20 @@
 """What Hermes has around a conversation: its tools, its clock, its memory and its sessions."""
 
+import inspect
 import logging
 import os
 import sys
+from collections.abc import Callable
 from contextlib import closing
 from datetime import UTC, date, datetime
 from importlib import import_module
-from typing import NamedTuple
+from typing import Any
 
 from ..archive.host.hermes import config, home, optional
 
 log = logging.getLogger(__name__)
+
+_MAX_SUBAGENTS = 200
 
 
 def is_isolated() -> bool:
@@ -59,30 +63,46 @@ def memory_blocks() -> list[str]:
         return []
 
 
-class Link(NamedTuple):
-    """A link leads from a session to the one whose history it took up."""
-
-    parent: str
-    made_at: float | None
-    is_a_branch: bool
+def session_record(session_id: str) -> dict[str, Any]:
+    """Return what Hermes has recorded of a session, which may be nothing. Raises OSError."""
+    return _ask_records(lambda records: records.get_session(session_id)) or {}
 
 
-def link_to_parent(session_id: str) -> Link | None:
-    """Read from Hermes's records what a session was compressed or branched from. Raises OSError."""
-    path = home() / "state.db"
-    state = optional("hermes_state")
+def latest_chat() -> str | None:
+    """Return the session that Hermes last heard from, other than a subagent's. Raises OSError."""
+    found = _ask_records(lambda records: records.search_sessions(limit=_MAX_SUBAGENTS)) or []
+    chats = (each["id"] for each in found if "_delegate_from" not in str(each.get("model_config")))
+    return next(chats, None)
+
+
+def is_last_request(count: int) -> bool:
+    """Tell whether Hermes's max_turns allows no request after the one with this number."""
+    agent = _calling_agent()
+    return bool(agent and count >= agent.max_iterations)
+
+
+def add_to_stream(text: str) -> None:
+    """Show text at the end of a reply that the terminal has streamed."""
+    agent = _calling_agent()
+    if getattr(agent, "_current_streamed_assistant_text", "") and agent.stream_delta_callback:
+        agent.stream_delta_callback(text)
+
+
+def _calling_agent() -> Any:
+    # No callback is given the agent, and its limit may come from a flag, a config or a program.
+    frame = inspect.currentframe()
+    while frame := frame and frame.f_back:
+        if hasattr(agent := frame.f_locals.get("agent"), "max_iterations"):
+            return agent
+    return None
+
+
+def _ask_records(question: Callable[[Any], Any]) -> Any:
+    path, state = home() / "state.db", optional("hermes_state")
     if not (state and path.exists()):
         return None
     try:
         with closing(state.SessionDB(path, read_only=True)) as records:
-            child = records.get_session(session_id) or {}
-            parent_id = child.get("parent_session_id")
-            # A later gateway also names a parent for the empty session that /new starts.
-            if not parent_id or "_reset_from" in str(child.get("model_config")):
-                return None
-            parent = records.get_session(parent_id) or {}
+            return question(records)
     except Exception as error:
-        raise OSError(f"Hermes's records of session {session_id} cannot be read") from error
-    is_compressed = parent.get("end_reason") == "compression"
-    is_a_branch = "_branched_from" in str(child.get("model_config")) or not is_compressed
-    return Link(parent_id, child.get("started_at"), is_a_branch)
+        raise OSError(f"Hermes's record of its sessions, {path}, cannot be read") from error

@@ -99,7 +99,7 @@ class HistoryFilter:
     def _user(self, text: str) -> str:
         parts = list(user_parts(text, self.receipts))
         if self.is_lenient and all(source == "unknown" for source, _ in parts):
-            return text
+            return self._as_sent(text)
         # What Hermes appends to a user's words is kept beside the history, not in it.
         self.has_additions |= bool(parts) and parts[0][0] == "unknown"
         kept = []
@@ -107,14 +107,21 @@ class HistoryFilter:
             if source == "summary":
                 self.summaries.append(part)
             elif source == "user":
-                self.users.append(part)
+                part = self._as_sent(part)
             if source == "user" and not wording.REPORT.match(part):
                 kept.append(part)
             elif source != "unknown":
                 kept.append(self._dateless_note(wording.DISPATCHED.sub("", part)))
         return "\n\n".join(kept)
 
+    def _as_sent(self, text: str) -> str:
+        sent = wording.as_the_user_sent(text)
+        self.has_additions |= sent != text
+        self.users.append(sent)
+        return wording.without_our_line(sent, "user")
+
     def _reply(self, text: str) -> str:
+        text = wording.without_our_line(text, "assistant")
         if wording.COMPACTED.match(text):
             self.summaries += wording.SUMMARY.findall(text)
             return self._dateless_note(text)
@@ -146,13 +153,13 @@ class HistoryFilter:
         if steer and (end := after.rfind(wording.STEER_END, steer.end())) > 0:
             end += len(wording.STEER_END)
             self.has_doubtful_steer |= wording.FILE_HINT in after[: steer.start()]
-            kept = f"{kept}\n\n{after[steer.start() : end]}".lstrip()
+            kept = f"{kept}\n\n{self._as_sent(after[steer.start() : end])}".lstrip()
             after = after[: steer.start()] + after[end:]
         self.has_additions |= bool(wording.LOOP_WARNING.sub("", before + after).strip())
         return kept
 
     def _dateless_note(self, text: str) -> str:
-        text = self.hide_dates(wording.SESSION_ID.sub("this", text))
+        text = self.hide_dates(wording.SESSION_ID.sub("this", wording.without_our_line(text, "assistant")))
         self.unproved.append(text)
         return text
 

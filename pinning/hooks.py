@@ -8,16 +8,16 @@ from typing import Any
 from ..archive.base import process
 from ..archive.ledger import sessions
 from ..archive.ledger.recorder import Recorder
-from . import bridge, carrying, context, gate, innermost, shapes, turns
-from .request import emptied, pinned
+from . import bridge, context, gate, innermost, lineage, shapes, turns
+from .request import cut_our_lines, emptied, pinned
 from .shapes import ModelRequest
-from .state import Turn
+from .turns import Turn
 
 _adding = process.lock_that_forks_wait_for()
 
 
 def register(ctx: Any) -> None:
-    for hook in (pre_llm_call, transform_llm_output, post_llm_call, on_session_end, subagent_start):
+    for hook in (pre_llm_call, post_llm_call, on_session_end, subagent_start):
         ctx.register_hook(hook.__name__, hook)
     if context.is_isolated():  # next_call cannot cross to another process
         ctx.register_hook("pre_tool_call", gate.pre_tool_call)
@@ -47,14 +47,16 @@ def llm_request(
 ) -> dict[str, ModelRequest] | None:
     turn = None
     try:
-        carrying.take_up(ids, request)
+        lineage.take_up(ids, request)
         recorder = Recorder(ids)
         turns.note_pin(recorder)
         if not recorder.pin:
+            if cut_our_lines(request):
+                return {"request": request}
             return None
         turn = turns.current(ids)
         turns.note_request(recorder, turn, ids)
-        result = pinned(request, original_request or request, recorder, recorder.pin, turn)
+        result = pinned(request, original_request or request, recorder, recorder.pin, ids)
     except Exception as error:
         turns.report_fault(error, ids)
         result = emptied(request, "Say only that the backsearch plugin could not pin this request.")
@@ -80,7 +82,6 @@ def llm_execution(
 def pre_llm_call(
     user_message: Any = None, conversation_history: Any = (), is_first_turn: bool = True, **ids: Any
 ) -> None:
-    """Begin a turn."""
     # A review is pinned too, but is no turn: it cannot change the answer, and Hermes may exit mid-way.
     if context.is_side_task():
         return
@@ -88,9 +89,9 @@ def pre_llm_call(
     has_history = not is_first_turn or len(history) > 1
     if not _is_a_subagent(ids):  # a subagent's goal was written by a model, and is never a mark
         try:
-            carrying.begin_turn(ids, user_message, history[:-1], has_history=has_history)
+            lineage.begin_turn(ids, user_message, history[:-1], has_history=has_history)
         except Exception as error:  # Hermes would go on with the turn, past a mark that was never read
-            sessions.resolve(ids).keep({"mark": carrying.LOST}, Recorder(ids).profile)
+            sessions.resolve(ids).pin.is_lost = True
             turns.report_fault(error, ids)
     turns.start(Recorder(ids), sessions.read_ids(ids).turn, user_message, history, has_history=has_history)
 
@@ -101,22 +102,14 @@ def _is_a_subagent(ids: dict[str, Any]) -> bool:
         return True
     if ids.get("platform") != "subagent":
         return False
-    if ids.get("parent_session_id"):  # a later Hermes may have skipped subagent_start
+    if ids.get("parent_session_id"):  # Hermes 0.22.2 may have skipped subagent_start
         subagent_start(ids["parent_session_id"], ids.get("session_id"))
     return True
-
-
-def transform_llm_output(response_text: Any = "", **ids: Any) -> str | None:
-    """Tell the user why the tools are locked, since the model may not."""
-    if reason := Recorder(ids).lock_reason:
-        return f"{response_text}\n\nThe backsearch tools are locked. {reason}"
-    return None
 
 
 def post_llm_call(
     user_message: Any = None, conversation_history: Any = (), assistant_response: Any = "", **ids: Any
 ) -> None:
-    """Note a turn's answer."""
     if turn := turns.current(ids):
         latest_first = reversed(conversation_history or ())
         last = next((each.get("content") for each in latest_first if each.get("role") == "user"), None)
@@ -132,7 +125,7 @@ def on_session_end(completed: bool = False, interrupted: bool = False, **ids: An
     if not turn and completed and recorder.pin and not context.is_side_task():
         turn = Turn()  # Hermes skipped the hook that starts it, and the audit must see that
     if turn:
-        carrying.save(recorder)  # compression may have given the session a new id
+        lineage.save(recorder)  # compression may have given the session a new id
         turns.end(recorder, turn, ran_its_course=completed and not interrupted and not ids.get("failed"))
 
 

@@ -11,7 +11,7 @@ from typing import Any
 
 from . import replies, shapes, turns
 from .shapes import ModelRequest
-from .state import Turn
+from .turns import Turn
 
 _watched: ContextVar[tuple[object, list[Any]]] = ContextVar("watched")
 
@@ -26,6 +26,7 @@ def llm_execution(request: ModelRequest, next_call: Callable[[ModelRequest], Any
     turn.receipts.add("model", text)
     turn.receipts.add("model", spoken)
     turn.replies.append(spoken)
+    turn.awaits_results = bool(replies.calls_of(reply))
     return reply
 
 

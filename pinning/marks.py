@@ -1,104 +1,82 @@
-"""Reads the mark, such as [pin 2026-01-15], with which a user opens or ends a message.
+"""Marks, such as [pin 2026-01-15], and which of a message's marks count.
 
-Hermes hands us the user's words inside frames of its own, and sends other texts in the user's name too.
-Only the frames that are listed here are looked into.
+Hermes hands us the user's words among files, quotations and notes, and no list of those frames is ever
+complete. So a first message pins wherever its mark stands, and a later one only where none could put it.
 """
 
 import re
 import unicodedata
+from typing import Any
 
-from ..archive.base.dates import is_meant_as_a_day
+from ..archive.base.dates import readings
 from ..archive.host.settings import parse_pin
-from ..archive.ledger.cutoffs import Cutoff, locked_by_mark
+from ..archive.ledger.pins import Cutoff, locking
+from . import shapes, wording
 
-_MARK = r"[\[【] ?pin(?:[ :=]|(?=\d))(?P<day>[^\[\]【】\n]{0,80})[\]】]"
-_OPENING = re.compile(_MARK, re.IGNORECASE)
-_CLOSING = re.compile(rf"{_MARK}[.?!。]?\Z", re.IGNORECASE)
-_UNCLOSED = re.compile(r"\[ ?pin[ :=]+(?P<day>\d[^\s\]]{5,40}+)(?![^\[\n]{0,80}\])", re.IGNORECASE)
-
-# What Hermes says in the user's name: a subagent's result, a command's output, a reminder, a summary.
-_BY_HERMES = re.compile(
-    r"\[(?:ASYNC DELEGATION|IMPORTANT: |SYSTEM: |System: |INTERNAL NOTIFICATION|Background process"
-    r"|Continuing toward|Cron delivery|CONTEXT (?:COMPACTION|SUMMARY)|PRIOR CONTEXT|STILL IN PROGRESS)"
+_MARK = re.compile(
+    r"[\[【] ?pin(?:[ :=]+(?:to |at )?|(?=\d))(?P<day>[^\[\]【】\n]{0,80})(?P<bracket>[\]】])?",
+    re.IGNORECASE,
 )
-# Each of these runs to its last possible end, since what it holds can imitate an earlier one.
-_FRAMES = [
-    re.compile(pattern, re.DOTALL)
-    for pattern in (
-        r"\[IMPORTANT: The user has invoked the .*(?:alongside the skill invocation|\nUser instruction): ",
-        r"\[Triggering message id[^\n]*\n\n",
-        r'\[Replying to[^\n"]*: ".*"\](?:\n\n|\Z)',
-    )
-]
-_NOTE = re.compile(
-    r"\[(?:The user (?:sent|attached) |System note: |Note: |IMPORTANT: You are running as a scheduled)"
-)
-_END_OF_NOTE = re.compile(rf"{_MARK}|(?P<end>\](?:\n\n|\Z))", re.IGNORECASE)
-_EARLIER_MESSAGES = re.compile(
-    r"\[(?:Recent channel messages|Thread context|Context around).*\n\n\[New message\](?:\n|\Z)", re.DOTALL
-)
-# A group chat puts the sender's name first, and a user may begin with the bot's.
-_LABEL = re.compile(r"\[[^\[\]\n]{1,160}\] +|\[[^\[\]\n]{1,160}\|\w+\]\n|<?@[\w.!>-]{1,80}[,:]? +")
-_ATTACHED = re.compile(
-    r"^(?:--- (?:Attached Context|Context Warnings) ---|\[Image attached|@image:"
-    r"|\[Runtime note:|\[Loaded as part of )",
-    re.MULTILINE,
-)
+# A group chat puts the sender's name first, and a user may go on with the bot's.
+_SENDER = re.compile(r'(?:\[(?:(?!: )[^\[\]"\n]){1,160}(?:\] +|\|\w+\]\n))?(?:<?@[\w.!>-]{1,80}[,:]? +)?')
 _INVISIBLE = re.compile("[\u200b-\u200f\u2060\ufeff]")
+_SHORT_MONTH = "(?:jan|feb|mar|apr|may|jun|jul|aug|sept?|oct|nov|dec)"
+_PART_OF_A_DATE = re.compile(
+    "|".join(
+        (
+            r"^$",  # a shell variable was not set
+            r"\b(?:19|20)\d\d(?:\d{4}(?:T\d+Z?)?)?\b|\d[年月년월]|^\d\d?([-/])\d\d?\1\d\d$|^\d\d\.\d\d\.\d\d$",
+            r"\b(?:january|february|march|april|june|july|august|september|october|november|december)\b",
+            rf"(?:^|\d\W?|(?:\d\w\w|of|last|next) ){_SHORT_MONTH}(?![a-z])|\b{_SHORT_MONTH}\W*\d",
+            r"\b(?:yesterday|today|tomorrow|(?:mon|tues|wednes|thurs|fri|satur|sun)day|ago)\b|^now$",
+            r"\b(?:last|next|this) (?:week|month|quarter|year)\b",
+        )
+    ),
+    re.IGNORECASE,
+)
 
 
-def cutoff_in(message: str) -> Cutoff | None:
-    """Return the cutoff that a user's message gives. If it has a mark at each end, the earlier holds."""
-    text = _inside_frames(_INVISIBLE.sub("", unicodedata.normalize("NFKC", message)).strip())
-    found, position = _opening_marks(text)
-    if _BY_HERMES.match(text, position):
-        return min(found, default=None)
-    if closing := _read(_CLOSING.search(text[-200:])):
-        if text.startswith("[", position) and not found:
-            # It is headed as Hermes heads its own messages, in words that we do not know.
-            return locked_by_mark("It is not certain that you wrote the mark that ends this message.")
-        found.append(closing)
-    return min(found, default=None)
+def read(message: object, *, is_first: bool) -> tuple[Cutoff | None, list[Cutoff]]:
+    """Return the cutoff that a user's message gives, and the marks in it that do not count."""
+    text = _INVISIBLE.sub("", unicodedata.normalize("NFKC", shapes.plain_text(message))).strip()
+    start = next(_SENDER.finditer(text)).end()
+    if wording.BY_HERMES.match(text) or wording.BY_HERMES.match(text, start):
+        return None, []
+    end = len(text.rstrip(".?!。 "))
+    plain, elsewhere = [], []
+    for mark in _MARK.finditer(text):
+        if not (cutoff := _cutoff_of(mark)):
+            continue
+        if mark.start() in (0, start) or (mark.end() >= end and "\n" not in text[start:]):
+            plain.append(cutoff)
+        else:
+            elsewhere.append(cutoff)
+    if not is_first:
+        return min(plain, default=None), elsewhere
+    if plain:  # what only looks like a mark, as in a file, does not lock a chat whose own mark is plain
+        elsewhere = [each for each in elsewhere if not each.fault]
+    return min(plain + elsewhere, default=None), []
 
 
-def _inside_frames(text: str) -> str:
-    """Take off the quoted reply, the notes, the channel's earlier messages and the attachments."""
-    for frame in _FRAMES:
-        if framed := frame.match(text):
-            text = text[framed.end() :]
-    if _NOTE.match(text):
-        ends = [match.end() for match in _END_OF_NOTE.finditer(text) if match["end"]]
-        text = text[max(ends, default=0) :]
-    if earlier := _EARLIER_MESSAGES.match(text):
-        text = text[earlier.end() :]
-    return _ATTACHED.split(text, maxsplit=1)[0].strip()
+def would_have_pinned(history: list[Any]) -> bool:
+    spoken = (message for message in history if message.get("role") in ("user", "assistant"))
+    for place, message in enumerate(spoken):
+        if message["role"] == "user":
+            cutoff, _ = read(message.get("content"), is_first=place == 0)
+            if cutoff and not cutoff.fault:
+                return True
+    return False
 
 
-def _opening_marks(text: str) -> tuple[list[Cutoff], int]:
-    """Read past the names and marks that open a text. Return those marks, and where the rest starts."""
-    found: list[Cutoff] = []
-    position = 0
-    while not _BY_HERMES.match(text, position):
-        unclosed = _UNCLOSED.match(text, position)
-        if unclosed and is_meant_as_a_day(unclosed["day"]):
-            found.append(locked_by_mark("The mark has no closing bracket."))
-        elif mark := _read(_OPENING.match(text, position)):
-            found.append(mark)
-        label = _LABEL.match(text, position)
-        if not label:
-            break
-        position = label.end()
-    return found, position
-
-
-def _read(mark: re.Match[str] | None) -> Cutoff | None:
-    if not mark:
-        return None
+def _cutoff_of(mark: re.Match[str]) -> Cutoff | None:
     written = mark["day"].strip(" :=")
-    # An empty one comes from a shell variable that was not set.
-    if written and not is_meant_as_a_day(written):
+    if not mark["bracket"]:
+        if readings(written) or readings(written.partition(" ")[0]):
+            return locking("The mark has no closing bracket.")
         return None
     try:
         return Cutoff(parse_pin(written), "mark")
     except ValueError as error:
-        return locked_by_mark(f"The date in the mark {error}.")
+        if readings(written) or _PART_OF_A_DATE.search(written):
+            return locking(f"The date in the mark {error}.")
+        return None

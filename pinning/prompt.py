@@ -39,6 +39,9 @@ _PRESENT = re.compile(
 )
 _SKILLS_LEFT = re.compile(f"^{_SKILLS}", re.MULTILINE)
 
+CITE = "Give the link and the date of each source that you rely on."
+LAST_REQUEST = "You have no calls left. Give your final answer now, from what you have found so far."
+
 
 def pinned(text: str, pin: date) -> tuple[str, str]:
     """Return the text without the present, and the memory that was cut from it."""

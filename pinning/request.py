@@ -2,26 +2,29 @@
 
 import hashlib
 from collections.abc import Iterator
+from contextlib import suppress
 from copy import deepcopy
 from datetime import date
+from typing import Any
 
 from ..archive.base.dates import days_in, replace_days
 from ..archive.host.settings import UNREADABLE_PIN
 from ..archive.ledger.recorder import Recorder
-from . import context, gate, prompt, shapes, turns
+from . import context, gate, prompt, shapes, turns, wording
 from .findings import finding
 from .history import HistoryFilter, is_accounted_for, user_parts
 from .shapes import ModelRequest
-from .state import Turn
+from .turns import Turn
 
 # Shorter entries, such as "yes", turn up in any prompt by chance.
 _MIN_MEMORY_CHARS = 8
 
 
 def pinned(
-    request: ModelRequest, original: ModelRequest, recorder: Recorder, pin: date, turn: Turn | None
+    request: ModelRequest, original: ModelRequest, recorder: Recorder, pin: date, ids: dict[str, Any]
 ) -> ModelRequest:
     """Return the request with texts and tools made from Hermes's own, whatever other plugins put in."""
+    turn = turns.current(ids)
     result = shapes.with_texts(request, deepcopy(shapes.text_fields(original)))
     if isinstance(result.get("input"), str):
         result["input"] = [shapes.user_message(result, result["input"])]
@@ -52,6 +55,8 @@ def pinned(
     for text in system:
         text.value, memory = prompt.pinned(text.value, pin)
         cut.append(memory)
+    if ids.get("platform") == "cron":  # its clock may be worded in a new way
+        history.unproved += history.users
     if not context.is_side_task():
         for leak in _leaks(result, history, "\n".join(cut), {day for day in todays if day > pin}):
             recorder.spoil(finding("present_in_request", leak=leak))
@@ -59,6 +64,13 @@ def pinned(
         _settle(history, recorder, turn)
 
     notice = prompt.notice(pin, has_sources=True)
+    if pin != UNREADABLE_PIN:
+        notice += f" {prompt.CITE}"
+    # If the model called a tool now, Hermes would ask for the answer in a request that no plugin can edit.
+    if context.is_last_request(ids.get("api_call_count") or 0):
+        notice += f" {prompt.LAST_REQUEST}"
+        if "toolConfig" not in result:  # Bedrock refuses a history of calls without their tools
+            shapes.set_tools(result, [])
     if system:
         # Inside the last block, which is where a cache breakpoint covers it.
         system[-1].value = f"{system[-1].value.rstrip()}\n\n{notice}"
@@ -68,6 +80,16 @@ def pinned(
         whole = "".join(text.value for text in system)
         result["prompt_cache_key"] = hashlib.sha256(whole.encode(errors="replace")).hexdigest()[:32]
     return result
+
+
+def cut_our_lines(request: ModelRequest) -> bool:
+    """Take the line under earlier replies out of an ordinary chat's request. Tell whether it had any."""
+    has_changed = False
+    with suppress(AttributeError, KeyError, TypeError):  # such a request may have any form
+        for text in shapes.texts(request, "user", "assistant"):
+            if (cut := wording.without_our_line(text.value, text.role)) != text.value:
+                text.value, has_changed = cut, True
+    return has_changed
 
 
 def emptied(request: ModelRequest, text: str) -> ModelRequest:
@@ -120,6 +142,8 @@ def _leaks(
         yield "today's date"
     if prompt.lists_skills(system):
         yield "a list of skills"
+    if any(map(wording.has_additions_left, history.users)):
+        yield "a page or a channel's history that Hermes added"
 
     entries = [entry for entry in map(_flat, context.memory_entries()) if len(entry) >= _MIN_MEMORY_CHARS]
     if not entries:

@@ -130,6 +130,11 @@ def message_texts(message: dict[str, Any]) -> Iterator[MessageText]:
     return _texts(role, message, "content", message.get("tool_call_id", ""))
 
 
+def plain_text(content: object) -> str:
+    """Join the texts of a message's content, which is a list of parts if it has an image."""
+    return "\n\n".join(text.value for text in message_texts({"content": content}))
+
+
 def drop_empty_texts(message: dict[str, Any]) -> bool:
     """Drop empty texts, which providers refuse. Tell whether the message has anything left."""
     if isinstance(message["content"], list):

@@ -9,7 +9,7 @@ from ..archive.base.dates import NEWS_ARCHIVE_START, is_before_the_archive
 from ..archive.host import settings, sources
 from ..archive.host.settings import Profile
 from ..archive.ledger import database, store
-from ..archive.ledger.cutoffs import USE_A_MARK
+from ..archive.ledger.pins import USE_A_MARK
 from ..archive.ledger.rows import REFUSALS
 from ..archive.terminal import Commands, show, table
 from . import models

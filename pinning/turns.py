@@ -4,28 +4,74 @@ A write that fails here is not raised: the conversation notes it, and its turns 
 """
 
 import logging
-from collections.abc import Iterable, Mapping
+import uuid
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
+from dataclasses import dataclass, field
 from typing import Any
 
 from ..archive.base.dates import utc_day
 from ..archive.base.errors import ToolError
 from ..archive.base.text import encodable
-from ..archive.host.settings import Profile
-from ..archive.ledger import sessions
+from ..archive.ledger import pins, sessions
 from ..archive.ledger.budget import Budget
-from ..archive.ledger.cutoffs import Cutoff
-from ..archive.ledger.recorder import Recorder
+from ..archive.ledger.recorder import LOST_WRITE, Recorder
 from ..archive.ledger.rows import ModelUse, Row, TurnEnd, TurnStart
-from . import context, models, shapes
+from ..archive.ledger.sessions import Session
+from . import context, models, shapes, wording
 from .findings import finding
 from .history import is_accounted_for
 from .receipts import Receipts
-from .state import Turn, turn_of
 
 log = logging.getLogger(__name__)
 
 _SPEAKERS = {"user": "user", "tool": "tool", "assistant": "model"}
+
+
+@dataclass
+class Turn:
+    id: str = field(default_factory=lambda: uuid.uuid4().hex[:12])
+    hermes_id: str = ""
+    receipts: Receipts = field(default_factory=Receipts)
+    said: list[str] = field(default_factory=list)  # what the user sent to start it
+    opening: str = ""  # in a first turn, that message with whatever Hermes has put before it
+    user_texts: list[str] | None = None  # the user's side of the last request, as Hermes made it
+    sent: dict[str, Any] | None = None  # the texts and tools of the last request, as they were sent
+    replies: list[str] = field(default_factory=list)
+    awaits_results: bool = False  # the last reply called a tool
+    models: list[ModelUse] = field(default_factory=list)
+    calls: int = 0  # those that reached a handler
+    lost_calls: set[str] = field(default_factory=set)
+    had_additions: bool = False
+    answered: bool = False
+
+    def note_call(self, tool: str, result: str) -> None:
+        self.calls += 1
+        self.receipts.add("tool", result)
+
+    def is_the_models(self, answer: str) -> bool:
+        """Tell a pinned reply from an answer of Hermes's own, such as its excuse for a silent model."""
+        if not self.replies:  # where the plugin is isolated, it sees no replies
+            return self.user_texts is not None
+        if self.awaits_results:
+            return self.replies[-1] == answer.strip()
+        return bool(self.replies[-1]) or any(reply and reply in answer for reply in self.replies)
+
+    def end_row(self, *, answered: bool) -> TurnEnd:
+        return TurnEnd(
+            turn=self.id,
+            answered=answered,
+            calls=self.calls + len(self.lost_calls),
+            models=self.models,
+            receipts=self.receipts.new,
+            had_additions=self.had_additions,
+        )
+
+
+def turn_of(session: Session | None) -> Turn | None:
+    if session and isinstance(session.turn, Turn):
+        return session.turn
+    return None
 
 
 def current(ids: Mapping[str, object]) -> Turn | None:
@@ -60,14 +106,14 @@ def start(recorder: Recorder, turn_id: str, said: object, history: list[Any], *,
     turn = session.turn = Turn(hermes_id=turn_id, receipts=_receipts_in(rows))
     turn.had_additions = has_history and any(end.had_additions for end in ends)
     turn.said = [text.value for text in _texts([{"role": "user", "content": said}]) if text.value.strip()]
-    if has_history:
-        turn.opening = ""
-    else:
+    if not has_history:
         turn.opening = "".join(text.value for text in _texts(history)).strip()
     for text in turn.said:
         turn.receipts.add("user", text)
+    origin, path, cache = recorder.cutoff.origin, recorder.profile.store_path, recorder.profile.settings.cache
     with suppress(ToolError):
-        recorder.add(_start_row(turn, recorder.cutoff, recorder.profile, is_fresh=is_fresh))
+        recorder.add(TurnStart(turn=turn.id, fresh=is_fresh, origin=origin, store=path, cache=cache))
+    _settle_lost_turns(recorder)
     if has_history:
         _account_for(_texts(history[:-1]), rows, recorder, turn.receipts)
     if unfinished and unfinished.user_texts is None:
@@ -98,26 +144,26 @@ def note_answer(recorder: Recorder, turn: Turn, answer: str, added_prompt: str) 
     seen = turn.user_texts
     if seen is None or (added_prompt and not any(added_prompt in text for text in seen)):
         recorder.spoil(finding("request_bypassed"))
-    elif not turn.replies:  # where the plugin is isolated, it sees no replies
+        return
+    answer = wording.without_our_line(answer, "assistant")
+    turn.answered = turn.is_the_models(answer)
+    if not turn.replies:
         turn.receipts.add("model", answer)
-        turn.answered = True
-    else:
-        # Otherwise the answer is Hermes's own, such as its excuse for a model that stayed silent.
-        turn.answered = bool(turn.replies[-1]) or any(reply and reply in answer for reply in turn.replies)
 
 
 def end(recorder: Recorder, turn: Turn, *, ran_its_course: bool) -> None:
-    row = TurnEnd(
-        turn=turn.id,
-        answered=turn.answered and ran_its_course,
-        calls=len(turn.calls) + len(turn.lost_calls),
-        models=turn.models,
-        receipts=turn.receipts.new,
-        had_additions=turn.had_additions,
-    )
-    recorder.end_turn(row)
+    recorder.end_turn(turn.end_row(answered=turn.answered and ran_its_course))
+    _settle_lost_turns(recorder)
     if recorder.session.turn is turn:
         recorder.session.turn = None
+
+
+def ends_so_far(rows: list[Row], session: Session, answer: str) -> Iterator[TurnEnd]:
+    """Yield the rows with which the turns that are under way would end, if this answer were the session's."""
+    for row in rows:
+        if row.kind == "turn_start" and (turn := turn_of(sessions.find(row.session))) and turn.id == row.turn:
+            end = turn.end_row(answered=turn is not session.turn or turn.is_the_models(answer))
+            yield end.model_copy(update=row.model_dump(include={"session", "parent_session", "pin"}))
 
 
 def note_pin(recorder: Recorder) -> None:
@@ -151,14 +197,14 @@ def report_fault(error: Exception, ids: Mapping[str, object]) -> None:
         Recorder(ids).spoil(finding("plugin_fault", error=type(error).__name__))
 
 
-def _start_row(turn: Turn, cutoff: Cutoff, profile: Profile, *, is_fresh: bool) -> TurnStart:
-    return TurnStart(
-        turn=turn.id,
-        fresh=is_fresh,
-        origin=cutoff.origin,
-        store=profile.store_path,
-        cache=profile.settings.cache,
-    )
+def _settle_lost_turns(recorder: Recorder) -> None:
+    """Flag a turn that the store could not take, or put on record one that another process flagged."""
+    flag = pins.lost_turn_flag(recorder.profile, recorder.conversation.id)
+    with suppress(OSError):
+        if recorder.conversation.lost_a_write:
+            flag.touch()
+        elif flag.exists():
+            recorder.spoil(LOST_WRITE)
 
 
 def _recall(recorder: Recorder, rows: list[Row], has_history: bool) -> None:

@@ -1,9 +1,8 @@
-"""The short list of Hermes's own messages that may pass the pin. Anything else that it adds is dropped.
-
-No pattern here looks back over text that it has read, so that checking takes linear time.
-"""
+"""Hermes's own words: the few that may pass the pin, and those that are cut from a user's message."""
 
 import re
+
+from ..archive.host.hermes import optional
 
 _LINE = r"[^\n]*"
 _SUMMARY = rf"\[CONTEXT (?:COMPACTION|SUMMARY)(?s:.*?)(?:--- END OF CONTEXT SUMMARY{_LINE}|\Z)"
@@ -42,6 +41,12 @@ REDIRECT = "[Context from the interrupted assistant response]\n"
 """This starts what the user typed to correct a reply that was under way."""
 FILE_HINT = "[Subdirectory context discovered"
 
+# What Hermes says in the user's name: a subagent's result, a command's output, a reminder, a summary.
+BY_HERMES = re.compile(
+    r"\[(?:ASYNC DELEGATION|(?:IMPORTANT: (?:\d+ )?|SYSTEM: )?[Bb]ackground (?:process|subagent)"
+    r"|INTERNAL NOTIFICATION|Continuing toward|Cron delivery|CONTEXT (?:COMPACTION|SUMMARY)|PRIOR CONTEXT"
+    r"|STILL IN PROGRESS)"
+)
 REPORT = re.compile(r"\[ASYNC DELEGATION [A-Z ]+ — [^\n\]]+\]\n")
 """This starts a subagent's report, which Hermes sends as if the user had."""
 DISPATCHED = re.compile(rf"^Dispatched: {_LINE}\n", re.MULTILINE)
@@ -66,3 +71,56 @@ UNTRUSTED = re.compile(
 )
 UNTRUSTED_END = "\n</untrusted_tool_result>"
 LOOP_WARNING = re.compile(rf"\[(?:Tool loop warning|Tool loop hard stop|hermes note): {_LINE}")
+
+_OUR_LINE = r"📌 (?:Pinned at [\d-]+|Locked|Not pinned) · "
+_UNDER_A_REPLY = re.compile(rf"\n?\n{_OUR_LINE}{_LINE}")
+_QUOTED = re.compile(rf'\n>[> ]*{_OUR_LINE}{_LINE}|\n?\n{_OUR_LINE}{_LINE}(?="\]$)', re.MULTILINE)
+
+_ATTACHED = re.compile(r"(?=\n\n--- (?:Attached Context|Context Warnings) ---\n)")
+_PAGE = re.compile(r"^🌐 @url:(?P<link>[^\n]+) \((?P<tokens>\d+) tokens\)\n", re.MULTILINE)
+_END_OF_BLOCK = re.compile(r"\n\n(?=[🌐📄📁📎📌] @\w+:|🧾 git )|\Z")
+_PAGE_FAULT = re.compile(rf"^- @url:(\S+): {_LINE}", re.MULTILINE)
+_PREVIEW = re.compile(
+    r"\n\n📎 (?:\[[^\n]*\]\((?P<titled>https?://\S+)\)|(?P<bare>https?://\S+))$"
+    r"(?:\n   (?s:.*?)(?=\n\n📎 |\n\[/OUT-OF-BAND|\Z))?",
+    re.MULTILINE,
+)
+_NEW_MESSAGE = "\n\n[New message]\n"
+_HEADING = re.compile(r"^\[(?! ?pin)[^\n]*\]\n(?!\n)", re.MULTILINE | re.IGNORECASE)
+_THREAD = re.compile(r"\[Thread context (?s:.*)\n\[End of thread context\]\n*")
+_CLOCK = re.compile(r"\[CURRENT RUN TIME:[^\n\]]*\]\n*")
+_LEFT_OVER = re.compile(r"^\W*@url:[^\n]*\btokens\b|^\[New message\]$", re.MULTILINE)
+
+
+def without_our_line(text: str, role: str) -> str:
+    """Cut the line that display.py put under a reply. Hermes may store it, and a user may quote it."""
+    if role == "user":
+        return _QUOTED.sub("", text)
+    return _UNDER_A_REPLY.sub("", text)
+
+
+def as_the_user_sent(message: str) -> str:
+    """Cut today's pages, link previews, a channel's earlier messages and cron's clock. The links stay."""
+    words, *attached = _ATTACHED.split(message, maxsplit=1)
+    before, _, after = words.rpartition(_NEW_MESSAGE)
+    if heading := _HEADING.search(before):
+        words = before[: heading.start()] + after
+    words = _CLOCK.sub("", _THREAD.sub("", words))
+    words = _PREVIEW.sub(lambda preview: f"\n\n{preview['titled'] or preview['bare']}", words)
+    return words + _PAGE_FAULT.sub(r"- \1", _without_pages("".join(attached)))
+
+
+def has_additions_left(message: str) -> bool:
+    """Tell whether a message that has been cut still shows signs of an addition in words that are new."""
+    return bool(_LEFT_OVER.search(message))
+
+
+def _without_pages(attached: str) -> str:
+    estimate = getattr(optional("agent.model_metadata"), "estimate_tokens_rough", lambda text: len(text) // 4)
+    while page := _PAGE.search(attached):
+        # A page can imitate the start of the next block, so it runs on until it has its stated size.
+        ends = (end.start() for end in _END_OF_BLOCK.finditer(attached, page.end()))
+        whole = (end for end in ends if estimate(attached[page.end() : end]) >= int(page["tokens"]))
+        link = page["link"].strip("`\"'")
+        attached = attached[: page.start()] + link + attached[next(whole, len(attached)) :]
+    return attached

@@ -18,6 +18,17 @@ from standin.hermes import LOOPBACK_ONLY, Home, plugin_repository
 from standin.model import Model
 from standin.questions import demo_articles, demo_forecaster
 
+MARK = f"[pin {CUTOFF}]"
+# `hermes -z` is read by programs, and gives no line while all is well. A person's chat does.
+AS_IN_THE_TUI = """
+import sys
+from hermes_state import SessionDB
+from run_agent import AIAgent
+endpoint = {"provider": "custom", "base_url": sys.argv[1], "api_key": "none", "model": "scripted"}
+agent = AIAgent(**endpoint, platform="tui", quiet_mode=True, session_db=SessionDB())
+print(agent.run_conversation(sys.argv[2])["final_response"])
+"""
+
 
 def main():
     parser = argparse.ArgumentParser(prog="scripts/demo", description=__doc__)
@@ -47,17 +58,17 @@ def main():
         search = ("backsearch", {"query": query, "as_of": CUTOFF, "k": 4})
         chat(home, model, [search, read_first_hit(CUTOFF), read_first_hit("2026-01-25")])
 
-        heading(f"BACKSEARCH_AS_OF={CUTOFF}: the model tries a later date and the terminal")
+        heading(f"{MARK}: the model tries a later date and the terminal")
         steps = [
             ("backsearch", {"query": query, "as_of": "2026-02-01", "k": 2}),
             read_first_hit("2026-02-01"),
         ]
         steps.append(("terminal", {"command": "date"}))
-        recorded = chat(home, model, steps, BACKSEARCH_AS_OF=CUTOFF)
+        recorded = chat(home, model, steps, MARK)
 
         heading("BACKSEARCH_CACHE=replay: the same again, with no key")
-        replay = {"BACKSEARCH_AS_OF": CUTOFF, "BACKSEARCH_CACHE": "replay", "OPENREWARD_API_KEY": None}
-        if chat(home, model, steps, quiet=True, **replay) != recorded:
+        replay = {"BACKSEARCH_CACHE": "replay", "OPENREWARD_API_KEY": None}
+        if chat(home, model, steps, MARK, quiet=True, **replay) != recorded:
             sys.exit("The replay differs from the recorded run.")
         print(f"All {len(recorded)} results are byte-identical to the recorded run's.")
 
@@ -102,18 +113,20 @@ def read_first_hit(as_of):
     return step
 
 
-def chat(home, model, steps, quiet=False, **variables):
+def chat(home, model, steps, mark="", quiet=False, **variables):
     prompt = "Will the central bank cut its rate in January?"
     script = model.script(prompt, *steps, "Probably not.")
-    checked(home.hermes("-z", prompt, **variables))
+    reply = checked(home.python("-c", AS_IN_THE_TUI, f"{model.url}/v1", f"{mark} {prompt}", **variables))
     calls = [call["function"] for m in script.requests[-1]["messages"] for call in m.get("tool_calls", ())]
     for call, result in zip(calls, script.results, strict=True):
         if not quiet:
             name, arguments = call["name"], json.loads(call["arguments"])
-            if name == "tool_call":  # how a later Hermes keeps a call by name
+            if name == "tool_call":  # how Hermes 0.22.2 keeps a call by name
                 name, arguments = arguments["name"], arguments["arguments"]
             print(f"\n> {name}({', '.join(f'{key}={value!r}' for key, value in arguments.items())})")
             show(json.JSONDecoder().raw_decode(result)[0])
+    if not quiet:
+        print("\n" + reply[reply.rindex("Probably not.") :], end="")
     return script.results
 
 

@@ -218,6 +218,7 @@ def test_the_demo_runs_to_a_clean_audit_and_a_report(tmp_path):
         "stand-ins",
         "as_of was set to",
         "terminal is blocked",
+        f"📌 Pinned at {CUTOFF} · 1 search, 1 page · clean so far",
         "byte-identical",
         "CLEAN",
         "clean 12",

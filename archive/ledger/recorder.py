@@ -139,11 +139,13 @@ class Recorder:
                 self.add(_spoiled(reason))
 
     def end_turn(self, row: TurnEnd) -> None:
-        with suppress(ToolError):
+        try:
             if self.conversation.lost_a_write:  # which may have been this turn's start
                 self.add(_spoiled(LOST_WRITE))
             else:
                 self.add(row)
+        except ToolError:  # whichever conversation next writes to the store puts this on record
+            self.defer(partial(store.add_row, row=self._fill(_spoiled(LOST_WRITE))))
 
     def earlier_rows(self) -> list[Row]:
         return self.read(lambda db: store.rows_of(db, self.conversation.id)) or []

@@ -5,8 +5,8 @@ from typing import Annotated, Any, Literal, NamedTuple
 from pydantic import BaseModel, Field, TypeAdapter
 
 from ..base.errors import Code
-from .cutoffs import Origin
 
+Origin = Literal["mark", "pin()", "setting", "inherited", "episode"]
 REFUSALS: tuple[Code, ...] = ("key_rejected", "balance_exhausted")
 UNREADABLE = "unreadable"
 """This stands in a row for a pin whose date could not be used."""

@@ -18,9 +18,8 @@ from ..base.dates import today
 from ..base.source import Meter
 from ..base.text import encodable
 from ..host.settings import Profile, parse_pin
-from . import cutoffs
 from .budget import Budget
-from .cutoffs import Cutoff, Cutoffs
+from .pins import Cutoff, Pin
 from .recording import Recording
 from .rows import Finding
 
@@ -79,9 +78,9 @@ class Session:
     id: str
     conversation: Conversation
     parent: "Session | None" = None
+    pin: Pin = field(default_factory=Pin)
     turn: CallListener | None = None
     has_tools: bool = False
-    has_settled_cutoffs: bool = False
     profile: Profile | None = None
     """This takes the place of the active profile."""
     meter: Meter | None = None
@@ -89,30 +88,13 @@ class Session:
     stopped: threading.Event | None = None
     """This takes the place of Hermes's interrupt."""
 
-    @property
-    def kept(self) -> Cutoffs:
-        """Return the cutoffs that this session carries from one turn to the next."""
-        return _kept.get(self.first_id, {})
-
-    @property
-    def pinned_by_code(self) -> date | None:
-        return _pins.get(self.first_id)
-
-    def keep(self, kept: Cutoffs, profile: Profile) -> None:
-        """Go on from these cutoffs, together with any that pin() or a setting gives now."""
-        self.has_settled_cutoffs = True
-        if kept := cutoffs.to_keep(kept, self.pinned_by_code, profile):
-            _kept[self.first_id] = kept
-        else:
-            _kept.pop(self.first_id, None)
-
     def cutoff(self, profile: Profile | None = None) -> Cutoff | None:
         """Return the cutoff in force. A subagent's is never later than its parent's."""
         if self.episodes_pin:
             return Cutoff(self.episodes_pin, "episode")
         if not self.parent:
-            return cutoffs.in_force(self.kept, self.pinned_by_code, profile)
-        own_and_parents = (cutoffs.in_force({}, self.pinned_by_code, None), self.parent.cutoff(profile))
+            return self.pin.in_force(profile)
+        own_and_parents = (self.pin.in_force(None), self.parent.cutoff(profile))
         return min((each for each in own_and_parents if each), default=None)
 
     @property
@@ -121,8 +103,7 @@ class Session:
         return not self.turn and not (self.conversation.lost_a_write and self.conversation.ever_pinned)
 
 
-_pins: dict[str, date] = {}
-_kept: dict[str, Cutoffs] = {}
+_pins: dict[str, Pin] = {}
 _first_ids: dict[str, str] = {}
 _parent_ids: dict[str, str] = {}
 
@@ -140,7 +121,15 @@ def pin(session_id: str, as_of: object) -> None:
         day = parse_pin(as_of)
     except ValueError as error:
         raise ValueError(f"as_of {as_of!r} {error}") from None
-    _pins[_first_id(session_id)] = day
+    session = named(session_id)
+    session.pin.from_code = day
+    keep_pin(session)
+
+
+def keep_pin(session: Session) -> None:
+    """Have a pin that holds anything outlast its session's place in memory."""
+    if session.pin.moves or session.pin.from_code or session.pin.is_lost:
+        _pins[session.first_id] = session.pin
 
 
 def of_episode(session_id: str, as_of: date, stopped: threading.Event) -> Session:
@@ -154,7 +143,7 @@ def of_episode(session_id: str, as_of: date, stopped: threading.Event) -> Sessio
 def find(session_id: str) -> Session | None:
     first = _first_id(session_id)
     is_linked = first != encodable(session_id) or first in _parent_ids
-    if is_linked or first in _live or first in _pins or first in _kept:
+    if is_linked or first in _live or first in _pins:
         return named(session_id)
     return None
 
@@ -168,7 +157,8 @@ def named(session_id: str) -> Session:
             if first in _parent_ids:
                 parent = named(_parent_ids[first])
                 conversation = parent.conversation
-            session = _live[first] = Session(first, encodable(session_id), conversation, parent)
+            session = Session(first, encodable(session_id), conversation, parent, _pins.get(first) or Pin())
+            _live[first] = session
             _let_idle_sessions_go()
         if not session.episodes_pin:
             _recent.pop(first, None)
@@ -249,5 +239,5 @@ def _forget(forked: bool) -> None:
         sessions.clear()
     if forked:  # a harness may pin, and then fork
         return
-    for lasting in (_pins, _kept, _first_ids, _parent_ids):
+    for lasting in (_pins, _first_ids, _parent_ids):
         lasting.clear()

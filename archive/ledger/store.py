@@ -183,11 +183,6 @@ def latest_conversation(db: Connection, *, preferably_not: str) -> str | None:
     return row[0] if row else None
 
 
-def latest_time(db: Connection) -> str:
-    (time,) = db.execute("SELECT max(time) FROM ledger WHERE id = (SELECT max(id) FROM ledger)").fetchone()
-    return str(time or "")
-
-
 def _row(values: tuple[Any, ...]) -> Row:
     try:
         return ROW.validate_python(dict(zip(_COLUMNS, values, strict=False)) | json.loads(values[-1]))

@@ -8,13 +8,21 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...archive.host import settings
-from ...archive.ledger import sessions, store
+from ...archive.ledger import pins, sessions, store
 from ...archive.ledger.database import StoreError, reading
 from ...archive.ledger.recorder import LOST_WRITE
 from ...archive.ledger.rows import CallRow, Row
-from .. import pin_files
+from .. import context, lineage
 from ..findings import finding
 from . import verdict
+
+ORIGINS = {
+    "mark": "a mark",
+    "pin()": "pin()",
+    "setting": "the setting as_of",
+    "inherited": "a variable that may be another chat's",
+    "episode": "its question",
+}
 
 
 @dataclass(frozen=True)
@@ -44,6 +52,14 @@ class Audit:
     stores: list[str] = field(default_factory=list)
     cache_modes: list[str] = field(default_factory=list)
 
+    @property
+    def verdict(self) -> str:
+        if self.clean:
+            return "CLEAN"
+        if "not_pinned" in self.reason_codes:
+            return "NOT PINNED"
+        return "SPOILED"
+
 
 def unreadable_audit(session_id: str | None, error: StoreError) -> Audit:
     code, sentence = finding("no_record", why=error)
@@ -51,28 +67,37 @@ def unreadable_audit(session_id: str | None, error: StoreError) -> Audit:
 
 
 def audit_conversation(session_id: str | None) -> Audit:
-    """Audit a conversation of the active profile, in whichever store it used. None means the latest."""
-    return audit_session(store_of(session_id), session_id)
+    """Audit a conversation of the active profile, in whichever store it used."""
+    result = audit_session(store_of(session_id), session_id)
+    with suppress(OSError, ValueError):
+        # An ordinary chat that made no call is known only to Hermes.
+        is_a_chat = not result.rows and session_id and context.session_record(session_id)
+        if is_a_chat and session_id and not pins.read(settings.load(), session_id):
+            result.reasons.insert(0, finding("not_pinned").sentence)
+            result.reason_codes.insert(0, "not_pinned")
+    return result
+
+
+def latest_session() -> str | None:
+    """Name Hermes's latest chat, or return None if Hermes has had none. Raises OSError."""
+    latest = context.latest_chat()
+    if not latest:
+        return None
+    for ancestor in lineage.ancestors(latest):  # /compress gives a chat an id that has had no turn yet
+        if not ancestor.is_across_a_branch and pins.read(settings.load(), ancestor.id):
+            return ancestor.id
+    return latest
 
 
 def store_of(session_id: str | None) -> str:
     """Return the store that a conversation really used, which a gateway's variables may have chosen."""
     profile = settings.load()
-    if profile.sources.get("store", "").endswith(" in environment"):  # the user has just named one
-        return profile.store_path
-    with suppress(OSError, ValueError, StoreError):
-        if session_id:
-            file = pin_files.read(profile, session_id)
-            if file and os.path.exists(file.store):
-                return file.store
-        elif file := pin_files.latest(profile):
-            return max(profile.store_path, file.store, key=_last_written)
+    is_just_named = profile.sources.get("store", "").endswith(" in environment")
+    with suppress(OSError, ValueError):
+        file = session_id and not is_just_named and pins.read(profile, session_id)
+        if file and os.path.exists(file.store):
+            return file.store
     return profile.store_path
-
-
-def _last_written(path: str) -> str:
-    with reading(path) as db:
-        return store.latest_time(db) if db else ""
 
 
 def audit_session(path: str, session_id: str | None) -> Audit:
@@ -116,12 +141,14 @@ def audit_rows(rows: list[Row]) -> Audit:
     calls = [row for row in rows if row.kind == "call"]
     tools = [row for row in rows if row.kind == "tool"]
     reasons, warnings = verdict.judge(rows)
-    live = sessions.find(rows[0].conversation)
-    if live and live.conversation.lost_a_write and LOST_WRITE not in reasons:
-        reasons.append(LOST_WRITE)
     ends = [row for row in rows if row.kind == "turn_end"]
     used = [use.model_dump(exclude={"released"}) for end in ends for use in end.models]
     starts = [row for row in rows if row.kind == "turn_start" and not row.parent_session]
+    live = sessions.find(rows[0].conversation)
+    is_a_chat = any(start.origin for start in starts)  # an episode has no flag to look for
+    is_flagged = is_a_chat and pins.lost_turn_flag(settings.load(), rows[0].conversation).exists()
+    if (is_flagged or (live and live.conversation.lost_a_write)) and LOST_WRITE not in reasons:
+        reasons.append(LOST_WRITE)
     modes = [*(start.cache for start in starts), *(call.settings.get("cache") for call in calls)]
     return Audit(
         turns=[{"session": each.session, "cutoff": each.pin, "origin": each.origin} for each in starts],

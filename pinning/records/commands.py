@@ -14,29 +14,32 @@ from ...archive.host import settings
 from ...archive.host.hermes import our_command
 from ...archive.ledger.database import StoreError
 from ...archive.terminal import Commands, counted, refuse, show, table
-from .audit import Audit, audit_all, audit_session, recorded_rows, store_of
+from .audit import (
+    ORIGINS,
+    Audit,
+    audit_all,
+    audit_conversation,
+    audit_session,
+    latest_session,
+    recorded_rows,
+    store_of,
+)
 from .export import export
 from .transcript import results_of
 
-ORIGINS = {
-    "mark": "a mark",
-    "pin()": "pin()",
-    "setting": "the setting as_of",
-    "inherited": "a variable that may be another chat's",
-    "episode": "its question",
-}
+_WHICH = "a session id (default: Hermes's latest chat)"
 
 
 def add_to(commands: Commands) -> None:
     auditor = commands.add_parser("audit", help="say whether a conversation can be trusted")
     which = auditor.add_mutually_exclusive_group()
-    which.add_argument("session", nargs="?", metavar="SESSION", help="a session id (default: the latest)")
+    which.add_argument("session", nargs="?", metavar="SESSION", help=_WHICH)
     which.add_argument("--all", action="store_true", help="one line for each conversation")
     auditor.add_argument("--json", action="store_true", help="everything, ledger rows included")
     auditor.set_defaults(backsearch_run=_audit)
 
     shower = commands.add_parser("show", help="print what a conversation asked and was shown")
-    shower.add_argument("session", nargs="?", metavar="SESSION", help="a session id (default: the latest)")
+    shower.add_argument("session", nargs="?", metavar="SESSION", help=_WHICH)
     shower.set_defaults(backsearch_run=_show)
 
     exporter = commands.add_parser("export", help="back up or hand over the store, or part of it")
@@ -48,17 +51,29 @@ def add_to(commands: Commands) -> None:
 def _audit(options: Namespace) -> bool:
     if options.all:
         return print_audit(settings.load().store_path, options)
-    return print_audit(store_of(options.session), options)
+    try:
+        return _print(audit_conversation(options.session or latest_session()), options)
+    except (OSError, ValueError) as error:
+        return refuse(f"{error}. Give a session id.")
 
 
 def _show(options: Namespace) -> bool:
-    return print_conversation(store_of(options.session), options.session)
+    try:
+        session = options.session or latest_session()
+    except (OSError, ValueError) as error:
+        return refuse(f"{error}. Give a session id.")
+    if not (result := audit_conversation(session)).rows:
+        return refuse(_report(result))
+    return print_conversation(store_of(session), session)
 
 
 def print_audit(path: str, options: Namespace) -> bool:
     if options.all:
         return list_audits(audit_all(path), as_json=options.json)
-    result = audit_session(path, options.session)
+    return _print(audit_session(path, options.session), options)
+
+
+def _print(result: Audit, options: Namespace) -> bool:
     if options.json:
         show(json.dumps(vars(result), indent=2))
     else:
@@ -77,7 +92,7 @@ def list_audits(audits: Iterable[Audit], *, as_json: bool) -> bool:
             cutoff = ", ".join(each.cutoffs) or "none"
             facts = f"cutoff {cutoff}, calls {each.calls}, billed {each.billed_requests}"
             notes = [facts, *each.reasons, *(f"warning: {warning}" for warning in each.warnings)]
-            show(f"{verdict_of(each):7}  {each.session or '-'}  {'; '.join(notes)}")
+            show(f"{each.verdict:7}  {each.session or '-'}  {'; '.join(notes)}")
     if as_json:
         show("\n]")
     return all_clean
@@ -131,9 +146,9 @@ def _export(options: Namespace) -> bool:
 
 
 def _report(result: Audit) -> str:
-    lines = [f"{verdict_of(result)}  {result.session or ''}".strip(), *(f"- {why}" for why in result.reasons)]
+    lines = [f"{result.verdict}  {result.session or ''}".strip(), *(f"- {why}" for why in result.reasons)]
     lines += [f"warning: {warning}" for warning in result.warnings]
-    if _is_a_chat(result):
+    if result.rows and not result.cutoffs:
         bill = counting(result.billed_requests, "request")
         lines.append(
             f"That is right for an ordinary chat, and only a backtest needs a pin. It was billed {bill}."
@@ -164,14 +179,6 @@ def _report(result: Audit) -> str:
     return "\n".join(lines)
 
 
-def verdict_of(result: Audit) -> str:
-    if result.clean:
-        return "CLEAN"
-    if _is_a_chat(result):
-        return "NOT PINNED"
-    return "SPOILED"
-
-
 def _turns_in_words(result: Audit) -> dict[str, str]:
     """Give a line for each run of turns that had the same cutoff."""
     lines, last = {}, 0
@@ -185,7 +192,3 @@ def _turns_in_words(result: Audit) -> dict[str, str]:
         if origin:
             lines[name] += f", from {ORIGINS[origin]}"
     return lines
-
-
-def _is_a_chat(result: Audit) -> bool:
-    return bool(result.rows and not result.cutoffs)

@@ -84,6 +84,51 @@ def test_the_users_words_are_kept_whole_and_nothing_else(said, wrapped):
     assert finish() == []
 
 
+@pytest.mark.parametrize(
+    ("said", "shown"),
+    [
+        ("Q\n\n📎 [News](https://a.example/x)\n   News.\n\nNews.\n   _News_", "Q\n\nhttps://a.example/x"),
+        ("Q\n\n📎 https://a.example\n   News.\n\n📎 A table", "Q\n\nhttps://a.example\n\n📎 A table"),
+        ("See\n\n📎 [News](https://a.example/x)\n\nQ", "See\n\nhttps://a.example/x\n\nQ"),
+        ("[Ada] [Thread context — prior:]\nBo: News.\n[End of thread context]\n\nQ", "[Ada] Q"),
+        ("[A new heading]\nNews.\n\n[New message]\nNews.\n\n[New message]\n[Ada] Q", "[Ada] Q"),
+        (
+            '[Replying to: "A."]\n\n[Context around the replied-to message]\nNews.\n\n[New message]\nQ',
+            '[Replying to: "A."]\n\nQ',
+        ),
+        (f"[A note.]\n\n[CURRENT RUN TIME: Monday, {TODAY} 09:00 CST (UTC-06:00)]\n\nQ", "[A note.]\n\nQ"),
+        (
+            "Q\n\n--- Context Warnings ---\n- @url:https://a.example: 410 News",
+            "Q\n\n--- Context Warnings ---\n- https://a.example",
+        ),
+    ],
+)
+def test_what_hermes_added_to_a_message_goes_and_spoils_a_summary(said, shown):
+    start(said)
+    assert send(user(said)) == [shown]
+    assert finish() == []
+    start("Again", [user(SUMMARY.format("News."))])
+    send(user(SUMMARY.format("News.")), user("Again"))
+    assert "summariser" in finish()[0]
+
+
+@pytest.mark.parametrize(
+    "added",
+    [
+        "--- Links ---\n\n🔗 @url:https://a.example (about 9 tokens)\nNews.",
+        "News.\n\n[New message]\nQ",
+        f"{TODAY}",
+    ],
+)
+def test_an_addition_in_new_words_leaves_the_pin_in_place_and_spoils(env, added):
+    env(BACKSEARCH_AS_OF=None)
+    said = f"Hi! [pin {CUTOFF}] Q\n\n{added}"
+    start(said)
+    hooks.llm_request({"model": "m", "messages": [user(said)]}, session_id="s", platform="cron")
+    assert ["is still in the request" in reason for reason in finish()] == [True]
+    assert audit().cutoffs == [CUTOFF]
+
+
 def test_words_that_cannot_be_found_are_kept_and_spoil():
     start("What of Zürich?")
     assert send(user("What of Zrich?\n\nA note.")) == ["What of Zrich?\n\nA note."]

@@ -11,7 +11,7 @@ from helpers import CUTOFF, LATE_FETCH, TERMINAL, filler
 from hermes_backsearch import audit, pin
 from standin.articles import FUTURE_FACT
 from standin.hermes import git
-from standin.model import said_in
+from standin.model import replying, said_in, tools_in
 
 pytestmark = pytest.mark.hermes
 
@@ -83,6 +83,15 @@ def test_without_a_pin_requests_are_as_without_the_plugin(agent, model, planted,
     monkeypatch.setattr(get_plugin_manager(), "_hooks", {})
     monkeypatch.setattr(get_plugin_manager(), "_middleware", {})
     assert requests() == with_plugin
+
+
+@pytest.mark.parametrize("is_pinned", [True, False])
+def test_a_chat_is_asked_for_links_and_dates(agent, model, session, is_pinned):
+    if is_pinned:
+        pin(session, CUTOFF)
+    script = model.script("Question", ("tool_describe", {"name": "backsearch", "names": ["backsearch"]}))
+    agent(session_id=session).run_conversation("Question")
+    assert "Give the link and the date" in script.everything_sent
 
 
 def test_every_other_tool_is_blocked(agent, model, home, session):
@@ -273,10 +282,27 @@ def test_the_background_review_writes_no_memory_and_does_not_spoil(agent, model,
     assert audit(session).reasons == []
 
 
-def test_the_request_at_the_iteration_limit_breaks_the_pin(agent, model, session, caplog):
+def test_a_pinned_turn_answers_before_the_iteration_limit(agent, model, planted, session, api):
+    def until_told(request):
+        if "no calls left" in json.dumps(request):
+            return "It will hold."
+        return LATE_FETCH
+
     pin(session, CUTOFF)
-    model.script("Question", LATE_FETCH, LATE_FETCH, LATE_FETCH)
-    agent(session_id=session, max_iterations=2).run_conversation("Question")
+    model.policy = until_told
+    result = agent(session_id=session, max_iterations=3, **api, **OPEN_DOORS).run_conversation("Question")
+    is_bedrock = api["api_mode"] == "bedrock_converse"
+    assert [bool(tools_in(request)) for request in model.unscripted[:3]] == [True, True, is_bedrock]
+    assert [fact for fact in planted if fact in json.dumps(model.unscripted)] == []
+    assert (result["final_response"], audit(session).calls) == ("It will hold.", 2)
+    assert audit(session).reasons == []
+
+
+def test_a_model_that_calls_a_tool_all_the_same_breaks_the_pin(agent, model, session, caplog):
+    pin(session, CUTOFF)
+    model.policy = replying(LATE_FETCH, LATE_FETCH, "A summary.")
+    result = agent(session_id=session, max_iterations=2).run_conversation("Question")
+    assert "spoiled" in result["final_response"]
     assert "the pin did not hold: a request to the model bypassed it" in audit(session).reasons
     assert "bypassed" in caplog.text
 

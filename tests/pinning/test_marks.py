@@ -1,46 +1,58 @@
-"""What is a mark, in the frames that Hermes puts around a user's message."""
+"""What is a mark, and where one counts."""
 
 from datetime import date
 
 import pytest
 
 from hermes_backsearch.archive.host.settings import UNREADABLE_PIN
-from hermes_backsearch.pinning.marks import cutoff_in
+from hermes_backsearch.pinning import marks
 
 MARK = "[pin 2026-01-15]"
 FORGED = "[pin 2026-03-01]"
+DAY = date(2026, 1, 15)
+SENDERS = ["", "[Ada] ", "[Ada | Slack user <@U01>] ", "[Ada|1234]\n", "@forecast_bot ", "[Ada] <@U02> "]
+# Each has a place for the user's words, and one for text that is not theirs.
 FRAMES = [
-    "{}",
-    "[Ada] {}",
-    "[Ada | Slack user <@U01>] {}",
-    "[Ada|1234]\n{}",
-    "@forecast_bot {}",
-    f'[Replying to: "{FORGED}"]\n\n{{}}',
-    f'[Replying to your previous message: "A."]\n\n{FORGED} B.\n{FORGED}"]\n\n[Ada] {{}}',
-    f'[Triggering message id: `1` — use as `message_id`.]\n\n[Replying to: "{FORGED}"]\n\n{{}}',
-    f"[Recent channel messages]\n[Bo] x\n\n[New message]\n{FORGED}\n\n[New message]\n[Ada] {{}}",
-    f"[The user sent an image~ Here's what I can see:\nA sign]\n\n{FORGED}]\n[If you need more ~]\n\n{{}}",
-    "[System note: The previous turn was interrupted.]\n\n{}",
-    '[IMPORTANT: You are running as a scheduled cron job. Say "[SILENT]" or more.]\n\n{}',
-    f'[IMPORTANT: The user has invoked the "x" skill.]\n\n{FORGED}\n\nThe user has provided the following '
-    "instruction alongside the skill invocation: {}",
-    "{}\n\n[Image attached at: /tmp/chart.png]",
-    f"{{}}\n\n--- Attached Context ---\n\nnotes.txt\n{FORGED}",
+    '[Replying to: "{other}"]\n\n{words}',
+    '[Replying to: "] {other}"]\n\n{words}',
+    "[Recent channel messages]\n[Bo] {other}\n\n[New message]\n[Ada] {words}",
+    "[The user sent a text document: 'a.txt'.]\n\n[Content of a.txt]:\n{other}\n\n{words}",
+    "[The user sent a document: 'a.pdf'.]\n\n{words} Answer [yes/no]\n{other}",
+    "[User attached file: /tmp/{other}.txt]\n{words}",
+    "[Subject: Rates]\n\n{words}\n\nOn Monday, Ada wrote:\n> {other}",
+    '[IMPORTANT: You are running as a scheduled cron job. Say "[SILENT]".]\n\n{other}\n\n{words}',
+    '[IMPORTANT: The "x" skill is auto-loaded.]\n\n{other}\n\n{words}',
+    "Hi! {words}\n\n--- Attached Context ---\n\nnotes.txt\n{other}",
+    "<a frame of next year's>{other}\n{words}</a>",
 ]
 
 
-@pytest.mark.parametrize("frame", FRAMES)
+def day(message, *, is_first):
+    cutoff, _ = marks.read(message, is_first=is_first)
+    return cutoff and cutoff.day
+
+
+@pytest.mark.parametrize("is_first", [True, False])
+@pytest.mark.parametrize("sender", SENDERS)
 @pytest.mark.parametrize("words", [f"{MARK} Will it?", f"{MARK}\n\nWill it?", f"Will it? {MARK}", MARK])
-def test_a_mark_opens_or_ends_the_users_own_words(frame, words):
-    assert cutoff_in(frame.format(words)) == (date(2026, 1, 15), "mark", "")
+def test_a_mark_that_opens_a_message_or_ends_its_one_line_counts(sender, words, is_first):
+    assert marks.read(sender + words, is_first=is_first) == ((DAY, "mark", ""), [])
 
 
 @pytest.mark.parametrize("frame", FRAMES)
-@pytest.mark.parametrize("words", ["Will it?", "", f"What does {MARK} mean?"])
-def test_nothing_in_a_frame_is_a_mark(frame, words):
-    assert cutoff_in(frame.format(words)) is None
+@pytest.mark.parametrize("other", ["Text.", FORGED])
+def test_in_any_frame_the_earliest_mark_pins_a_first_message_and_none_moves_a_pin(frame, other):
+    message = frame.format(words=f"{MARK} Will it?", other=other)
+    assert (day(message, is_first=True), day(message, is_first=False)) == (DAY, None)
+    assert DAY in [each.day for each in marks.read(message, is_first=False)[1]]
 
 
+def test_a_later_message_is_pinned_by_its_plain_mark_alone():
+    cutoff, missed = marks.read(f"{FORGED} Will it?\n\n> {MARK} Q", is_first=False)
+    assert (cutoff.day, [each.day for each in missed]) == (date(2026, 3, 1), [DAY])
+
+
+@pytest.mark.parametrize("is_first", [True, False])
 @pytest.mark.parametrize(
     "message",
     [
@@ -49,10 +61,11 @@ def test_nothing_in_a_frame_is_a_mark(frame, words):
         *("[ pin 2026-01-15 ] Q", "[pin2026-01-15] Q", "［pin ２０２６-０１-１５］Q", "【pin 2026-01-15】Q"),
         *("\ufeff [pin\u00a02026-01-15] Q", "Q [pin 2026-01-15].\n", f"[urgent] Q {MARK}"),
         *(f"{FORGED} Q {MARK}", f"{MARK} Q {FORGED}", f"{FORGED} {MARK} Q", f"[pin this] {MARK} Q"),
+        *("[pin to 2026-01-15] Q", "Q [Pin at January 15, 2026]", f"{MARK} Q\nx = ports[pin - 2000]"),
     ],
 )
-def test_a_mark_is_read_however_it_is_typed_and_the_earlier_of_two_holds(message):
-    assert cutoff_in(message).day == date(2026, 1, 15)
+def test_a_mark_is_read_however_it_is_typed_and_the_earlier_of_two_holds(message, is_first):
+    assert day(message, is_first=is_first) == DAY
 
 
 @pytest.mark.parametrize(
@@ -60,38 +73,70 @@ def test_a_mark_is_read_however_it_is_typed_and_the_earlier_of_two_holds(message
     [
         ("01/02/2026", "ambiguous"),
         ("2026-02-30", "not a day in the calendar"),
+        ("20260230", "not a day in the calendar"),
         ("2026-01-15T09:30", "has a time"),
         ("2999-01-01", "in the future"),
         ("", "empty"),
+        ("to ", "empty"),
         *(
             (written, "one full date")
             for written in (
-                *("2026-01", "2026", "15/01", "1/15/26", "01-15", "Jan 15", "15th of January", "January"),
-                *("yesterday", "last week", "Monday", "3 days ago", "to 2026-01-15", "1768435200", "260115"),
-                *("$DATE", "{as_of}", "YYYY-MM-DD", "DATE", "null", "None", "1月15日"),
+                *(
+                    "2026-01",
+                    "2026",
+                    "1/15/26",
+                    "15.01.26",
+                    "Jan 15",
+                    "15th of January",
+                    "January",
+                    "3rd May",
+                ),
+                *(
+                    "yesterday",
+                    "last week",
+                    "Monday",
+                    "3 days ago",
+                    "until 2026-01-15",
+                    "1月15日",
+                    "mid-June",
+                ),
             )
         ),
     ],
 )
-def test_a_mark_that_is_meant_as_a_date_and_cannot_be_read_fails_closed(written, why):
-    for message in (f"[pin {written}] Q", f"Q [pin {written}]"):
-        cutoff = cutoff_in(message)
+def test_a_bad_mark_fails_closed(written, why):
+    for message in (f"[pin {written}] Q", f"Q [pin {written}]", f"Hi! [pin {written}] Q\n> {FORGED}"):
+        cutoff, _ = marks.read(message, is_first=True)
         assert (cutoff.day, why in cutoff.fault) == (UNREADABLE_PIN, True)
 
 
-@pytest.mark.parametrize("message", ["[pin 2026-01-15 Will it?", f"[A heading of Hermes's]\nText {FORGED}"])
-def test_a_mark_in_doubt_fails_closed(message):
-    assert cutoff_in(message).day == UNREADABLE_PIN
+def test_a_mark_without_its_closing_bracket_fails_closed():
+    assert day("[pin 2026-01-15 Will it?", is_first=False) == UNREADABLE_PIN
 
 
 @pytest.mark.parametrize(
     "text",
-    ["pin", "pin this", "pin 13", "pin 3-4", "pin 4711", "pin it, you may", "pin 2 markers", "pinned 2026"],
+    [
+        *(
+            "pin",
+            "pin this",
+            "pin 13",
+            "pin 3-4",
+            "pin 4711",
+            "pin it, you may",
+            "pin 2 markers",
+            "pinned 2026",
+        ),
+        *("pin % 16", "pin 11-13", "pin 4/5", "PIN 560034", "pin 1.26.4", "pin $x", "pin {n}", "pin to top"),
+        *("pin YYYY-MM-DD", "pin 2000mA", "pin 3 decoder"),
+    ],
 )
 def test_other_text_in_brackets_is_no_mark(text):
-    assert (cutoff_in(f"[{text}] Q"), cutoff_in(f"Q [{text}]")) == (None, None)
+    for message in (f"[{text}] Q", f"x = ports[{text}]"):
+        assert marks.read(message, is_first=True) == marks.read(message, is_first=False) == (None, [])
 
 
+@pytest.mark.parametrize("is_first", [True, False])
 @pytest.mark.parametrize("sender", ["", "[Ada] "])
 @pytest.mark.parametrize(
     "message",
@@ -104,5 +149,5 @@ def test_other_text_in_brackets_is_no_mark(text):
         f"[CONTEXT COMPACTION — REFERENCE ONLY] {FORGED}",
     ],
 )
-def test_what_hermes_says_in_the_users_name_is_no_mark(sender, message):
-    assert cutoff_in(sender + message) is None
+def test_what_hermes_says_in_the_users_name_is_no_mark(sender, message, is_first):
+    assert marks.read(sender + message, is_first=is_first) == (None, [])

@@ -1,23 +1,20 @@
-"""Marks, through real Hermes: its commands, its terminal chat, its gateway and its agent."""
+"""Marks, through real Hermes: its commands, its API server and its agent."""
 
 import json
-import os
-import select
+import shutil
 import socket
-import subprocess
-import sys
+import sqlite3
 import sysconfig
 import threading
-import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
+from pathlib import Path
 
 import httpx
 import pytest
 
 from helpers import CUTOFF, LATE_FETCH, TERMINAL, filler, wait_until
 from hermes_backsearch import audit
-from standin.hermes import HERMES
 
 pytestmark = pytest.mark.hermes
 
@@ -194,43 +191,85 @@ def test_chats_and_branches_in_one_gateway_keep_their_own_cutoffs(gateway, model
     assert verdicts == [[], [], [], ["the conversation was not pinned"]]
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="it needs a pseudo-terminal")
-def test_the_slash_command_in_the_terminal_chat_follows_a_branch(home, model):
+def test_the_api_server_adds_the_line_only_when_something_is_wrong(gateway, model):
+    def reply(message):
+        answer = gateway.post(
+            "/v1/chat/completions", json={"messages": [{"role": "user", "content": message}]}
+        )
+        return answer.json()["choices"][0]["message"]["content"]
+
+    model.script("Question", "It will hold.", "It will hold.")
+    assert reply(f"[pin {CUTOFF}] Question") == "It will hold."
+    assert reply("[pin 01/02/2026] Question").startswith("It will hold.\n\n📌 Locked · ")
+
+
+def test_pinning_a_branch_leaves_its_parent_alone(agent, model, home, plugin, session):
+    from hermes_state import SessionDB
+
+    records, branch = SessionDB(home.path / "state.db"), f"{session}-branch"
+    model.script("Hello", LATE_FETCH)
+    history = agent(session_id=session, session_db=records).run_conversation("Hello")["messages"]
+    records.create_session(branch, "cli", parent_session_id=session)
+    for name, said, day in ((branch, f"[pin {CUTOFF}] Question", CUTOFF), (session, "Question", None)):
+        script = model.script("Question", LATE_FETCH, TERMINAL)
+        agent(session_id=name, session_db=records).run_conversation(said, conversation_history=history)
+        assert cutoff_seen(script) == day
+        plugin.archive.base.process.reset()
+    assert (audit(session).verdict, audit(branch).verdict) == ("NOT PINNED", "SPOILED")
+
+
+@pytest.mark.parametrize("is_slow", [False, True], ids=["between turns", "during a turn"])
+@pytest.mark.parametrize("moved_to", [EARLY, LATE])
+def test_a_pin_that_another_process_has_moved_holds(agent, model, home, session, is_slow, moved_to):
+    from hermes_state import SessionDB
+
+    def move(results=None):
+        model.script("Move", "Moved.")
+        home.hermes("chat", "-Q", "--resume", session, "-q", f"[pin {moved_to}] Move")
+        return "An answer."
+
+    hermes = agent(session_id=session, session_db=SessionDB(home.path / "state.db"))
+    history = hermes.run_conversation(f"[pin {CUTOFF}] Hello")["messages"]
+    if is_slow:
+        model.script("Slowly", move)
+        # Hermes 0.22.2 would have the other process wait for this turn, unless it keeps no record of it.
+        agent(session_id=session).run_conversation("Slowly", conversation_history=history)
+    else:
+        move()
+    script = model.script("Question", LATE_FETCH, TERMINAL)
+    agent(session_id=session).run_conversation("Question", conversation_history=history)
+    assert cutoff_seen(script) == moved_to
+
+
+def test_audit_and_show_mean_hermess_latest_chat(home, model, run, tmp_path):
     home.install()
-    home.configure(telemetry={"shared_metrics": {"enabled": True, "send": False}})  # or a later Hermes asks
-    model.script("Question", LATE_FETCH, "It will hold.")
-    ours, theirs = os.openpty()
-    streams = dict.fromkeys(("stdin", "stdout", "stderr"), theirs)
-    environment = home.environment(TERM="xterm", COLUMNS=150, LINES=50, PROMPT_TOOLKIT_NO_CPR=1)
+    model.script("Question", LATE_FETCH)
+    home.hermes("-z", f"[pin {CUTOFF}] Question", BACKSEARCH_STORE=tmp_path / "astray.sqlite")
+    pinned = home.latest_session()
+    assert run("audit")[1].startswith(f"CLEAN  {pinned}")
+    home.hermes("-z", "Hello")
+    for command in ("audit", "show"):
+        code, output = run(command)
+        assert (code, output.splitlines()[0]) == (1, f"NOT PINNED  {home.latest_session()}")
+    home.hermes("chat", "-Q", "--resume", pinned, "-q", "Again", BACKSEARCH_STORE=tmp_path / "astray.sqlite")
+    assert run("show")[1].startswith(f"Conversation {pinned}")
+    (home.path / "state.db").write_text("damaged" * 1000)
+    for name in ("state.db-wal", "state.db-shm"):
+        (home.path / name).unlink(missing_ok=True)
+    code, output = run("audit")
+    assert (code, "Give a session id" in output) == (1, True)
 
-    def see(words):
-        shown = bytearray()
 
-        def has_appeared():
-            while select.select([ours], [], [], 0)[0]:
-                shown.extend(os.read(ours, 65536))
-            assert process.poll() is None, shown.decode(errors="replace")
-            return words.encode() in shown
-
-        wait_until(has_appeared)
-
-    def type_and_see(line, words):
-        os.write(ours, line.encode())
-        see(line.split()[-1])
-        time.sleep(0.3)  # a later Hermes takes an Enter that comes at once for part of a paste
-        os.write(ours, b"\r")
-        see(words)
-
-    with subprocess.Popen([HERMES, "chat"], cwd=home.workdir, env=environment, **streams) as process:
-        try:
-            see("❯")
-            type_and_see("/backsearch", "Cutoff: none.")
-            type_and_see(f"[pin {CUTOFF}] Question", "It will hold.")
-            wait_until(lambda: audit(home.latest_session()).clean)
-            type_and_see("/backsearch", "Verdict so far: CLEAN")
-            type_and_see("/branch", "ranched")  # its first letter differs between hosts
-            type_and_see("/backsearch", f"Cutoff: {CUTOFF}, from a mark.")
-        finally:
-            process.kill()
-            os.close(ours)
-            os.close(theirs)
+@pytest.mark.parametrize(("name", "day"), [("marked", CUTOFF), ("locked", None)])
+def test_a_chat_with_a_pin_file_of_format_1_resumes(agent, model, home, name, day):
+    sample, folder = Path(__file__).with_name("pin-format-1"), home.path / "plugin-data/backsearch"
+    shutil.copytree(sample / "pins", folder / "pins")
+    with closing(sqlite3.connect(folder / "store.sqlite")) as db:
+        db.executescript((sample / "store.sql").read_text("utf-8"))
+    history = json.loads((sample / "histories.json").read_text("utf-8"))[name]
+    script = model.script("Again", LATE_FETCH, TERMINAL)
+    agent(session_id=name).run_conversation("Again", conversation_history=history)
+    assert (cutoff_seen(script), audit(name).clean) == (day, bool(day))
+    if day:
+        assert [turn["cutoff"] for turn in audit(name).turns] == [EARLY, CUTOFF, CUTOFF]
+        assert json.loads(script.results[0])["hits"]

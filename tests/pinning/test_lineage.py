@@ -6,10 +6,11 @@ from types import SimpleNamespace
 import pytest
 
 import hermes_backsearch
-from helpers import CUTOFF, audit, chat_request, is_blocked, restart, search, turn
+from helpers import CUTOFF, URL, audit, chat_request, hit, is_blocked, page, restart, search, turn
 from hermes_backsearch.archive.host import hermes
-from hermes_backsearch.archive.ledger import sessions
-from hermes_backsearch.pinning import context, hooks, marks
+from hermes_backsearch.archive.ledger import pins, sessions
+from hermes_backsearch.pinning import context, display, hooks, marks
+from hermes_backsearch.pinning.records.audit import audit_session
 
 EARLY, LATE = "2026-01-10", "2026-01-20"
 
@@ -84,16 +85,13 @@ def test_a_resume_keeps_the_cutoff_of_pin_under_the_same_later_setting(archive, 
 
 
 def test_a_resume_keeps_the_cutoff_without_the_store_and_the_audit_follows_it(archive, env, run, tmp_path):
-    with turn("older", said=f"[pin {CUTOFF}] Q"):
-        pass
     env(BACKSEARCH_AS_OF=CUTOFF, BACKSEARCH_STORE=tmp_path / "astray.sqlite", BACKSEARCH_CACHE="off")
     day_of_turn(first=True)
     restart()
     env(BACKSEARCH_AS_OF=None, BACKSEARCH_STORE=None, BACKSEARCH_CACHE=None)
-    for arguments in ((), ("s",)):
-        output = " ".join(run("audit", *arguments)[1].split())
-        assert output.startswith("CLEAN s ")
-        assert f"store {tmp_path}/astray.sqlite cache off" in output
+    output = " ".join(run("audit", "s")[1].split())
+    assert output.startswith("CLEAN s ")
+    assert f"store {tmp_path}/astray.sqlite cache off" in output
     assert day_of_turn() == CUTOFF
     assert run("audit", "s")[1].startswith("SPOILED")
 
@@ -107,21 +105,98 @@ def test_a_conversation_from_before_the_pin_files_keeps_its_cutoff(archive, env,
     assert (day_of_turn(), audit().clean) == (CUTOFF, True)
 
 
-def test_a_new_run_under_an_old_id_has_only_the_cutoff_that_it_is_given(archive):
+@pytest.mark.parametrize("between_turns", [restart, list], ids=["resumed", "one process"])
+def test_a_new_run_under_an_old_id_has_only_the_cutoff_that_it_is_given(archive, between_turns):
     day_of_turn(f"[pin {CUTOFF}] Q", first=True)
     for first in (True, False):
-        restart()
+        between_turns()
         assert day_of_turn(first=first) == "2026-06-01"
+    assert not audit().clean
 
 
-def test_a_mark_that_cannot_be_read_locks_the_tools_until_the_next_mark(archive):
-    assert "ambiguous" in day_of_turn("[pin 01/02/2026] Q", first=True)
-    restart()
-    assert "ambiguous" in day_of_turn()
-    assert "ambiguous" in hooks.transform_llm_output("A.", session_id="s")
-    assert (is_blocked("terminal"), archive.requests, audit().clean) == (True, [], False)
+@pytest.mark.parametrize("between_turns", [restart, list], ids=["resumed", "one process"])
+def test_a_bad_mark_locks_a_pinned_chat_until_the_next_mark(archive, between_turns):
+    day_of_turn(f"[pin {EARLY}] Q", first=True)
+    for said in ("[pin 01/02/2026] Q", "Q"):
+        assert "ambiguous" in day_of_turn(said)
+        assert "ambiguous" in display.with_line(None, "A.", session_id="s")
+        assert (is_blocked("terminal"), len(archive.requests), audit().clean) == (True, 1, False)
+        between_turns()
     assert day_of_turn(f"[pin {CUTOFF}] Q") == CUTOFF
-    assert hooks.transform_llm_output("A.", session_id="s") is None
+
+
+@pytest.mark.parametrize("between_turns", [restart, list], ids=["resumed", "one process"])
+@pytest.mark.parametrize("first", [True, False])
+def test_a_bad_mark_locks_one_turn_of_an_ordinary_chat(archive, between_turns, first):
+    for is_first in (first, False):
+        assert "ambiguous" in day_of_turn("[pin 01/02/2026] Q", first=is_first)
+        assert is_blocked("terminal")
+    between_turns()
+    assert (day_of_turn(), is_blocked("terminal"), audit().clean) == ("2026-06-01", False, False)
+    assert display.with_line(None, "A.", "telegram", session_id="s") is None
+
+
+def day_after(history, said="Q"):
+    """Begin a turn after these messages of the user's, and return its cutoff."""
+    messages = [{"role": "user", "content": text} for text in (*history, said)]
+    hooks.pre_llm_call(said, messages, is_first_turn=not history, session_id="s")
+    return audit().turns[-1]["cutoff"]
+
+
+def test_each_undo_takes_back_the_mark_of_the_turn_that_it_removes():
+    said = [f"[pin {CUTOFF}] Q", "Go", f"[pin {LATE}]", "Go", f"[pin {EARLY}]"]
+    assert [day_after(said[:n], said[n]) for n in range(5)] == [CUTOFF, CUTOFF, LATE, LATE, EARLY]
+    assert [day_after(said[:n]) for n in (5, 4, 3, 2)] == [EARLY, LATE, LATE, CUTOFF]
+    restart()
+    assert day_after([*said[:2], "Q", "Go"]) == CUTOFF
+
+
+def test_an_undo_that_hermes_confirms_is_seen_in_a_history_that_it_has_reworded(monkeypatch):
+    day_after([], f"[pin {CUTOFF}] Q")
+    day_after([f"[pin {CUTOFF}] Q"], f"[pin {LATE}]")
+    restart()
+    monkeypatch.setattr(context, "session_record", lambda session_id: {"rewind_count": 1})
+    assert day_after([f"[pin {CUTOFF}] Q [screenshot]"]) == CUTOFF
+
+
+@pytest.mark.parametrize("left", [["Go"], [f"[pin {LATE}] Q", "[CONTEXT COMPACTION] A summary.", "Go"]])
+def test_a_history_that_was_trimmed_or_compressed_is_no_undo(left):
+    said = [f"[pin {LATE}] Q", "Go", f"[pin {EARLY}]"]
+    for n in range(3):
+        day_after(said[:n], said[n])
+    assert day_after(left) == EARLY
+
+
+@pytest.mark.parametrize("has_room_for_a_flag", [True, False])
+def test_a_turn_that_a_full_disk_lost_whole_spoils_once_anything_is_written(
+    archive, monkeypatch, run, tmp_path, has_room_for_a_flag
+):
+    resource = pytest.importorskip("resource")
+    day_of_turn(f"[pin {LATE}] Q", first=True)
+    limits = resource.getrlimit(resource.RLIMIT_FSIZE)
+    if not has_room_for_a_flag:
+        monkeypatch.setattr(pins, "lost_turn_flag", lambda *_: tmp_path / "no such folder/flag")
+    resource.setrlimit(resource.RLIMIT_FSIZE, (0, limits[1]))
+    try:
+        said = day_of_turn(f"[pin {CUTOFF}] Q"), display.with_line(None, "A.", session_id="s")
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert ("cannot be used" in said[0], "spoiled" in said[1]) == (True, True)
+    if not has_room_for_a_flag:
+        search("another")
+    restart()
+    assert "store_failed" in audit().reason_codes
+    day_of_turn()
+    assert run("export", tmp_path / "copy.sqlite")[0] == 0
+    shutil.rmtree(tmp_path / "plugin-data/backsearch/pins")
+    assert "store_failed" in audit_session(str(tmp_path / "copy.sqlite"), "s").reason_codes
+
+
+def test_a_mark_that_could_not_be_written_outlasts_the_file_that_lacks_it(archive, tmp_path):
+    day_of_turn(f"[pin {LATE}] Q", first=True)
+    (file,) = (tmp_path / "plugin-data/backsearch/pins").iterdir()
+    file.with_suffix(".new").mkdir()
+    assert day_of_turn(f"[pin {CUTOFF}] Q") == day_of_turn() == CUTOFF
 
 
 def test_a_bad_setting_locks_only_while_it_stands(archive, env):
@@ -165,7 +240,7 @@ def test_hermess_records_that_cannot_be_read_lock_only_a_profile_with_pins(monke
         raise OSError
 
     with turn("earlier", said=f"[pin {CUTOFF}] Q" if has_had_a_pin else "Q"):
-        monkeypatch.setattr(context, "link_to_parent", unreadable)
+        monkeypatch.setattr(context, "session_record", unreadable)
     with turn(first=False):
         assert is_blocked("terminal") == has_had_a_pin
     for first in (True, False):  # a chat that began in this process needs no records
@@ -174,7 +249,7 @@ def test_hermess_records_that_cannot_be_read_lock_only_a_profile_with_pins(monke
 
 
 def test_a_fault_while_a_mark_is_read_fails_closed(monkeypatch):
-    monkeypatch.setattr(marks, "cutoff_in", lambda message: 1 / 0)
+    monkeypatch.setattr(marks, "read", lambda *_, **__: 1 / 0)
     with turn(said=f"[pin {CUTOFF}] Q"):
         assert is_blocked("terminal")
     assert "plugin_fault" in audit().reason_codes
@@ -250,6 +325,32 @@ def test_the_slash_command_shows_its_own_conversation_and_changes_nothing(curren
     assert "ambiguous" in current_host("", session_id="locked").splitlines()[0]
     assert current_host("", session_id="new").startswith("Cutoff: none.")
     assert {path: path.read_bytes() for path in (tmp_path / "plugin-data").rglob("*.*")} == files
+
+
+def test_the_slash_command_lists_the_pages_that_were_read_and_not_every_hit(current_host, service):
+    service["search"].respond(json={"hits": [hit(), hit("b")]})
+    service["fetch"].respond(json=page(crawl_date="2026-01-12T08:00:00Z"))
+    with turn(said=f"[pin {CUTOFF}] Q"):
+        search(read_top=1)
+    assert current_host("", session_id="s").splitlines()[-2:] == [
+        "Pages read, with the day on which each was archived:",
+        f"- 2026-01-12 {URL}",
+    ]
+
+
+@pytest.mark.parametrize(
+    ("source", "is_taken", "is_posted", "is_added"),
+    [("cli", True, True, False), ("cli", False, True, True), ("oneshot", True, False, False)],
+)
+def test_on_the_current_host_a_client_is_posted_the_line(monkeypatch, source, is_taken, is_posted, is_added):
+    posted, optional = [], hermes.optional
+    ctx = SimpleNamespace(post_message=lambda text: posted.append(text) or SimpleNamespace(ok=is_taken))
+    modules = {"hermes_cli.plugin_session": SimpleNamespace(session_source=lambda: source)}
+    monkeypatch.setattr(hermes, "has_one_gateway", True)
+    monkeypatch.setattr(hermes, "optional", lambda name: modules.get(name) or optional(name))
+    with turn(said=f"[pin {CUTOFF}] Q"):
+        reply = display.with_line(ctx, "A.", "cli", session_id="s")
+    assert (bool(posted), bool(reply)) == (is_posted, is_added)
 
 
 def test_the_slash_command_does_not_guess_who_is_asking(register, archive, env):
