@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from ...archive.base.text import clip, counting
 from ...archive.terminal import grid, table
 from ..scoring.bootstrap import Interval
+from ..scoring.breakdown import Breakdown, Slice
 from ..scoring.comparison import Comparison, Overlap
-from ..scoring.figures import Slice, TypeScore
+from ..scoring.figures import TypeScore
 from ..scoring.intervals import Gap, Resampled
-from ..scoring.items import Study
+from ..scoring.items import STATES, Study
 from ..scoring.score import Score
 from ..scoring.troubles import count_troubles
+from ..scoring.verdict import lead_pool
 
 _GROUPS_SHOWN = 5
 _AMENDMENTS_SHOWN = 3
@@ -18,15 +20,15 @@ _SENTENCE_CHARS = 180
 
 
 def score_in_words(found: Score, studies: list[Study], by: str | None) -> str:
-    study = studies[0]
+    study, overlap = studies[0], Overlap(studies)
     paragraphs = ["\n".join(found.verdict)]
     paragraphs += [_scores_of(found, pool) for pool in found.by_type]
     if found.comparison:
-        paragraphs.append(Overlap(studies).in_words())
+        paragraphs.append(overlap.in_words())
         paragraphs += _ranking(found, found.comparison)
-    if by and found.by:
-        paragraphs += _breakdowns(found, found.by, by)
-    if remarks := [*found.caveats(), *_left_out(found), *_troubles(found, study), *_doubts(found, study)]:
+    if by:
+        paragraphs.append(_breakdown(found.by or {}, overlap.breakdown(by)))
+    if remarks := [*_tally(study), *found.caveats, *_troubles(found, study), *_doubts(found, study)]:
         paragraphs.append("\n".join(remarks))
     return "\n\n".join(paragraphs)
 
@@ -85,44 +87,32 @@ def _ranking_of(found: Score, pool: str, lead: TypeScore) -> str:
     for name, placing in placings:
         rows.append([str(placing.rank or ""), name, f"{placing.score.mean:.5f}", _difference(placing)])
     sentences = [f"{name}: {placing.sentence}" for name, placing in placings if placing.sentence]
+    if len(found.studies) == 2 and pool == lead_pool(found.by_type):  # the verdict has said it
+        sentences = []
     return "\n".join([f"On {lead.questions_in_words()}:", grid(rows), *sentences])
 
 
-def _breakdowns(found: Score, slices: dict[str, Slice], column: str) -> list[str]:
-    if not found.comparison:
-        return [_breakdown(slices, column)]
-    return [
-        f"{each.name}, on the shared questions:\n{_breakdown(each.by, column)}"
-        for each in found.studies
-        if each.by
-    ]
-
-
-def _breakdown(slices: dict[str, Slice], column: str) -> str:
-    rows = [[column, "", "", ""]]
+def _breakdown(slices: dict[str, Slice], breakdown: Breakdown) -> str:
+    rows = []
     for value, part in slices.items():
-        for score in part.by_type.values():
+        for pool, score in part.by_type.items():
             figure = _figure(score.mean, score.interval, score.resampled)
             rows.append(
                 [_one_line(value, 40) or "(none)", score.questions_in_words(), score.loss_title, figure]
             )
-    return grid(rows)
+            if pool == "binary" and (crowd := part.crowd):
+                questions = f"{crowd.ids:,} with a crowd"
+                rows.append(["", questions, f"  less the crowd's {crowd.brier:.5f}", _difference(crowd)])
+            for each in part.differences:
+                if each.type == pool:
+                    rows.append(["", "", f"  less {each.study}'s {each.other_loss:.5f}", _difference(each)])
+    return f"By {breakdown.column}. {breakdown.in_words()}".strip() + f"\n{grid(rows)}".rstrip()
 
 
-def _left_out(found: Score) -> Iterator[str]:
-    counts = {
-        "unresolved": found.unresolved - found.void,
-        "void": found.void,
-        "spoiled": found.spoiled,
-        "with no answer and no guess to count": found.without_forecast,
-        "not run": found.not_run,
-    }
-    left_out = [f"{count:,} {why}" for why, count in counts.items() if count]
-    if found.scored and left_out:
-        share = f"{found.scored:,} of {found.episodes:,} episodes"
-        yield f"The score counts {share}. Left out: {', '.join(left_out)}."
-    if found.without_probability:
-        yield f"The score counts a guess for {counting(found.without_probability, 'episode')} with no answer."
+def _tally(study: Study) -> Iterator[str]:
+    if list(study.tally()) != ["forecast"]:
+        counts = "; ".join(f"{count:,} {STATES[state]}" for state, count in study.tally().items())
+        yield f"{counting(study.states.total(), 'episode')}: {counts}."
 
 
 def _troubles(found: Score, study: Study) -> Iterator[str]:
@@ -165,7 +155,9 @@ def _difference(gap: Gap) -> str:
         return ""
     figure = _figure(gap.difference, gap.difference_interval, gap.difference_resampled, "+.4f")
     if gap.difference_interval and gap.could_be_chance:
-        return f"{figure}, which could be chance"
+        figure += ", which could be chance"
+    if gap.doubt:
+        figure += f"; {gap.doubt}"
     return figure
 
 

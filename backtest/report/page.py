@@ -18,14 +18,14 @@ from ..answers.interface import percent
 from ..episode.secrets import Secrets
 from ..questions.errors import StudyError
 from ..scoring.comparison import Overlap
+from ..scoring.crowd import age_in_words
 from ..scoring.figures import calibration
-from ..scoring.items import Study, count_ids
+from ..scoring.items import STALE_AFTER_HOURS, STATES, Study, count_ids
 from ..scoring.score import score
 from ..scoring.table import as_csv
 from ..scoring.troubles import count_troubles
 from ..scoring.verdict import lead_pool
-from ..study.amendments import outcome_change_in_words
-from .chart import chart
+from .charts import chart, time_plot
 from .question_table import columns, rows
 
 _TEMPLATES = Path(__file__).with_name("templates")
@@ -57,15 +57,19 @@ def write_report(studies: list[Study], by: str | None) -> Path:
     """Write the first study's report into its folder. The other studies are compared with it."""
     study, found, templates = studies[0], score(studies, by), _environment(studies[0].secrets)
     script = (_TEMPLATES / "report.js").read_text("utf-8")
+    overlap, breakdown, plot = Overlap(studies), None, None
+    if by:
+        breakdown = overlap.breakdown(by)
+        plot = time_plot(found, breakdown)
     page = templates.get_template("report.html").generate(
         study=study,
         score=found,
-        by=by,
-        overlap=Overlap(studies),
+        overlap=overlap,
+        breakdown=breakdown,
+        plot=plot,
         troubles=count_troubles(study),
         lead=found.by_type[lead_pool(found.by_type)] if found.by_type else None,
         is_training_in_doubt=not _TRAINING_IN_DOUBT.isdisjoint(found.warning_codes),
-        outcome_change_in_words=outcome_change_in_words,
         charts={pool: chart(found, pool) for pool in found.by_type},
         bands=found.calibration or calibration(study.items),  # with no outcome yet, how they are spread
         types={item.question.type: item.answer_type.title for item in study.items},
@@ -104,6 +108,7 @@ def _environment(secrets: Secrets) -> Environment:
         finalize=harmless,
     )
     made.globals |= {"counting": counting, "percent": percent, "command": our_command()}
+    made.globals |= {"STATES": STATES, "STALE_AFTER_HOURS": STALE_AFTER_HOURS, "age_in_words": age_in_words}
     made.globals["number"] = "{:,}".format
     made.globals["clip"] = lambda text, limit: clip(secrets.hide(text), limit)  # half a secret is not found
     made.globals["markdown"] = lambda text: _rendered(harmless(text))

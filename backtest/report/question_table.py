@@ -38,18 +38,22 @@ class OtherStudysAnswer(NamedTuple):
     folder: str
     forecast: Any
     results: list[Result]
+    states: list[str]
 
 
 def columns(studies: list[Study], found: Score) -> dict[str, str]:
     """Return the heading of each of the table's columns, by its class in the page."""
     headings = {"question": "Question", "cutoff": "Cutoff", "forecast": "Forecast"}
-    if _has_a_crowd(studies[0]):
+    if studies[0].has_price_history or any(item.question.crowd is not None for item in studies[0].items):
         headings["crowd"] = "Crowd"
     if len(studies) == 2 and found.studies[1].is_control:
         headings["rivals"] = "Gap to control"
     elif len(studies) > 1:
         headings["rivals"] = "Gap to others"
-    return headings | {"outcome": "Outcome", "loss": "Score"}
+    headings |= {"outcome": "Outcome", "loss": "Score"}
+    if found.crowd:
+        headings["lost"] = "Less the crowd"
+    return headings
 
 
 def rows(environment: Environment, studies: list[Study], found: Score, by: str | None) -> Iterator[Markup]:
@@ -58,9 +62,7 @@ def rows(environment: Environment, studies: list[Study], found: Score, by: str |
         "folder": _folder(study),
         "rollouts": study.definition.rollouts,
         "by": by,
-        "has_crowd": _has_a_crowd(study),
-        "has_rivals": len(studies) > 1,
-        "width": len(columns(studies, found)),
+        "columns": columns(studies, found),
         "trouble_in": trouble_in,
         "timeline": timeline,
         "without_middle": without_middle,
@@ -74,11 +76,13 @@ def rows(environment: Environment, studies: list[Study], found: Score, by: str |
     for number, item in enumerate(sorted(study.items, key=lambda item: _place(item, found))):
         results = _with_texts(item, study)
         rivals = [
-            OtherStudysAnswer(name, _folder(other), _forecast(same), _with_texts(same, other))
+            OtherStudysAnswer(
+                name, _folder(other), _forecast(same), _with_texts(same, other), _states(same, other)
+            )
             for name, other, items in others
-            if (same := items.get(item.asked)) and same.entries
+            if (same := items.get(item.asked))
         ]
-        cells = in_every_row | _cells(item, rivals, study.definition.rollouts)
+        cells = in_every_row | _cells(item, rivals, study)
         cells["against_a_guess"] = _against_a_guess(item, found)
         is_among_the_worst = spent < WORST_MISSES_BYTES
         # Rows are much alike, so it is enough to try looser limits than the last row's every so often.
@@ -93,10 +97,6 @@ def rows(environment: Environment, studies: list[Study], found: Score, by: str |
             level += 1
         spent += size
         yield Markup(html)
-
-
-def _has_a_crowd(study: Study) -> bool:
-    return study.has_price_history or any(item.question.crowd is not None for item in study.items)
 
 
 def _folder(study: Study) -> str:
@@ -135,6 +135,10 @@ def _place(item: Item, found: Score) -> tuple[int, float]:
     return 1, 0
 
 
+def _states(item: Item, study: Study) -> list[str]:
+    return [state for _, state in study.episodes_of(item)]
+
+
 def _forecasts_given(item: Item) -> list[Any]:
     return [result.forecast for result in item.results if result.counts_as == "forecast"]
 
@@ -145,23 +149,17 @@ def _forecast(item: Item) -> Any:
     return None
 
 
-def _cells(item: Item, rivals: list[OtherStudysAnswer], rollouts: int) -> dict[str, Any]:
+def _cells(item: Item, rivals: list[OtherStudysAnswer], study: Study) -> dict[str, Any]:
     given, forecast = _forecasts_given(item), _forecast(item)
-    counted = [trouble.counts_as for result in item.results if (trouble := trouble_in(item, result))]
-    rollouts_run = {result.rollout for result in item.results}
-    not_run = [rollout for rollout in range(rollouts) if rollout not in rollouts_run]
-    shortfalls = {
-        "spoiled": counted.count("spoiled"),
-        "no-answer": counted.count("guess"),
-        "not-run": len(not_run),
-    }
-    states = [state for state, count in shortfalls.items() if count]
-    if counted:
-        states.append("went-wrong")
+    states = _states(item, study)
+    filters = list(dict.fromkeys(states))
+    if any(trouble_in(item, result) for result in item.results):
+        filters.append("went-wrong")
+    lost = None
     if item.scores:
-        states.append("scored")
-    if item.question.outcome is None:
-        states.append("unresolved")
+        filters.append("scored")
+        if item.question.type == "binary" and item.question.crowd is not None:
+            lost = item.loss - item.saying(item.question.crowd).loss
     spread = ""
     if any(each != given[0] for each in given):
         spread = item.answer_type.spread(given)
@@ -169,9 +167,10 @@ def _cells(item: Item, rivals: list[OtherStudysAnswer], rollouts: int) -> dict[s
         "item": item,
         "rivals": rivals,
         "anchor": "q=" + quote(encodable(item.question.id), safe="/@:"),
-        "shortfalls": shortfalls,
-        "not_run": not_run,
-        "states": " ".join(states),
+        "states": states,
+        "filters": " ".join(filters),
+        "why_left_out": study.why_left_out(item),
+        "lost": lost,
         "forecast": forecast,
         "gap": _widest_gap(item, forecast, rivals),
         "spread": spread,

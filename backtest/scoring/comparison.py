@@ -8,9 +8,10 @@ from ...archive.base.text import counting
 from ..episode.result import evidence_in_words
 from ..study.definition import Amendment
 from .bootstrap import Interval
-from .crowd import Crowd, crowd
-from .figures import Band, Slice, TypeScore, calibration, slices, type_scores
-from .intervals import Gap, gap
+from .breakdown import Breakdown, Slice
+from .crowd import Crowd, crowd, doubt_about_outcomes
+from .figures import Band, TypeScore, calibration, type_scores
+from .intervals import Gap, gap, gap_between_studies
 from .items import Item, Study, by_pool, count_ids
 
 _NEVER_SHAPES_AN_ANSWER = {"closed_book", "cache", "replays", "model_cutoff", "address"}
@@ -27,6 +28,7 @@ class Comparison(BaseModel):
     difference: float | None = None
     interval: Interval = None
     questions_to_tell: int | None = None
+    doubt: str | None = None
     brier: float | None = None
     other_brier: float | None = None
     sentence: str
@@ -66,7 +68,7 @@ class ComparedStudy(BaseModel):
     evidence: str | None
     amendments: list[Amendment]
     by_type: dict[str, Placing]
-    by: dict[str, Slice] | None
+    by: dict[str, Slice] | None = None
 
 
 class Overlap:
@@ -79,6 +81,10 @@ class Overlap:
         self._items = [[each[key] for key in keys] for each in keyed]  # for each study, in one order
         in_any = {key: item for each in keyed for key, item in each.items()}
         self.dropped = [in_any[key] for key in in_any.keys() - keys]
+        # Whatever chose one study's questions has chosen those that they share.
+        self.selection_doubt = doubt_about_outcomes(
+            max(each.share_without_outcome(each.items) for each in studies)
+        )
 
     def in_words(self) -> str:
         shared = self._items[0]
@@ -93,9 +99,12 @@ class Overlap:
             return f"{text} {dropped} had to be dropped for that, wholly or at some cutoffs."
         return f"{text} {counting(count_ids(self.dropped), 'other')} had to be dropped for that."
 
-    def compared_studies(self, by: str | None) -> list[ComparedStudy]:
+    def breakdown(self, column: str) -> Breakdown:
+        return Breakdown(column, self._studies, self._items)
+
+    def compared_studies(self) -> list[ComparedStudy]:
         scores = [type_scores(items) for items in self._items]
-        return [self._compared(number, scores, by) for number in range(len(self._studies))]
+        return [self._compared(number, scores) for number in range(len(self._studies))]
 
     def average(self) -> Average | None:
         """Score the average forecast of the studies that are not controls, if there are several."""
@@ -117,7 +126,7 @@ class Overlap:
         }
         return Average(of=list(members), by_type=by_type)
 
-    def _compared(self, number: int, scores: list[dict[str, TypeScore]], by: str | None) -> ComparedStudy:
+    def _compared(self, number: int, scores: list[dict[str, TypeScore]]) -> ComparedStudy:
         study, items, differs_in = self._studies[number], self._items[number], self._differences(0, number)
         pools, firsts = by_pool(items), by_pool(self._items[0])
         by_type = {}
@@ -126,7 +135,8 @@ class Overlap:
             if number == 0:
                 placing = Placing(rank=rank, score=score)
             else:
-                placing = Placing(rank=rank, score=score, **dict(gap(pools[pool], firsts[pool])))
+                paired = gap_between_studies(pools[pool], firsts[pool], (study.name, self._studies[0].name))
+                placing = Placing(rank=rank, score=score, **dict(paired))
                 placing.sentence = _sentence(self._studies[0], study, placing, differs_in)
             by_type[pool] = placing
         compared = ComparedStudy(
@@ -138,12 +148,11 @@ class Overlap:
             questions=len(items),
             ids=count_ids(items),
             dropped=len(study.scored) - len(items),
-            crowd=crowd(items),
+            crowd=crowd(items, self.selection_doubt),
             calibration=calibration(items),
             evidence=_evidence(study),
             amendments=list(study.definition.amendments),
             by_type=by_type,
-            by=slices(items, by),
         )
         if lead := next(iter(by_type.values()), None):
             compared.rank, compared.brier = lead.rank, lead.score.scores.get("brier")
@@ -193,6 +202,7 @@ def comparison(study: Study, other: Study, both: list[ComparedStudy]) -> Compari
         difference=flipped.difference,
         interval=flipped.difference_interval,
         questions_to_tell=flipped.questions_to_tell,
+        doubt=flipped.doubt,
         brier=ours.brier,
         other_brier=theirs.brier,
         sentence=placing.sentence or "",
@@ -232,14 +242,15 @@ def _sentence(first: Study, other: Study, placing: Placing, differs_in: list[str
 def _finding(first: Study, other: Study, placing: Placing, *, is_about_the_archive: bool) -> str:
     if not placing.difference_interval:
         return "There are too few questions in common to tell the two apart."
-    if placing.could_be_chance:
+    if placing.could_be_chance or placing.doubt:
         claim = "the archive changed the score" if is_about_the_archive else "either study is better"
-        return f"These questions do not show that {claim}: the difference could be chance."
-    difference = placing.difference or 0
+        return (
+            f"These questions do not show that {claim}: {placing.doubt or 'the difference could be chance'}."
+        )
     better, worse = first, other
-    if difference < 0:
+    if placing.is_lower:
         better, worse = other, first
-    amount = f"by {abs(difference):.4f}, beyond chance"
+    amount = f"by {abs(placing.difference or 0):.4f}, beyond chance"
     if not is_about_the_archive:
         return f"{better.name} forecasts better than {worse.name}, {amount}."
     if worse.definition.closed_book:

@@ -1,51 +1,119 @@
-"""The model against the crowd. docs/scores.md explains each field, as a key of `score --json`."""
+"""The model against the crowd. Every claim that it won is made here, and nowhere else."""
 
-from pydantic import BaseModel
+from statistics import median
+
+from pydantic import BaseModel, Field
 
 from ...archive.base.text import counting
 from .figures import Part, means, part
 from .intervals import Gap, gap
-from .items import STALE_AFTER_DAYS, Item, Study, count_episodes
+from .items import STALE_AFTER_HOURS, Item, Study, count_episodes
+
+MOST_WITHOUT_OUTCOME = 0.2
 
 
-class Crowd(Gap, Part):
-    """The crowd's score. The difference is the model's loss less the crowd's."""
+class CrowdScore(Gap, Part):
+    """The difference is the model's loss less the crowd's."""
 
     model_brier: float
 
-    @property
-    def sentence(self) -> str:
-        return f"On {counting(self.ids, 'yes/no question')}, the forecasts were {self.against('the crowd')}."
+
+class Crowd(CrowdScore):
+    median_age_hours: float | None = None
+    is_beaten: bool = False
+    sentence: str = ""
+    without_stale: CrowdScore | None = Field(default=None, exclude=True)
 
 
 class PriceCoverage(BaseModel):
     episodes: int
     missing: int
+    median_age_hours: float | None = None
     stale: int
-    stale_after_days: int = STALE_AFTER_DAYS
-    without_stale: Crowd | None
+    stale_after_days: float = STALE_AFTER_HOURS / 24
+    without_stale: CrowdScore | None = None
 
 
-def crowd(items: list[Item]) -> Crowd | None:
-    """Compare the model with the crowd, on those of the scored items that have one."""
-    ours = [item for item in items if item.question.type == "binary" and item.question.crowd is not None]
-    theirs = [item.saying(item.question.crowd) for item in ours]
-    if not (figures := part(theirs)):
+def crowd(scored: list[Item], selection_doubt: str | None) -> Crowd | None:
+    """Compare the model with the crowd. `selection_doubt` says why outcomes may have chosen the items."""
+    items = [item for item in scored if item.question.type == "binary" and item.question.crowd is not None]
+    if not (whole := _crowd_score(items)):
         return None
-    return Crowd(**dict(figures), **dict(gap(ours, theirs)), model_brier=means(ours)["brier"])
+    found = Crowd(**dict(whole))
+    if ages := [item.crowd_age_hours for item in items if item.crowd_age_hours is not None]:
+        found.median_age_hours = median(ages)
+    fresh = [item for item in items if item.crowd_age_hours is not None and not item.price_is_stale]
+    if len(fresh) < len(items):
+        found.without_stale = _crowd_score(fresh)
+
+    doubts = [_doubt_about_prices(found)]
+    if found.is_lower:
+        doubts.append(selection_doubt)
+    found.doubt = ", and ".join(filter(None, doubts)) or None
+    found.is_beaten = found.is_clearly_lower and not found.doubt
+    found.sentence = _sentence(found)
+    return found
 
 
-def price_coverage(study: Study) -> PriceCoverage | None:
-    if not study.has_price_history:
+def doubt_about_outcomes(share_without_outcome: float) -> str | None:
+    if share_without_outcome > MOST_WITHOUT_OUTCOME:
+        return "more than a fifth of the questions have no outcome"
+    return None
+
+
+def price_coverage(study: Study, compared: Crowd | None) -> PriceCoverage | None:
+    if not (compared or study.has_price_history):
         return None
     items = [item for item in study.scored if item.could_have_a_market]
-    stale = count_episodes(item for item in items if item.price_is_stale)
-    without_stale = None
-    if stale:
-        without_stale = crowd([item for item in items if not item.price_is_stale])
-    return PriceCoverage(
+    found = PriceCoverage(
         episodes=count_episodes(items),
-        missing=count_episodes(item for item in items if not item.price),
-        stale=stale,
-        without_stale=without_stale,
+        missing=count_episodes(item for item in items if item.question.crowd is None),
+        stale=count_episodes(item for item in items if item.price_is_stale),
     )
+    if compared:
+        found.median_age_hours, found.without_stale = compared.median_age_hours, compared.without_stale
+    return found
+
+
+def age_in_words(hours: float) -> str:
+    if hours >= 48:
+        return f"{hours:,.0f} hours ({hours / 24:,.0f} days)"
+    if round(hours, 1) == 1:
+        return "1 hour"
+    return f"{round(hours, 1):g} hours"
+
+
+def _old(median_hours: float) -> str:
+    return f"a median of {age_in_words(median_hours)} old at the cutoff"
+
+
+def _crowd_score(items: list[Item]) -> CrowdScore | None:
+    theirs = [item.saying(item.question.crowd) for item in items]
+    if not (figures := part(theirs)):
+        return None
+    return CrowdScore(**dict(figures), **dict(gap(items, theirs)), model_brier=means(items)["brier"])
+
+
+def _doubt_about_prices(found: Crowd) -> str | None:
+    """An old price has missed news that the model could read, so a mere copy of the market would beat it."""
+    age, fresh = found.median_age_hours, found.without_stale
+    if age is not None and age > STALE_AFTER_HOURS:
+        return f"the crowd's prices were {_old(age)}"
+    if age is None and found.is_lower:
+        return "it is not known how old the crowd's prices were at the cutoff"
+    if found.is_clearly_lower and fresh and not fresh.is_clearly_lower:
+        questions = counting(fresh.ids, "question")
+        return f"the lead does not hold on the {questions} with a price at most {STALE_AFTER_HOURS} hours old"
+    return None
+
+
+def _sentence(found: Crowd) -> str:
+    start = f"On {counting(found.ids, 'yes/no question')}, the forecasts"
+    age = found.median_age_hours or 0
+    if found.is_beaten and age >= 1:  # on a short market, even a few hours favour the model
+        return f"{start} were {found.against('the crowd')}, whose prices were {_old(age)}."
+    if not found.doubt:
+        return f"{start} were {found.against('the crowd')}."
+    if found.is_lower:
+        return f"{start} had a lower Brier score than the crowd, but that is no win: {found.doubt}."
+    return f"{start} were {found.against('the crowd')}; {found.doubt}."

@@ -8,8 +8,6 @@ from typing import Any
 from pydantic import BaseModel, Field
 
 from ...archive.base.text import counting
-from ..answers.numerals import number_in
-from ..questions.cells import squashed
 from .bootstrap import Interval, mean_of
 from .intervals import Gap, Resampled, gap, measure
 from .items import Item, by_pool, count_episodes, count_ids
@@ -66,15 +64,6 @@ class TypeScore(BaseModel, extra="allow"):
         if self.in_own_units:
             words += " without a range"
         return words
-
-
-class Slice(BaseModel):
-    """The questions that have one value in the column of --by."""
-
-    questions: int
-    brier: float | None = None
-    interval: Interval = None
-    by_type: dict[str, TypeScore]
 
 
 class Band(BaseModel):
@@ -134,44 +123,22 @@ def means(items: list[Item]) -> dict[str, float]:
     return {name: mean_of((item.stratum, item.scores[name]) for item in items) for name in items[0].scores}
 
 
-def slices(items: list[Item], column: str | None) -> dict[str, Slice] | None:
-    """Break the items down by the column of --by, if there is one. Numbers come first, in their order."""
-    if not column:
-        return None
-    groups = defaultdict(list)
-    for item in items:
-        if squashed(column) == "type":
-            groups[item.pool].append(item)
-        else:
-            groups[item.question.text_in(column)].append(item)
-    order = sorted(groups, key=lambda text: (number_in(text) is None, number_in(text) or 0, text))
-    return {text: _slice_of(groups[text]) for text in order}
-
-
-def _slice_of(items: list[Item]) -> Slice:
-    found = Slice(questions=len(items), by_type=type_scores(items))
-    pool, lead = next(iter(found.by_type.items()))
-    if pool == "binary" or len(found.by_type) == 1:
-        found.brier, found.interval = lead.scores.get("brier"), lead.interval
-    return found
-
-
 def calibration(items: list[Item]) -> list[Band]:
     """Sort the yes/no forecasts into bands. A band that has none is left out."""
     bands = defaultdict(list)
     for item in items:
         for forecast in item.forecasts:
             if (chance := item.answer_type.probability(forecast)) is not None:
-                bands[min(int(round(chance * _BANDS, 9)), _BANDS - 1)].append((item.question, chance))
+                bands[min(int(round(chance * _BANDS, 9)), _BANDS - 1)].append((item, chance))
     found = []
     for number, members in sorted(bands.items()):
-        outcomes = [question.outcome for question, _ in members]
+        outcomes: list[Any] = [item.question.outcome if item.scores else None for item, _ in members]
         found.append(
             Band(
                 low=number / _BANDS,
                 high=(number + 1) / _BANDS,
-                questions=len({question.id for question, _ in members}),
-                ids=len({question.group for question, _ in members}),
+                questions=len({item.question.id for item, _ in members}),
+                ids=count_ids(item for item, _ in members),
                 forecasts=len(members),
                 mean=fmean(chance for _, chance in members),
                 share_of_yes=None if None in outcomes else fmean(outcomes),

@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field
 
 from ...archive.base.text import counting
 from .bootstrap import MIN_GROUPS, Interval, Value, Z, estimate
-from .items import Item, count_ids
+from .items import Item, count_episodes, count_ids
 
 _POWER = 0.8
 _NO_DIFFERENCE = 1e-9
@@ -46,10 +46,12 @@ class Gap(BaseModel):
     questions_to_tell: int | None = None
     ids_to_tell: int | None = Field(default=None, exclude=True)
     """The same number in ids, if a study of that size is within reach."""
+    doubt: str | None = None
+    """A clause that says why the difference may mislead, even if it is beyond chance."""
 
     @property
     def could_be_chance(self) -> bool:
-        if not self.difference_interval:
+        if not (self.difference_interval and self.has_a_sign):
             return True
         low, high = self.difference_interval
         return low <= 0 <= high
@@ -57,6 +59,14 @@ class Gap(BaseModel):
     @property
     def has_a_sign(self) -> bool:
         return abs(self.difference or 0) >= _NO_DIFFERENCE
+
+    @property
+    def is_lower(self) -> bool:
+        return (self.difference or 0) <= -_NO_DIFFERENCE
+
+    @property
+    def is_clearly_lower(self) -> bool:
+        return self.is_lower and not self.could_be_chance
 
     def flipped(self) -> "Gap":
         """Return the gap as the other forecaster has it."""
@@ -72,7 +82,7 @@ class Gap(BaseModel):
         """Return the end of a sentence that starts with "the forecasts were"."""
         if not self.has_a_sign:
             return f"no better and no worse than {rival}"
-        way = "better" if (self.difference or 0) < 0 else "worse"
+        way = "better" if self.is_lower else "worse"
         if not self.difference_interval:
             return f"{way} than {rival}, but there are too few to rule out chance"
         if self.could_be_chance:
@@ -80,7 +90,7 @@ class Gap(BaseModel):
         return f"clearly {way} than {rival}"
 
     def what_would_tell(self) -> str | None:
-        if not (self.ids_to_tell and self.difference_resampled):
+        if self.doubt or not (self.ids_to_tell and self.difference_resampled):
             return None
         start = f"About {self.ids_to_tell:,} questions would tell"
         if self.difference_resampled.by == "question":
@@ -112,6 +122,32 @@ def gap(ours: list[Item], theirs: list[Item]) -> Gap:
         found.questions_to_tell = _to_two_figures(len(ours) * growth)
         if growth <= _WITHIN_REACH:
             found.ids_to_tell = _to_two_figures(count_ids(ours) * growth)
+    return found
+
+
+def gap_between_studies(ours: list[Item], theirs: list[Item], names: tuple[str, str]) -> Gap:
+    """Return the gap, with a doubt if it rests on guesses, as when a server cut replies short."""
+    found = gap(ours, theirs)
+    if found.could_be_chance:
+        return found
+    answered = [[item.without_guesses() for item in items] for items in (ours, theirs)]
+    guesses = (
+        count_episodes(ours) - count_episodes(answered[0]),
+        count_episodes(theirs) - count_episodes(answered[1]),
+    )
+    if not any(guesses):
+        return found
+    pairs = [(a, b) for a, b in zip(*answered, strict=True) if a.forecasts and b.forecasts]
+    rest = Gap()
+    if pairs:
+        rest = gap([a for a, _ in pairs], [b for _, b in pairs])
+    if rest.could_be_chance or rest.is_lower != found.is_lower:
+        counts = " and ".join(
+            f"{count:,} in {name}" for count, name in zip(guesses, names, strict=True) if count
+        )
+        found.doubt = (
+            f"the difference does not hold without the episodes that were scored as guesses ({counts})"
+        )
     return found
 
 

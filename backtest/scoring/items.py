@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, replace
+from datetime import UTC, datetime, time, timedelta
 from functools import cached_property
 from statistics import fmean
 from typing import Any
@@ -11,12 +12,23 @@ from ..answers.interface import AnswerType
 from ..episode.result import Result
 from ..episode.secrets import Secrets
 from ..questions.prices import Price
-from ..questions.question import Question, count_unchecked, unchecked_in_words
+from ..questions.question import Question, count_unchecked, share_without_outcome, unchecked_in_words
 from ..study.definition import Definition
 from ..study.folder import Entry, Folder
 
-STALE_AFTER_DAYS = 3
-"""A daily history may skip a long weekend. An older price has missed news that the model could read."""
+STALE_AFTER_HOURS = 6
+STATES = {
+    "forecast": "scored on an answer",
+    "guess": "with no answer, scored as a guess",
+    "without_forecast": "with no answer and no guess",
+    "unresolved": "unresolved",
+    "void": "void",
+    "settled_early": "settled early",
+    "spoiled": "spoiled",
+    "skipped": "skipped",
+    "not_run": "not run",
+}
+"""Every episode is in one of these. The terminal, the report and the glossary all use these words."""
 
 
 @dataclass
@@ -57,11 +69,17 @@ class Item:
     def could_have_a_market(self) -> bool:
         return self.question.type == "binary" and self.question.kind != "dataset"
 
+    @cached_property
+    def crowd_age_hours(self) -> float | None:
+        """Return how old the crowd was when the cutoff day ended, if that is known."""
+        if not self.question.crowd_at:
+            return None
+        end = datetime.combine(self.question.as_of + timedelta(days=1), time(), UTC)
+        return round(max(0, (end - self.question.crowd_at) / timedelta(hours=1)), 3)
+
     @property
     def price_is_stale(self) -> bool:
-        if not self.price:
-            return False
-        return (self.question.as_of - self.price.time.date()).days > STALE_AFTER_DAYS
+        return (self.crowd_age_hours or 0) > STALE_AFTER_HOURS
 
     def counted_as(self, result: Result) -> Any:
         """Return the forecast that an episode is scored on, if any. No answer counts as a guess."""
@@ -72,13 +90,14 @@ class Item:
         return result.forecast
 
     def state_of(self, result: Result) -> str:
-        """Return the one state in which an episode is counted."""
         if result.counts_as == "spoiled":
             return "spoiled"
         if self.question.is_void:
             return "void"
         if self.question.outcome is None:
             return "unresolved"
+        if self.question.is_ahead:
+            return "settled_early"
         if self.counted_as(result) is None:
             return "without_forecast"
         return result.counts_as
@@ -90,8 +109,14 @@ class Item:
     def guessing(self) -> "Item":
         return self.saying(self.answer_type.uninformed())
 
+    def without_guesses(self) -> "Item":
+        return replace(
+            self, forecasts=[each.forecast for each in self.results if each.counts_as == "forecast"]
+        )
+
     def scores_of(self, forecast: Any) -> dict[str, float]:
-        if forecast is None or self.question.outcome is None:
+        # Questions that settle before they are due are mostly Yes, so the outcome would choose them.
+        if forecast is None or self.question.outcome is None or self.question.is_ahead:
             return {}
         return self.answer_type.scores(forecast, self.question.outcome)
 
@@ -139,10 +164,33 @@ class Study:
 
     @cached_property
     def states(self) -> Counter[str]:
-        """Count every episode once, in its state."""
-        counts = Counter(item.state_of(result) for item in self.items for result in item.results)
-        counts["not_run"] = len(self.items) * self.definition.rollouts - len(self.results)
-        return counts
+        return Counter(state for item in self.items for _, state in self.episodes_of(item))
+
+    def tally(self) -> dict[str, int]:
+        """Count the episodes in each state that has any, in the order of STATES."""
+        return {state: self.states[state] for state in STATES if self.states[state]}
+
+    def episodes_of(self, item: Item) -> list[tuple[Result | None, str]]:
+        """Return the result of each rollout, if it has one, and its state."""
+        absent = "skipped" if item.question.id in self.definition.skipped else "not_run"
+        episodes: list[tuple[Result | None, str]] = [(None, absent)] * self.definition.rollouts
+        for result in item.results:
+            episodes[result.rollout] = result, item.state_of(result)
+        return episodes
+
+    def why_left_out(self, item: Item) -> str | None:
+        """Say why a question cannot be scored, whatever its episodes did. The words follow "because"."""
+        if not item.entries and item.question.id in self.definition.skipped:
+            return self.definition.skipped[item.question.id]
+        if item.question.closes == "unreadable":
+            return "the scheduled close cannot be read"
+        if item.question.is_ahead:
+            return "the scheduled close is still ahead"
+        return None
+
+    def share_without_outcome(self, items: list[Item]) -> float:
+        questions = [item.question for item in items if item.question.id not in self.definition.skipped]
+        return share_without_outcome(questions, self.definition.dropped_share)
 
     def unchecked_in_words(self) -> list[str]:
         by_id = {item.question.group: item.question for item in self.items if item.question.unchecked}

@@ -6,19 +6,19 @@ from typing import get_args
 
 from pydantic import BaseModel
 
-from ...archive.base.text import counting
 from ..models.cost import Cost
 from ..models.endings import Stop
 from ..questions.question import count_unchecked
 from ..study.definition import Amendment
 from .bootstrap import Interval
+from .breakdown import Slice
 from .comparison import Average, ComparedStudy, Comparison, Overlap, comparison
-from .crowd import Crowd, PriceCoverage, crowd, price_coverage
-from .figures import Band, BaseRate, Part, Slice, TypeScore, base_rate, calibration, part, slices, type_scores
+from .crowd import Crowd, PriceCoverage, crowd, doubt_about_outcomes, price_coverage
+from .figures import Band, BaseRate, Part, TypeScore, base_rate, calibration, part, type_scores
 from .intervals import Resampled
-from .items import Item, Study, by_pool, count_episodes
+from .items import Item, Study, by_pool, count_episodes, count_ids
 from .troubles import Trouble, count_troubles, count_warnings
-from .verdict import verdict
+from .verdict import caveats, verdict
 
 
 class NearMiss(BaseModel, frozen=True):
@@ -32,6 +32,7 @@ class Score(BaseModel):
 
     model: str
     verdict: list[str] = []
+    caveats: list[str] = []
     brier: float | None = None
     interval: Interval = None
     resampled: Resampled | None = None
@@ -40,12 +41,14 @@ class Score(BaseModel):
     markets: Part | None = None
     datasets: Part | None = None
     crowd: Crowd | None = None
-    prices: PriceCoverage | None
+    prices: PriceCoverage | None = None
+    share_without_outcome: float
     price_not_used: int
     average_forecast: Part | None = None
     calibration: list[Band]
     by_type: dict[str, TypeScore]
-    by: dict[str, Slice] | None
+    by: dict[str, Slice] | None = None
+    by_left_out: int | None = None
     episodes: int
     clean: int
     scored: int
@@ -53,8 +56,11 @@ class Score(BaseModel):
     without_forecast: int
     unresolved: int
     void: int
+    settled_early: int
+    not_due: int
     spoiled: int
     went_wrong: int
+    skipped: int
     not_run: int
     redone: int
     cost: Cost
@@ -80,28 +86,6 @@ class Score(BaseModel):
             parts |= {"markets": self.markets, "datasets": self.datasets}
         return parts
 
-    def caveats(self) -> list[str]:
-        """Say where the comparison with the crowd falls short."""
-        sentences = []
-        if self.price_not_used:
-            sentences.append(
-                f"The file's price is not used for {counting(self.price_not_used, 'episode')}, since a flag "
-                "chose the cutoff. Give a price history with --crowd FILE."
-            )
-        if prices := self.prices:
-            of_all = f"of {counting(prices.episodes, 'episode')}"
-            if prices.missing:
-                sentences.append(
-                    f"{prices.missing:,} {of_all} had no price by the cutoff, and could not be compared with "
-                    "the crowd."
-                )
-            if prices.stale:
-                sentences.append(
-                    f"{prices.stale:,} {of_all} had a stale price, more than {prices.stale_after_days} days "
-                    "old at the cutoff, which flatters the model."
-                )
-        return sentences
-
 
 def score(studies: list[Study], by: str | None = None) -> Score:
     study, overlap = studies[0], Overlap(studies)
@@ -109,18 +93,17 @@ def score(studies: list[Study], by: str | None = None) -> Score:
     asked = {item.question.id for item in study.items}
     troubles, warnings = count_troubles(study), count_warnings(study)
     spoiled = {trouble: count for trouble, count in troubles.items() if trouble.counts_as == "spoiled"}
-    compared = overlap.compared_studies(by)
+    compared = overlap.compared_studies()
     if compared[0].dropped:
         by_type = type_scores(scored)
     else:  # the same questions need not be resampled twice
         by_type = {pool: placing.score.model_copy() for pool, placing in compared[0].by_type.items()}
     found = Score(
         model=study.definition.model,
-        prices=price_coverage(study),
+        share_without_outcome=study.share_without_outcome(study.items),
         price_not_used=_count_undated_prices(study),
         calibration=calibration(scored),
         by_type=by_type,
-        by=slices(scored, by),
         episodes=states.total(),
         clean=len([result for result in results if result.clean]),
         scored=states["forecast"] + states["guess"],
@@ -128,8 +111,11 @@ def score(studies: list[Study], by: str | None = None) -> Score:
         without_forecast=states["without_forecast"],
         unresolved=states["unresolved"] + states["void"],
         void=states["void"],
+        settled_early=states["settled_early"],
+        not_due=count_ids(item for item in study.items if item.question.is_ahead),
         spoiled=states["spoiled"],
         went_wrong=sum(troubles.values()),
+        skipped=states["skipped"],
         not_run=states["not_run"],
         redone=len([attempt for attempt in study.attempts if attempt.id in asked]) - len(results),
         cost=Cost(),
@@ -150,20 +136,30 @@ def score(studies: list[Study], by: str | None = None) -> Score:
     if len(studies) > 1:
         first_two = found.studies
         if len(studies) > 2:
-            first_two = Overlap(studies[:2]).compared_studies(None)
+            first_two = Overlap(studies[:2]).compared_studies()
         found.comparison = comparison(study, studies[1], first_two)
     for pool, items in by_pool(scored).items():
         found.by_type[pool].base_rate = base_rate(items)
         if pool == "binary":
             _add_yes_or_no(found, items, study.definition.rollouts)
+    if by:
+        breakdown = overlap.breakdown(by)
+        for each, slices in zip(compared, breakdown.slices(overlap.selection_doubt), strict=True):
+            each.by = slices
+        found.by, found.by_left_out = compared[0].by, breakdown.left_out
+    found.crowd = compared[0].crowd
+    if len(studies) > 1:
+        found.crowd = crowd(scored, doubt_about_outcomes(found.share_without_outcome))
+    found.prices = price_coverage(study, found.crowd)
     found.verdict = verdict(study, found.by_type, found.crowd, compared)
+    found.caveats = caveats(study, found.prices, found.price_not_used)
     return found
 
 
 def _add_yes_or_no(found: Score, items: list[Item], rollouts: int) -> None:
     whole = found.by_type["binary"]
     found.brier, found.interval, found.resampled = whole.mean, whole.interval, whole.resampled
-    found.base_rate, found.crowd = whole.base_rate, crowd(items)
+    found.base_rate = whole.base_rate
     found.markets = part([item for item in items if item.stratum == "market"])
     found.datasets = part([item for item in items if item.stratum == "dataset"])
     if rollouts > 1:

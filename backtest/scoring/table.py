@@ -51,14 +51,17 @@ def write_csv(studies: list[Study], path: Path) -> None:
 
 def _rows(study: Study, item: Item) -> Iterator[_Row]:
     """Yield a row for each rollout. One that has not been run has no `stop`."""
-    question, results = item.question, {result.rollout: result for result in item.results}
-    for rollout in range(study.definition.rollouts):
+    question = item.question
+    for rollout, (result, state) in enumerate(study.episodes_of(item)):
         ours = {name: getattr(question, name) for name in _OF_THE_QUESTION}
         ours |= {"study": study.name, "rollout": rollout, "options": question.options or None}
-        if item.price:
-            ours |= {"crowd_day": item.price.time.date(), "crowd_is_stale": item.price_is_stale}
+        ours |= {"counted_as": state, "left_out_because": study.why_left_out(item)}
+        if question.crowd_at:
+            # A day's closing price is stamped just after midnight.
+            day = min(question.crowd_at.date(), question.as_of)
+            ours |= {"crowd_day": day, "crowd_is_stale": item.price_is_stale}
         forecast = {}
-        if result := results.get(rollout):
+        if result:
             ours |= {name: getattr(result, name) for name in _OF_THE_RESULT}
             ours |= {"reasons": "; ".join(result.reasons), "warnings": "; ".join(result.warnings)}
             ours |= item.scores_of(item.counted_as(result))
@@ -75,10 +78,11 @@ def _columns(rows: list[_Row], *, has_price_history: bool) -> list[_Column]:
     forecasts = ["probability", *(name for row in rows for name in row["forecast"])]
     scores = [name for name in _OTHER_SCORES if any(name in row["ours"] for row in rows)]
     later = ["outcome", "brier", *scores, *_OF_THE_RESULT, "crowd"]
-    if has_price_history:
+    if has_price_history or any("crowd_day" in row["ours"] for row in rows):
         later += ["crowd_day", "crowd_is_stale"]
     if any(row["ours"]["kind"] for row in rows):
         later.append("kind")
+    later += ["counted_as", "left_out_because"]
     theirs = [name for row in rows for name in row["file"]]
     parts = [("ours", _FIRST), ("forecast", forecasts), ("ours", later), ("file", theirs)]
     return [(source, name) for source, names in parts for name in dict.fromkeys(names)]

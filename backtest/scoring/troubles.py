@@ -13,7 +13,7 @@ from .items import Item, Study
 _UNKNOWN = "unknown"
 _UNREADABLE = "the model's reply held no answer that could be read"
 _COUNT_IN_ONE_EPISODE = re.compile(r" \(\d+\)$")
-_LABELS = {"spoiled": "spoiled", "guess": "no answer", "forecast": "not clean"}
+_LABELS = {"spoiled": "spoiled", "guess": "no answer", "forecast": "answered, with a fault"}
 
 
 class Trouble(NamedTuple):

@@ -1,13 +1,16 @@
 """What a study shows, in the sentences that the terminal, the report and the JSON all give."""
 
+from collections import defaultdict
+
+from ...archive.base.text import counting
 from ...archive.host.hermes import our_command
 from ..answers.interface import percent
 from ..questions.outcomes import note_on_missing_outcomes
 from .comparison import ComparedStudy
-from .crowd import Crowd
+from .crowd import MOST_WITHOUT_OUTCOME, Crowd, PriceCoverage
 from .figures import TypeScore
 from .intervals import Gap, gap
-from .items import Study, by_pool
+from .items import STALE_AFTER_HOURS, Study, by_pool, count_ids
 
 
 def lead_pool(by_type: dict[str, TypeScore]) -> str:
@@ -15,13 +18,13 @@ def lead_pool(by_type: dict[str, TypeScore]) -> str:
 
 
 def verdict(
-    study: Study, by_type: dict[str, TypeScore], crowd: Crowd | None, others: list[ComparedStudy]
+    study: Study, by_type: dict[str, TypeScore], crowd: Crowd | None, compared: list[ComparedStudy]
 ) -> list[str]:
     """Judge a study against the crowd, and then its largest type against its baseline and any control."""
     if not by_type:
         return ["Nothing can be scored.", _why_nothing_is_scored(study)]
     pool = lead_pool(by_type)
-    score, sentences = by_type[pool], []
+    score, sentences = by_type[pool], [_on_missing_outcomes(study)]
     subject = f"On {score.questions_in_words()}, the forecasts"
     if crowd:
         sentences += [crowd.sentence, crowd.what_would_tell()]
@@ -29,8 +32,72 @@ def verdict(
             subject = "The forecasts"
     name, baseline = _baseline(study, score, pool)
     sentences += [f"{subject} were {baseline.against(name)}.", baseline.what_would_tell()]
-    sentences += [each.by_type[pool].sentence for each in others if each.is_control and pool in each.by_type]
+    for other in compared[1:]:
+        if (other.is_control or len(compared) == 2) and (placing := other.by_type.get(pool)):
+            rival = "the closed-book control" if other.is_control else other.name
+            sentences.append(
+                f"The study shares {counting(placing.score.ids, 'question')} with {rival}. {placing.sentence}"
+            )
     return [sentence for sentence in sentences if sentence]
+
+
+def caveats(study: Study, prices: PriceCoverage | None, price_not_used: int) -> list[str]:
+    """Say which questions could not be scored, and where the crowd falls short."""
+    sentences = _on_what_is_left_out(study)
+    if price_not_used:
+        sentences.append(
+            f"The file's price is not used for {counting(price_not_used, 'episode')}, since a flag "
+            "chose the cutoff. Give a price history with --crowd FILE."
+        )
+    if not prices:
+        return sentences
+    of_all = f"of {counting(prices.episodes, 'episode')}"
+    if prices.missing:
+        sentences.append(
+            f"{prices.missing:,} {of_all} had no price by the cutoff, and could not be compared with "
+            "the crowd."
+        )
+    if prices.stale:
+        sentences.append(
+            f"{prices.stale:,} {of_all} had a stale price, more than {STALE_AFTER_HOURS} hours old at the "
+            "cutoff, which flatters the model."
+        )
+    if prices.median_age_hours is None and prices.missing < prices.episodes:
+        sentences.append(
+            "The file does not say when its prices were taken. Give a price history with --crowd FILE."
+        )
+    return sentences
+
+
+def _on_missing_outcomes(study: Study) -> str | None:
+    share = study.share_without_outcome(study.items)
+    if share <= MOST_WITHOUT_OUTCOME:
+        return None
+    sentence = f"Of the questions that are due or have no schedule, {percent(share)} have no outcome"
+    if study.definition.dropped_share:
+        sentence += ", counting those that --resolved dropped"
+    return f"{sentence}, so the outcomes may have chosen which are scored."
+
+
+def _on_what_is_left_out(study: Study) -> list[str]:
+    by_reason = defaultdict(list)
+    for item in study.items:
+        if why := study.why_left_out(item):
+            by_reason[why].append(item)
+    sentences, scored = [], {item.question.group for item in study.scored}
+    for why, items in by_reason.items():
+        sentence = f"The score leaves out {counting(count_ids(items), 'question')}"
+        if any(item.question.group in scored for item in items):
+            sentence += ", wholly or at some cutoffs"
+        sentence += f", because {why}."
+        if early := count_ids(
+            item for item in items if item.question.is_ahead and item.question.outcome is not None
+        ):
+            sentence += (
+                f" That includes {early:,} with an outcome, since those that settle early are mostly Yes."
+            )
+        sentences.append(sentence)
+    return sentences
 
 
 def _baseline(study: Study, score: TypeScore, pool: str) -> tuple[str, Gap]:
@@ -44,6 +111,8 @@ def _baseline(study: Study, score: TypeScore, pool: str) -> tuple[str, Gap]:
 
 def _why_nothing_is_scored(study: Study) -> str:
     counts = study.states
+    if counts["skipped"] == counts.total():
+        return "Every question is skipped."
     if not study.results:
         return "No episode has been run yet."
     if counts["spoiled"] == len(study.results):
@@ -54,6 +123,8 @@ def _why_nothing_is_scored(study: Study) -> str:
         )
     if counts["without_forecast"]:
         return "The model gave no answer to any question that has an outcome."
+    if counts["settled_early"]:
+        return "No question that has an outcome is due yet."
     if not counts["unresolved"]:
         return "Every question with a clean episode is void."
     if note := note_on_missing_outcomes(study.definition.questions):

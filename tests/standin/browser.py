@@ -47,6 +47,12 @@ class Page:
         self.send("Page.navigateToHistoryEntry", entryId=earlier[-1]["id"])
         self._wait_for_load()
 
+    def step_back(self):
+        """Go back one entry of the history, without waiting for a page to load."""
+        history = self.send("Page.getNavigationHistory")
+        earlier = history["entries"][history["currentIndex"] - 1]
+        self.send("Page.navigateToHistoryEntry", entryId=earlier["id"])
+
     def _navigate(self, url):
         self.events.clear()
         self.send("Page.navigate", url=url)

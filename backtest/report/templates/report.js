@@ -8,6 +8,7 @@ const headings = [...table.tHead.rows[0].cells];
 const rows = [...table.tBodies];
 const texts = new Map();
 let order = ""; // a column's number, counted from 1, with a minus if it descends
+let isTyping = false; // the letters of one search are one step for Back
 
 // These letters have no accent that can be taken off.
 const PLAIN = { ł: "l", ø: "o", đ: "d", ð: "d", ħ: "h", ı: "i", ß: "ss", æ: "ae", œ: "oe", ς: "σ", "’": "'" };
@@ -101,16 +102,38 @@ function setOpen(row, isOpen) {
   link.after(button);
 }
 
-function writeAddress(row) {
+function view(row) {
   const pairs = [...controls.map((each) => [each.id, each.value]), ["sort", order]];
-  const parts = [row?.id, String(new URLSearchParams(pairs.filter(([, value]) => value)))];
-  history.replaceState(null, "", `#${parts.filter(Boolean).join("&") || "questions"}`);
+  return [row?.id, String(new URLSearchParams(pairs.filter(([, value]) => value)))].filter(Boolean).join("&");
 }
 
-function readAddress() {
-  const address = new URLSearchParams(location.hash.slice(1));
-  // A link to a section of the page leaves the table as it is.
-  if (!["q", "sort", ...controls.map((each) => each.id)].some((name) => address.has(name))) return;
+// Each entry of the history keeps the table's view, since a link to a section leaves it out of the address.
+function writeAddress({ row, isAStep }) {
+  const now = view(row);
+  if (now === history.state) return;
+  history[isAStep ? "pushState" : "replaceState"](now, "", `#${now || "questions"}`);
+}
+
+function followAddress() {
+  isTyping = false;
+  const wanted = location.hash.slice(1);
+  const address = new URLSearchParams(wanted);
+  if (["q", "sort", ...controls.map((each) => each.id)].some((name) => address.has(name))) {
+    const row = showView(wanted);
+    (row ?? section).scrollIntoView();
+    // Sorting moves the rows, and Tab would start again from the top of the page.
+    (row?.querySelector("a") ?? section.querySelector("h2")).focus({ preventScroll: true });
+    history.replaceState(view(row), "");
+  } else if (history.state === null) {
+    history.replaceState(view(), "");
+  } else {
+    showView(history.state);
+  }
+}
+
+// Returns the row that the view opens, if there is one.
+function showView(wanted) {
+  const address = new URLSearchParams(wanted);
   const unknown = [];
   for (const each of controls) {
     const value = address.get(each.id) ?? "";
@@ -127,15 +150,16 @@ function readAddress() {
   sort(address.get("sort") ?? "");
   if (unknown.length) notice.textContent = unknown.join(" ");
   if (row) setOpen(row, true);
-  (row ?? section).scrollIntoView();
+  return row;
 }
 
 for (const [column, heading] of headings.entries()) {
   const button = Object.assign(document.createElement("button"), { textContent: heading.textContent });
-  const first = heading.matches(".rivals") ? -(column + 1) : column + 1; // the widest gap is wanted first
+  const first = heading.matches(".rivals, .lost") ? -(column + 1) : column + 1; // the widest gap is wanted first
   button.addEventListener("click", () => {
     sort(String(order === String(first) ? -first : first));
-    writeAddress();
+    isTyping = false;
+    writeAddress({ isAStep: true });
   });
   heading.replaceChildren(button);
 }
@@ -146,19 +170,21 @@ table.addEventListener("click", (event) => {
   const row = link.closest("tbody");
   const isOpen = link.matches(".link a") || !row.classList.contains("open");
   setOpen(row, isOpen);
-  writeAddress(isOpen ? row : null);
+  writeAddress({ row: isOpen ? row : null });
 });
-for (const name of ["input", "change"]) {
-  filters.addEventListener(name, () => {
-    filter();
-    writeAddress();
+filters.addEventListener("input", (event) => {
+  filter();
+  writeAddress({ isAStep: !(isTyping && event.target === words) });
+  isTyping = event.target === words;
+});
+words.addEventListener("change", () => (isTyping = false));
+addEventListener("popstate", followAddress);
+for (const link of document.querySelectorAll(".needs-script a")) {
+  link.addEventListener("click", () => {
+    if (link.hash === location.hash) followAddress(); // the address does not change, so nothing else would
   });
 }
-addEventListener("hashchange", readAddress);
-document.querySelector('a[href^="#state="]')?.addEventListener("click", (event) => {
-  if (event.target.hash === location.hash) readAddress(); // the address does not change, so nothing else would
-});
 document.body.classList.add("scripted");
 filters.hidden = false;
 filter();
-readAddress();
+followAddress();

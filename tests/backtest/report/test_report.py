@@ -1,6 +1,7 @@
 """The report, in a real browser. All the questions and pages here are invented."""
 
 import base64
+import json
 import re
 
 import pytest
@@ -9,6 +10,7 @@ from helpers import hit, page, wait_until
 from hermes_backsearch.backtest.report import question_table
 from standin.articles import CUTOFF
 from standin.browser import CHROMIUM, browser
+from standin.model import results_in, said_in, tools_in
 from standin.studies import ended, exchange, warned
 
 HOSTILE = (
@@ -84,7 +86,7 @@ def test_the_first_screen_has_the_answer_and_its_limits(chromium, written, study
         "On 8 yes/no questions, the forecasts were clearly better than the base rate (always saying 75%)",
         "The archive helped",
         "may already know the outcomes",
-        "9 of 9 episodes passed the audit 8 scored 1 unresolved 1 not run 0 went wrong",
+        "10 episodes in all 8 scored on an answer 1 unresolved 1 not run",
     ):
         assert shown in top
     assert chromium.evaluate("document.querySelector('.tiles').getBoundingClientRect().bottom") <= height
@@ -97,7 +99,7 @@ def test_the_worst_miss_comes_first_and_opens_with_its_evidence(chromium, writte
     for shown in (
         "This study 0.410",
         "Guessing 0.250",
-        "3 of 4",
+        "4 episodes in all 2 scored on an answer 1 unresolved 1 spoiled",
         "4 searches and 8 fetches",
         "counts 2 yes/no",
     ):
@@ -107,7 +109,13 @@ def test_the_worst_miss_comes_first_and_opens_with_its_evidence(chromium, writte
 
     chromium.evaluate("document.querySelector('#table tbody a').click()")
     opened = text_of(chromium, ".open")
-    for shown in ("Passed the audit", "Hmm.", "Searched", "The page's text.", "cutoff 2026-01-15"):
+    for shown in (
+        "Scored on an answer · passed the audit",
+        "Hmm.",
+        "Searched",
+        "The page's text.",
+        "cutoff 2026-01-15",
+    ):
         assert shown in opened
     assert ("show episode-1 --study study" in opened, chromium.evaluate("location.hash")) == (True, "#q=1")
     marks = chromium.evaluate("[...document.querySelectorAll('.open circle')].map(c => c.getAttribute('cx'))")
@@ -119,9 +127,7 @@ def test_the_table_is_filtered_sorted_and_downloaded(chromium, written, run, tmp
     path = written(ROWS, lambda question, n: None if question.id == "0" else episode(question, n))
     chromium.open(path)
 
-    states = [
-        choose(chromium, "state", state) for state in ("scored", "unresolved", "spoiled", "no-answer", "")
-    ]
+    states = [choose(chromium, "state", state) for state in ("scored", "unresolved", "spoiled", "guess", "")]
     assert states[:4] == [["Q1", "Q0"], ["Q3"], ["Q2"], ["Q0"]]
     assert (choose(chromium, "words", "q3"), text_of(chromium, "#shown")) == (["Q3"], "1 of 4 questions")
     choose(chromium, "words", "")
@@ -145,15 +151,15 @@ def test_a_rows_link_opens_it_and_the_calibration_opens_by_keyboard(chromium, wr
     assert chromium.evaluate("document.getElementById('filters').hidden") != scripts
     chromium.evaluate("document.querySelector('#calibration summary').focus()")
     chromium.send("Input.dispatchKeyEvent", type="keyDown", key="Enter", windowsVirtualKeyCode=13, text="\r")
-    assert "90% to 100% 2 2 90% 50%" in text_of(chromium, "#calibration")
+    assert "90–100% 2 2 90% 50%" in text_of(chromium, "#calibration")
 
 
 def test_a_row_shows_its_rollouts_spread_and_those_that_fell_short(chromium, written):
     given = [0.2, 0.996, None, {"reasons": ["R"]}]
     chromium.open(written(ROWS[:1], lambda _, rollout: given[rollout], rollouts=4))
     assert (
-        "60% rollouts: 20% to 99.6% 1 of 4: spoiled 1 of 4: no answer Yes 0.297 1.2 × a guess mean of 3"
-        in text_of(chromium, "#table tbody")
+        "60% rollouts: 20% to 99.6% 1 of 4: with no answer, scored as a guess 1 of 4: spoiled "
+        "Yes 0.297 1.2 × a guess mean of 3" in text_of(chromium, "#table tbody")
     )
 
 
@@ -302,7 +308,7 @@ def test_all_that_went_wrong_has_one_count_one_filter_and_advice(chromium, writt
     given = [0.9, ended("declined"), None, ended("time_limit", seconds=60), ...]
     asked = [{"id": n, "question": f"Q{n}?", "outcome": 1} for n in range(5)]
     chromium.open(written(asked, lambda question, _: given[int(question.id)]))
-    assert "3 went wrong" in text_of(chromium, ".tiles")
+    assert text_of(chromium, "#went-wrong h2") == "What went wrong in 3 episodes"
     section = text_of(chromium, "#went-wrong")
     assert (section.count("--prompt"), section.count("--model"), section.count("--timeout")) == (2, 2, 1)
     chromium.evaluate("document.querySelector('#went-wrong a').click()")
@@ -354,14 +360,14 @@ def test_a_row_shows_its_price_and_whatever_it_is_sorted_by(chromium, written, s
         chromium.evaluate(f"document.querySelector('th.{column} button').click()")
         cells = chromium.evaluate(f"[...document.querySelectorAll('td.{column}')].map(td => td.innerText)")
         assert [" ".join(cell.split()) for cell in cells] == shown
-    assert "the forecasts were better than the crowd" in text_of(chromium, ".headline")
+    assert "no win: the crowd's prices were a median of 156 hours" in text_of(chromium, ".headline")
     for shown in ("-0.220", "no price by their cutoff 1 of 3", "old at the cutoff 1 of 3"):
         assert shown in text_of(chromium, "#crowd")
 
 
 def test_rollouts_that_have_not_run_are_marked(chromium, written):
     chromium.open(written(ROWS[:2], lambda question, n: ... if question.id == "1" and n else 0.5, rollouts=3))
-    assert choose(chromium, "state", "not-run") == ["Q1"]
+    assert choose(chromium, "state", "not_run") == ["Q1"]
     chromium.evaluate("document.getElementById('q=1').querySelector('a').click()")
     for shown in ("2 of 3: not run", "Not run · rollout 1, 2"):
         assert shown in text_of(chromium, ".open")
@@ -413,6 +419,7 @@ def test_on_a_phone_the_score_and_the_tables_stay_whole(chromium, written, study
     lines = """[...document.querySelectorAll('.score b, #calibration tr > *')].map(cell => {
         const range = new Range(); range.selectNodeContents(cell); return range.getClientRects().length })"""
     assert max(chromium.evaluate(lines)) == 1
+    assert "Questions" in text_of(chromium, "#calibration")
     spill = "[...document.querySelectorAll('table')].map(t => t.scrollWidth - t.parentNode.clientWidth)"
     assert max(chromium.evaluate(spill)) <= 0
 
@@ -435,3 +442,124 @@ def test_messages_are_read_however_a_server_spelt_them(written):
     ]
     html = written(ROWS[:1], lambda *_: {"messages": messages}).read_text()
     assert [shown for shown in ("Let me look.", "Called price", "VFER", "42.06") if shown not in html] == []
+
+
+def press_tab(tab):
+    tab.send("Input.dispatchKeyEvent", type="keyDown", key="Tab", windowsVirtualKeyCode=9)
+
+
+def test_back_undoes_each_filter_and_sort_and_a_whole_search_at_once(chromium, written):
+    chromium.open(written(ROWS, episode))
+    chromium.send("Page.resetNavigationHistory")  # a full history drops the entries that a script made
+    seen = [chromium.evaluate(LISTED), choose(chromium, "state", "scored")]
+    chromium.evaluate("table.tHead.querySelector('button').click()")
+    seen.append(chromium.evaluate(LISTED))
+    assert [choose(chromium, "words", typed) for typed in ("q", "q1")][-1] == ["Q1"]
+    assert seen == [["Q1", "Q0", "Q2", "Q3"], ["Q1", "Q0"], ["Q0", "Q1"]]
+    for listed in reversed(seen):
+        chromium.step_back()
+        wait_until(lambda listed=listed: chromium.evaluate(LISTED) == listed)
+    assert (chromium.evaluate("state.value"), chromium.evaluate("location.hash")) == ("", "")
+
+
+def test_a_link_to_a_section_keeps_the_filter(chromium, written):
+    chromium.open(written(ROWS, episode), fragment="#state=spoiled")
+    chromium.evaluate("document.querySelector('a[href=\"#went-wrong\"]').click()")
+    wait_until(lambda: chromium.evaluate("history.state + location.hash") == "state=spoiled#went-wrong")
+    assert chromium.evaluate(LISTED) == ["Q2"]
+
+
+@pytest.mark.parametrize(("fragment", "place"), [("#sort=-1", "#questions"), ("#q=2&sort=-1", '[id="q=2"]')])
+def test_after_a_link_with_a_sort_tab_goes_on_from_where_it_led(chromium, written, fragment, place):
+    chromium.open(written(ROWS, episode), fragment=fragment)
+    press_tab(chromium)
+    assert chromium.evaluate(f"document.querySelector('{place}').contains(document.activeElement)")
+
+
+def test_an_answer_after_only_bad_requests_is_shown_as_scored(chromium, written):
+    fields = {"forecast": 0.9, "stop": "answered", "reasons": ["x"], "reason_codes": ["only_bad_requests"]}
+    chromium.open(written([{"id": 0, "question": "Q?", "outcome": 0}], lambda *_: fields), fragment="#q=0")
+    assert text_of(chromium, ".tiles") == "1 episode in all 1 scored on an answer"
+    row = text_of(chromium, ".open")
+    assert ("Scored on an answer · said 90%" in row, "no answer" in row) == (True, False)
+
+
+def test_a_control_without_a_forecast_says_why(chromium, written, study):
+    given = [{"reasons": ["R"]}, None, ..., 0.5]
+    control = study(ROWS, lambda question, _: given[int(question.id)], "c", closed_book=True)
+    chromium.open(written(ROWS, lambda *_: 0.9, control, model="scripted", prompt="P"))
+    for number, words in enumerate(["spoiled", "with no answer, scored as a guess", "not run"]):
+        assert f"Control: {words}" in text_of(chromium, f'[id="q={number}"] .rivals')
+
+
+def market_study(home):
+    """Write 30 invented markets, with a price for each day. Every third resolves Yes."""
+    rows = ["id,question,open_time,close_time,resolved_at,outcome"]
+    for n in range(30):
+        outcome = "No" if n % 3 else "Yes"
+        rows.append(f"m{n},Will Veldmark bill {n} pass?,2026-01-06T12:00:00Z,2026-02-20,2026-02-21,{outcome}")
+    rows.append("early,Will Veldmark bill 30 pass?,2026-01-06T12:00:00Z,2090-06-01,2026-02-21,Yes")
+    rows.append("old,Will Veldmark bill 31 pass?,2020-01-06T12:00:00Z,2026-02-20,2026-02-21,No")
+    (home.workdir / "markets.csv").write_text("\n".join(rows))
+    prices = ["id,time,price"]
+    for n in range(30):
+        for day in range(6, 20):
+            miss = 0.55 - 0.015 * day + 0.02 * (n % 5)
+            prices.append(f"m{n},2026-01-{day:02}T23:00:00Z,{miss if n % 3 else 1 - miss:.2f}")
+    (home.workdir / "prices.csv").write_text("\n".join(prices))
+
+
+def learning_forecaster(request):
+    """With the archive, learn more by the day. Be sure and wrong on bill 7, and give no answer on bill 8."""
+    number = int(re.search(r"bill (\d+)", said_in(request)[0])[1])
+    miss = 0.4 + 0.02 * (number % 4)
+    if tools_in(request):
+        if not (results := list(results_in(request).values())):
+            return "backsearch", {"query": "Veldmark central bank rate"}
+        miss -= 0.016 * int(json.loads(results[0])["as_of"][-2:])
+        if number == 8:
+            return "It is hard to say."
+        if number == 7:
+            miss = 0.95
+    return f"Probability: {miss if number % 3 else 1 - miss:.2f}"
+
+
+@pytest.mark.hermes
+def test_the_report_of_a_real_run(chromium, command, home, model):
+    market_study(home)
+    model.policy = learning_forecaster
+    assert command("run", "markets.csv", "--out", "study", "--days-after-open", "1,7,14")[0] == 0
+    assert command("run", "study", "--out", "control", "--closed-book")[0] == 0
+    flags = "study", "control", "--crowd", "prices.csv", "--by", "days_after_open"
+    assert command("report", *flags)[0] == 0
+    found, printed = json.loads(command("score", *flags, "--json")[1]), command("score", *flags)[1]
+
+    for width in (1200, 360):
+        chromium.open(home.workdir / "study/report.html", width)
+        assert " ".join(found["verdict"]) in text_of(chromium, "header")
+        tiles = chromium.evaluate("[...document.querySelectorAll('.tiles li')].map(li => li.textContent)")
+        assert tiles == [
+            "96 episodes in all",
+            "87 scored on an answer",
+            "3 with no answer, scored as a guess",
+            "3 settled early",
+            "3 skipped",
+        ]
+        assert "96 episodes: " + "; ".join(tiles[1:]) in printed
+        assert chromium.evaluate("document.documentElement.scrollWidth") <= width
+
+    points = "[...document.querySelectorAll('#breakdown circle')].map(point => point.textContent)"
+    ours, theirs = (study["by"].values() for study in found["studies"])
+    assert chromium.evaluate(points) == [
+        *(f"This study: {row['brier']:.3f}" for row in ours),
+        *(f"Closed-book control: {row['brier']:.3f}" for row in theirs),
+        *(f"The crowd: {row['crowd']['brier']:.3f}" for row in ours),
+    ]
+
+    chromium.evaluate("document.querySelector('header .needs-script a').click()")
+    wait_until(lambda: chromium.evaluate("document.querySelector('th.lost').ariaSort") == "descending")
+    cells = chromium.evaluate("[...document.querySelectorAll('td.lost')].map(cell => cell.innerText)")
+    lost = [float(cell) for cell in cells[:90]]
+    assert (lost, cells[90:]) == (pytest.approx(sorted(lost, reverse=True), abs=2e-3), ["–"] * 6)
+    assert sum(lost) / 90 == pytest.approx(found["crowd"]["difference"], abs=1e-3)
+    assert "m7@2026-01-19" in text_of(chromium, "#table tbody")

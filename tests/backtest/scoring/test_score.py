@@ -268,10 +268,8 @@ def test_the_archives_effect_is_spoken_of_only_where_nothing_else_differs(
 
 
 def test_the_score_is_broken_down_by_any_column(study, scored, run):
-    path = study(
-        [row | {"Days before": 30 if row["outcome"] else 7} for row in rows(1, 0, 1)], lambda *_: 0.9
-    )
-    by = scored(path, "--by", "days_before")["by"]
+    path = study([row | {"Days left": 30 if row["outcome"] else 7} for row in rows(1, 0, 1)], lambda *_: 0.9)
+    by = scored(path, "--by", "days_left")["by"]
     assert [(name, each["questions"], round(each["brier"], 9)) for name, each in by.items()] == [
         ("7", 1, 0.81),
         ("30", 2, 0.01),
@@ -724,5 +722,5 @@ def test_bad_requests_do_not_turn_a_bad_forecast_into_a_guess(study, run, scored
     fields = {"forecast": 0.9, "stop": "answered", "reasons": ["x"], "reason_codes": ["only_bad_requests"]}
     path = study(rows(0), lambda question, rollout: fields)
     found = scored(path)
-    assert "not clean (1): x" in run("score", path)[1]
+    assert "answered, with a fault (1): x" in run("score", path)[1]
     assert (found["brier"], found["without_probability"]) == (pytest.approx(0.81), 0)
