@@ -70,10 +70,6 @@ def _value_changes(held: Definition, wanted: Definition) -> tuple[list[ValueChan
     return outcomes, crowds
 
 
-def outcome_change_in_words(change: ValueChange) -> str:
-    return change.in_words("outcome")
-
-
 def lend_ids(held: Definition, questions: list[Question]) -> None:
     """Let a question keep the id that it has in the study when it gains a second cutoff."""
     ids = {question.identity: question.id for question in held.questions}
