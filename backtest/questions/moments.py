@@ -158,7 +158,9 @@ def _at(time: datetime) -> Moment:
     """Return the moment in UTC. A time without a zone is taken to be in UTC."""
     if time.tzinfo and date.min < time.date() < date.max:
         time = time.astimezone(UTC)
-    return Moment(time.date(), time.replace(tzinfo=UTC))
+    else:
+        time = time.replace(tzinfo=UTC)
+    return Moment(time.date(), time)
 
 
 def _day(text: str, orders: set[str]) -> date:

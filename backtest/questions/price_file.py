@@ -124,7 +124,7 @@ def read_price_file(path: Path, encoding: str | None, roles: Roles) -> PriceFile
 
 def _flat(row: FileRow, times: list[str], prices: list[str]) -> Iterator[FileRow]:
     """Yield the rows that an API's reply holds, each with the cells around it, such as its ticker."""
-    if not any(isinstance(cell, dict | list) for cell in row.cells.values()):
+    if {dict, list}.isdisjoint(map(type, row.cells.values())):
         yield row
         return
     cells = dict(_leaves(row.cells))

@@ -17,6 +17,7 @@ _TOKENS = "token"
 _HEADINGS_OF_IDS = ("id", "questionid", "qid")
 _TOKEN = re.compile(r"token|asset")
 _NUMBERED_APART = re.compile(r"\b(outcome|side|forecaster|user|trade|bet|order)\b")
+_OF_A_MARKET = re.compile(r"\b(id|ticker|market|question|slug)\b")
 _SHORT_NUMBER = re.compile(r"[-\d.,]{1,15}")
 _ADDED = "(?:prices?|history|trades|bets|candles|candlesticks|market|token|yes|polymarket|kalshi|manifold)"
 _AROUND_A_NAME = re.compile(rf"^(?:{_ADDED}[-_. ])+|(?:[-_. ]{_ADDED})+$")
@@ -108,10 +109,8 @@ class Names:
         for heading, cells in columns.items():
             matches += self._matches_of(heading, _with_answers(cells, file), file, of_study)
         if not (chosen or file.is_wide or any(map(_surely_names_several, matches))):
-            name = self.name_of(file)
-            matches += self._matches_of(
-                FILE_NAME, _with_answers([name] * len(file.prices), file), file, of_study
-            )
+            cells = [self.name_of(file)] * len(file.prices)
+            matches += self._matches_of(FILE_NAME, _with_answers(cells, file), file, of_study)
         return matches
 
     def _matches_of(self, heading: str, cells: list[str], file: PriceFile, chosen: set[str]) -> list[Match]:
@@ -188,8 +187,13 @@ def _could_name(heading: str, file: PriceFile) -> bool:
         return True
     if _NUMBERED_APART.search(words_of(heading)):
         return False
-    counts_rows = len(values) == len(cells) > 1
-    return not (counts_rows and any(1 < len(set(other)) < len(cells) for other in file.labels.values()))
+    if len(values) < len(cells):
+        return True
+    # Numbers that never repeat count the rows, if another column looks more like the markets.
+    counts = {name: len(set(other)) for name, other in file.labels.items()}
+    return not any(
+        n < len(cells) and (n > 1 or _OF_A_MARKET.search(words_of(name))) for name, n in counts.items()
+    )
 
 
 def _with_answers(cells: list[str], file: PriceFile) -> list[str]:
@@ -205,8 +209,9 @@ def _named(match: Match) -> set[str]:
 
 
 def _surely_names_several(match: Match) -> bool:
-    could_be_chance = all(map(_SHORT_NUMBER.fullmatch, match.groups))
-    return len(_named(match)) > 1 and (squashed(match.heading).endswith("id") or not could_be_chance)
+    """Tell whether the file is of several questions, so that a number in its name is only that of a page."""
+    are_ids = squashed(match.heading).endswith("id") and len(set(match.cells)) < len(match.cells)
+    return len(_named(match)) > 1 and (are_ids or not all(map(_SHORT_NUMBER.fullmatch, match.groups)))
 
 
 def _count_rows(match: Match) -> int:

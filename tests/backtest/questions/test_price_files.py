@@ -116,6 +116,8 @@ def test_two_that_match_differently_are_settled_by_a_flag(crowds, files, column,
     ("files", "words"),
     [
         (f"id,market,time,price\n1,x,{NOON},0.3\n2,x,{EVENING},0.3\n3,y,{NOON},0.9", "is an id of study"),
+        (f"id,question_id,time,price\n1,9,{NOON},0.3\n2,9,{EVENING},0.3", "is an id of study"),
+        ({"1.csv": f"id,time,price\n1,{NOON},0.3\n2,{EVENING},0.3"}, "they name other questions"),
         ({"7.json": history(0.3)}, "such as 7, is an id of study, such as 1"),
         ({"1-no.json": history(0.3)}, "is an id of study"),
         (f"id,time,last\n1,{NOON},0.4", "no column named price"),
@@ -124,7 +126,7 @@ def test_two_that_match_differently_are_settled_by_a_flag(crowds, files, column,
         (f"id,start_time,end_time,price\n1,{NOON},2026-01-16T12:00Z,0.4", "no column named time"),
         (f"id,time,price\n1,{NOON},", "none of its rows has a price"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
 def test_a_file_that_does_not_say_what_it_holds_is_refused(crowds, files, words):
     assert words in crowds(NUMBERED, files)
