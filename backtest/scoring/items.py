@@ -11,7 +11,6 @@ from typing import Any
 from ..answers.interface import AnswerType
 from ..episode.result import Result
 from ..episode.secrets import Secrets
-from ..questions.prices import Price
 from ..questions.question import Question, count_unchecked, share_without_outcome, unchecked_in_words
 from ..study.definition import Definition
 from ..study.folder import Entry, Folder
@@ -43,7 +42,6 @@ class Item:
     forecasts: list[Any]
     """One for each episode that can be scored."""
     cluster_column: str | None = None
-    price: Price | None = None
 
     @property
     def results(self) -> list[Result]:

@@ -160,4 +160,4 @@ def _join_prices(study: Study, files: list[PriceFile], roles: Roles) -> None:
         question.crowd, question.crowd_at = None, None
     for item in markets:
         if price := histories.crowd_of(item.question):
-            item.price, item.question.crowd, item.question.crowd_at = price, price.price, price.time
+            item.question.crowd_at, item.question.crowd = price

@@ -80,8 +80,8 @@ def test_the_difference_is_paired_and_missing_and_stale_prices_are_counted(study
         lambda question, _: 0.8 if question.outcome else 0.2,
         rollouts=2,
     )
-    fresh = [f"m{n},2026-01-12,{0.7 if n % 2 else 0.3}" for n in range(6)]
-    flag = history(*fresh, "m6,2026-01-11T23:59:00Z,0.5", "m7,2026-01-16,1", "other,2026-01-15,0.5")
+    fresh = [f"m{n},2026-01-15T18:00:00Z,{0.7 if n % 2 else 0.3}" for n in range(6)]
+    flag = history(*fresh, "m6,2026-01-15T17:59:00Z,0.5", "m7,2026-01-16,1", "other,2026-01-15,0.5")
     found = json.loads(run("score", path, *flag, "--json")[1])
     crowd, prices = found["crowd"], found["prices"]
     assert (crowd["questions"], prices["episodes"], prices["missing"], prices["stale"]) == (7, 18, 4, 2)
