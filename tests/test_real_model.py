@@ -115,7 +115,11 @@ def test_an_overflow_of_a_shared_context_is_not_charged_to_the_model(home, drive
     alone = run_study(home, QUESTIONS, driver, "--workers", "1")
     print(f"CHARGED after a resume on 1 worker ({driver}):", dict(Counter(map(ending_of, alone))))
 
-    assert {ending_of(each) for each in together if each["stop"] == "failed"} <= {("failed", "provider_busy")}
-    assert [each["stop"] in ("answered", "no_answer") for each in alone] == [True] * len(QUESTIONS)
-    outgrown = [each for each in alone if "context_outgrown" in each["reason_codes"]]
-    assert [status_when_alone(each) for each in outgrown] == [400] * len(outgrown)
+    too_small = ("failed", "context_too_small")
+    failures = {ending_of(each) for each in together if each["stop"] == "failed"}
+    assert failures <= {("failed", "provider_busy"), too_small}
+    assert {ending_of(each) for each in alone if each["stop"] not in ("answered", "no_answer")} <= {too_small}
+    overflows = [
+        each for each in alone if {"context_outgrown", "context_too_small"} & {*each["reason_codes"]}
+    ]
+    assert [status_when_alone(each) for each in overflows] == [400] * len(overflows)

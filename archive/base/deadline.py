@@ -13,6 +13,7 @@ T = TypeVar("T")
 
 CALL_SECONDS = 90.0
 POLL_SECONDS = 0.05
+OUT_OF_THREADS = "The process has run out of threads or of memory."
 # A worker that times out by itself may still have a partial answer to hand over.
 _GRACE_SECONDS = 0.2
 
@@ -55,7 +56,10 @@ class Deadline:
         futures: list[Future[T | ToolError]] = [Future() for _ in jobs]
         for job, future in zip(jobs, futures, strict=True):
             # A daemon, since Python would wait at exit for a pool's thread that is blocked in a read.
-            threading.Thread(target=_run, args=(job, future), name="backsearch", daemon=True).start()
+            try:
+                threading.Thread(target=_run, args=(job, future), name="backsearch", daemon=True).start()
+            except (RuntimeError, MemoryError):
+                future.set_result(ToolError("out_of_threads", OUT_OF_THREADS))
         try:
             while wait(futures, POLL_SECONDS).not_done and time.monotonic() < self._end + _GRACE_SECONDS:
                 self.check_interrupt()
@@ -65,11 +69,22 @@ class Deadline:
                 self._abandoned.set()
 
 
+def is_out_of_threads(error: BaseException | None) -> bool:
+    """Look through what a library has wrapped the error in. Python has no class of error for it."""
+    while error:
+        if isinstance(error, MemoryError) or error.args == ("can't start new thread",):
+            return True
+        error = error.__cause__
+    return False
+
+
 def _run(job: Callable[[], T], future: Future[T | ToolError]) -> None:
     try:
         future.set_result(job())
     except ToolError as error:
         future.set_result(error)
+    except MemoryError:
+        future.set_result(ToolError("out_of_threads", OUT_OF_THREADS))
     except Exception as error:
         future.set_exception(error)
 

@@ -20,6 +20,7 @@ Code = Literal[
     "not_recorded",
     "store_failed",
     "budget_spent",
+    "out_of_threads",
 ]
 
 _NOT_EVIDENCE = "This is a failure, not a sign that there was no news."
@@ -42,10 +43,13 @@ _ADVICE: dict[Code, str] = {
     "blocked": "Trying again will not help; use another source.",
     "not_recorded": f"{_NOT_EVIDENCE} Trying again will not help.",
     "store_failed": _NEEDS_USER,
+    "out_of_threads": _NEEDS_USER,
     "budget_spent": "Trying again will not help. Answer from what you already have.",
 }
 _TRY_LATER = "It may have been archived by a later as_of. Or pick a backsearch hit rather than guess URLs."
-_LASTING: frozenset[Code] = frozenset({"not_configured", "key_rejected", "balance_exhausted", "store_failed"})
+_LASTING: frozenset[Code] = frozenset(
+    {"not_configured", "key_rejected", "balance_exhausted", "store_failed", "out_of_threads"}
+)
 
 
 class ToolError(Exception):

@@ -5,6 +5,7 @@ import random
 from collections.abc import Callable
 from contextlib import suppress
 
+from ...archive.base.deadline import is_out_of_threads
 from ...archive.base.text import clip, encodable
 from ...pinning import replies
 from ..models import blame, truncation
@@ -13,7 +14,7 @@ from ..models.cost import Cost
 from ..models.endings import End, ending
 from ..models.interface import Completion, Connection, Driver, ProviderError, SettingError, UnreachableError
 from ..models.messages import Message
-from ..models.threads import in_thread, started
+from ..models.threads import in_background, in_thread, started
 from .result import EpisodeResult
 from .state import EpisodeState
 
@@ -27,7 +28,7 @@ STALL_SHARE = 1 / 6
 _MAX_CHANGES_OF_LIMIT = 2
 _HALTS = {
     "provider_key_rejected": "The model's provider refused the key",
-    "provider_balance_empty": "The model's provider says that the account has no balance",
+    "provider_balance_empty": "The model's account has no balance, or has reached a spending limit",
 }
 
 
@@ -37,9 +38,11 @@ class ModelLoop:
     def __init__(
         self, state: EpisodeState, driver: Driver, notify: Callable[[str], None] | None = None
     ) -> None:
+        """Only a study gives `notify`, which hears of passing failures."""
         self.state = state
         self._driver = driver
         self._notify = notify
+        self._is_in_a_study = notify is not None
         self._halted = ""
         self._last_failure = ""
         self._is_asking = True
@@ -73,6 +76,8 @@ class ModelLoop:
         except KeyboardInterrupt:
             self.cancel(ending("interrupted", error="KeyboardInterrupt"))
             raise
+        except Exception as error:
+            return self._result_without_a_thread(error)
 
     async def run_async(self, tools_loop: asyncio.AbstractEventLoop | None) -> EpisodeResult:
         """Run the episode. Raise SettingError or UnreachableError if the model cannot be asked at all."""
@@ -85,13 +90,22 @@ class ModelLoop:
         except asyncio.CancelledError:
             self.cancel(ending("caller_cancelled"))
             await asyncio.wait([conversation])  # until its request is closed
-            started(self.state.result)
+            in_background(self.state.result)
             raise
         finally:
             timer.cancel()
         if not conversation.cancelled():
             conversation.result()
-        return self.state.judged or await in_thread(self.state.result)
+        try:
+            return self.state.judged or await in_thread(self.state.result)
+        except Exception as error:
+            return self._result_without_a_thread(error)
+
+    def _result_without_a_thread(self, error: Exception) -> EpisodeResult:
+        if not is_out_of_threads(error):
+            raise error
+        self.cancel(ending("out_of_threads"))
+        return self.state.result()
 
     async def _converse(self, tools_loop: asyncio.AbstractEventLoop | None) -> None:
         state, connection = self.state, None
@@ -101,7 +115,9 @@ class ModelLoop:
             while not state.end:
                 self._is_asking = True
                 outcome = await self._ask(connection, state.messages)
-                if isinstance(outcome, End):
+                if self._is_in_a_study and (end := await self._check_the_context(connection, outcome)):
+                    state.stop(end)
+                elif isinstance(outcome, End):
                     state.stop(outcome)
                 elif end := await self._check_for_a_cut(connection, outcome):
                     state.stop(end)
@@ -111,7 +127,8 @@ class ModelLoop:
         except (SettingError, UnreachableError):
             raise
         except Exception as error:  # one failure must not lose the other answers
-            state.stop(ending("model_not_asked", error=type(error).__name__, cause=self._words(error)))
+            code = "out_of_threads" if is_out_of_threads(error) else "model_not_asked"
+            state.stop(ending(code, error=type(error).__name__, cause=self._words(error)))
         finally:
             if connection:
                 await connection.close()
@@ -142,7 +159,7 @@ class ModelLoop:
                 await asyncio.sleep(_pause_after(error, len(failures)))
 
         self._last_failure = ""
-        if refusals_of_limit and blame.ran_out_of_tokens(completion):
+        if refusals_of_limit and blame.cut_short_by(completion) == "out_of_tokens":
             # It had only the room that was left, in the user's balance or in the context.
             found, refusal = refusals_of_limit[-1]
             if found.code != "provider_balance_empty":
@@ -155,8 +172,7 @@ class ModelLoop:
     ) -> Completion:
         completion = await connection.ask(messages, max_tokens)
         self.state.tokens.add(_used_by(completion))
-        if not blame.is_models_own(completion):
-            raise blame.broken_off(completion.finish_reason)
+        blame.check_reply(completion)
         return completion
 
     def _may_change_limit(self, found: Blame, last_sent: int | None) -> bool:
@@ -170,6 +186,18 @@ class ModelLoop:
         hard_failures = [each for each in failures if each.code != "provider_rate_limited"]
         return len(hard_failures) < attempts and len(failures) < max(ATTEMPTS_WHILE_LIMITED, attempts)
 
+    async def _check_the_context(self, connection: Connection, outcome: Completion | End) -> End | None:
+        """Return the end of an episode that has outgrown its context, if that cannot hold even one result."""
+        if not _has_outgrown(outcome) or not (shortened := blame.with_one_result(self.state.messages)):
+            return None
+        if shortened != self.state.messages:
+            outcome = await self._ask(connection, shortened)
+        if _has_outgrown(outcome):
+            return ending("context_too_small")
+        if isinstance(outcome, End) and outcome.stop == "failed":
+            return outcome
+        return None
+
     async def _check_for_a_cut(self, connection: Connection, completion: Completion) -> End | None:
         """Return the end of an episode whose server did not show the model the whole conversation."""
         messages, used = self.state.messages, _used_by(completion)
@@ -178,7 +206,7 @@ class ModelLoop:
         test = await self._ask(connection, truncation.padded(messages))
         if isinstance(test, End):
             # A server that refuses too long a prompt does not cut one.
-            if test.stop == "no_answer" or test.code == "question_too_long":
+            if test.stop == "no_answer" or test.code in ("question_too_long", "request_too_large"):
                 return None
             return test
         if not self._counts.proves_a_cut(used, _used_by(test)):
@@ -203,6 +231,12 @@ class ModelLoop:
 
     def _words(self, error: Exception) -> str:
         return clip(encodable(self.state.setup.secrets.hide(str(error))), 400)
+
+
+def _has_outgrown(outcome: Completion | End) -> bool:
+    if isinstance(outcome, End):
+        return outcome.code == "context_outgrown"
+    return blame.cut_short_by(outcome) == "context_outgrown"
 
 
 def _used_by(completion: Completion) -> Cost:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from datetime import date
 from typing import Any, Literal
 
+from ..models.blame import has_replied
 from ..models.cost import Cost
 from ..models.endings import Stop, advice_for
 from ..models.messages import ChatMessage, Message, read_conversation
@@ -11,6 +12,8 @@ from ..models.messages import ChatMessage, Message, read_conversation
 ONLY_BAD_REQUESTS = "only_bad_requests"
 POLICY_CAN_CAUSE = frozenset({ONLY_BAD_REQUESTS, "all_rejected", "undated_records", "before_archive"})
 """A policy can bring these reasons about by what it asks of a healthy archive, so they keep its reward."""
+# These fail an episode, since a study can redo it on a better server. But a policy can cause them too.
+_FAILURES_WITHIN_REACH = frozenset({"prompt_truncated", "request_too_large", "own_urls_failed", "unanswered"})
 
 _NEARLY_ALL = 0.9
 
@@ -60,7 +63,8 @@ class EpisodeResult(Cost):
     @property
     def is_rewarded(self) -> bool:
         """Say whether a trainer gets a number. A policy would learn to do whatever has a rollout dropped."""
-        return self.counts or (self.stop == "answered" and POLICY_CAN_CAUSE.issuperset(self.reason_codes))
+        within_reach = POLICY_CAN_CAUSE | _FAILURES_WITHIN_REACH
+        return self.counts or (has_replied(self.messages) and within_reach.issuperset(self.reason_codes))
 
     def drop_warning(self, code: str) -> None:
         if code in self.warning_codes:

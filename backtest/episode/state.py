@@ -114,6 +114,10 @@ class EpisodeState:
         fault = self._session.conversation.lasting_failure
         return fault.sentence if fault else ""
 
+    @property
+    def tool_names(self) -> list[str]:
+        return [tool["function"]["name"] for tool in self.tools]
+
     def cost(self) -> Cost:
         return self._with_bill(audit_session(self.setup.profile.store_path, self.session_id))
 
@@ -140,7 +144,8 @@ class EpisodeState:
                 self._start()
                 end = self._respond(message, finish_reason, loop)
             except BaseException as error:  # such as Ctrl-C, which may have left a call without its result
-                self.stop(ending("interrupted", error=type(error).__name__))
+                code = "out_of_threads" if isinstance(error, MemoryError) else "interrupted"
+                self.stop(ending(code, error=type(error).__name__))
                 raise
             if end:
                 self.stop(end)
@@ -153,6 +158,13 @@ class EpisodeState:
         with self._one_step:
             self.judged = self.judged or self._judge()
         return self.judged
+
+    def overrule(self, end: End) -> dict[str, Any]:
+        """Record that a study has found another cause. Return the fields of the result that this changes."""
+        result = self.result()
+        self._recorder.spoil(Finding(end.code, end.fault))
+        reasons, codes = [end.fault, *result.reasons], [end.code, *result.reason_codes]
+        return {"stop": end.stop, "clean": False, "reasons": reasons, "reason_codes": codes}
 
     def _start(self) -> None:
         if not self.has_started:
@@ -183,6 +195,8 @@ class EpisodeState:
     def _limit_reached(self) -> End | None:
         if self.user_calls.has_timed_out:
             return ending("time_limit", seconds=self.setup.timeout)
+        if (failure := self.user_calls.failure) and failure.code == "out_of_threads":
+            return failure
         if fault := self._session.conversation.lasting_failure:
             if fault.code == "budget_spent" and self.setup.bill_limit:
                 return self.setup.bill_limit.ending
@@ -192,7 +206,7 @@ class EpisodeState:
         return None
 
     def _run(self, call: RequestedCall, loop: asyncio.AbstractEventLoop | None) -> str:
-        names = [tool["function"]["name"] for tool in self.tools]
+        names = self.tool_names
         if call.name not in names:
             offer = "You have none, so give your answer."
             if names:
@@ -306,11 +320,15 @@ def _as_written_down(message: Message, secrets: Secrets) -> Message:
 
 
 def _reasons_in(audit: Audit, calls: list[CallRow]) -> list[Finding]:
-    """Return the audit's reasons. Rejections are the model's own doing unless one was of a plain search."""
+    """Return the audit's reasons. Those that the model's own requests may explain get codes of their own."""
     reasons = []
     for code, sentence in zip(audit.reason_codes, audit.reasons, strict=True):
         if code == "all_rejected" and not any(map(_is_a_rejected_plain_search, calls)):
             reasons.append(Finding(ONLY_BAD_REQUESTS, f"{sentence}, and none was a plain search"))
+        elif code == "pages_failed" and len(_broken_hits(calls)) < 2:
+            reasons.append(
+                Finding("own_urls_failed", f"{sentence}, unless the model's own URLs are at fault")
+            )
         else:
             reasons.append(Finding(code, sentence))
     return reasons
@@ -336,3 +354,10 @@ def _is_a_rejected_plain_search(call: CallRow) -> bool:
         return False
     queries = [asked.request["query"] for asked in call.asked if "query" in asked.request]
     return any(2 <= len(without_punctuation(query)) <= _MAX_PLAIN_QUERY_CHARS for query in queries)
+
+
+def _broken_hits(calls: list[CallRow]) -> set[str]:
+    """Return the pages that failed although the archive itself had offered them."""
+    offered = {record.url for call in calls for record in call.delivered}
+    failed = [asked for call in calls for asked in call.asked if asked.failure and asked.failure.isolated]
+    return offered.intersection(asked.request.get("url") for asked in failed)

@@ -15,7 +15,7 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
-from ...archive.base.deadline import Deadline
+from ...archive.base.deadline import Deadline, is_out_of_threads
 from ...archive.base.errors import ToolError
 from ...archive.base.text import clip, encodable
 from ...archive.host import hermes
@@ -69,6 +69,8 @@ class UserToolCalls:
                 (done,) = Deadline(self._recorder.is_interrupted, self._seconds).run_all([job])
                 if isinstance(done, ToolRow):
                     return done
+                if done.code == "out_of_threads":
+                    return self._failed(row, ending("out_of_threads"))
                 self.has_timed_out = True
             return row.model_copy(update={"result": error_result("The call was interrupted.")})
         finally:
@@ -94,6 +96,8 @@ class UserToolCalls:
         except _UnshowableError as error:
             return self._failed(row, ending("user_result_unshowable", tool=row.tool, value=error))
         except BaseException as error:  # such as SystemExit and CancelledError
+            if is_out_of_threads(error):
+                return self._failed(row, ending("out_of_threads"))
             kind, cause = type(error).__name__, clip(self._secrets.hide(encodable(str(error))), 300)
             end = ending("user_tool_raised", tool=row.tool, error=kind, cause=cause)
             return self._failed(row, end, f" with {kind}")

@@ -10,13 +10,14 @@ from typing import Any
 
 from ...pinning import shapes
 from .interface import NO_LIMIT, Completion, ProviderError
-from .messages import Message, RequestedCall, read_message, storable
+from .messages import Message, RequestedCall, is_strict_json, read_message, storable
 
 LIMIT_NAMES = ("max_tokens", "max_completion_tokens")
 
 _USE_THE_NEW_NAME = re.compile(r"use\W+max_completion_tokens", re.IGNORECASE)
 _NOT_IN_A_NAME = re.compile(r"[^a-zA-Z0-9_-]")
 _MAX_NAME_CHARS = 64
+_EMPTY: Message = {"role": "assistant", "content": None}
 _JOINED = ("content", "reasoning", "reasoning_content", "refusal", "arguments", "text", "summary")
 
 
@@ -43,8 +44,8 @@ def use_new_limit_name(body: dict[str, Any]) -> None:
         body["max_completion_tokens"] = body.pop("max_tokens")
 
 
-def give_calls_ids(reply: Message, place: int) -> None:
-    """Give an id of its own to each call that lacks one, so that their results can be told apart."""
+def make_sendable(reply: Message, place: int) -> None:
+    """Give each call an id by which its result can be told apart, and arguments that JSON can carry."""
     taken = set()
     for number, call in enumerate(shapes.list_in(reply, "tool_calls")):
         if not isinstance(call, dict):
@@ -53,6 +54,9 @@ def give_calls_ids(reply: Message, place: int) -> None:
         if not (isinstance(given, str) and given.strip()) or given in taken:
             call["id"] = f"c{place:04}{number:04}"  # Mistral takes only nine letters and digits
         taken.add(call["id"])
+        arguments = shapes.field_of(call.get("function"), "arguments")
+        if not is_strict_json(arguments):
+            call["function"]["arguments"] = json.dumps(arguments, ensure_ascii=False)
 
 
 def with_valid_calls(message: Message) -> Message:
@@ -73,9 +77,9 @@ def _valid(given: Any, call: RequestedCall) -> dict[str, Any]:
 
 
 def _as_json(call: RequestedCall) -> str:
-    """Return a call's arguments as strict JSON. Python also reads NaN, and half a surrogate pair."""
+    """Return a call's arguments as strict JSON. Python also reads half a surrogate pair."""
     try:
-        strict = json.dumps(call.parsed_arguments(), ensure_ascii=False, allow_nan=False)
+        strict = json.dumps(call.parsed_arguments(), ensure_ascii=False)
         if json.loads(strict) == json.loads(call.arguments):
             return call.arguments
     except ValueError:
@@ -87,30 +91,38 @@ def whole(reply: Any) -> Completion:
     """Read a reply that was not streamed. Raise ProviderError if it holds an error, or no choice."""
     reply = storable(reply)
     _raise_any_error(reply)
-    match reply:
-        case {"choices": [{"message": dict(message)} as choice, *_]}:
-            return Completion(
-                {"role": "assistant"} | message, choice.get("finish_reason"), reply.get("usage")
-            )
-        case {"choices": [{"finish_reason": str(reason)}, *_]}:  # Gemini's filter leaves the message out
-            return Completion({"role": "assistant", "content": None}, reason, reply.get("usage"))
-    raise ProviderError(reply or "Its reply was empty.")
+    choice = next(iter(shapes.list_in(reply, "choices")), None)
+    if not isinstance(choice, dict):
+        raise ProviderError(reply or "Its reply was empty.")
+    message = choice.get("message")
+    if not (message and isinstance(message, dict)):  # Gemini's filter leaves it out, and so does an outage
+        return Completion(dict(_EMPTY), _finish_reason(choice), reply.get("usage"), has_message=False)
+    return Completion({"role": "assistant"} | message, _finish_reason(choice), reply.get("usage"))
 
 
 def assembled(chunks: Iterable[Any]) -> Completion:
     """Put a stream's chunks together. Raise ProviderError if one holds an error."""
-    message: Message = {"role": "assistant", "content": None}
+    message: Message = {}
     finish_reason = usage = None
     for chunk in map(storable, chunks):
         _raise_any_error(chunk)
         usage = chunk.get("usage") or usage
         for choice in shapes.list_in(chunk, "choices")[:1]:
             _add(message, choice.get("delta") or choice.get("message") or {})
-            finish_reason = choice.get("finish_reason") or finish_reason
+            finish_reason = _finish_reason(choice) or finish_reason
     for call in message.get("tool_calls", ()):
         call.pop("index", None)
         call.setdefault("type", "function")
-    return Completion(message, finish_reason, usage)
+    return Completion(_EMPTY | message, finish_reason, usage, has_message=bool(message))
+
+
+def _finish_reason(choice: dict[str, Any]) -> str | None:
+    """A router gives its own word, and beside it that of the server which it asked."""
+    reason: str | None = choice.get("finish_reason")
+    native = choice.get("native_finish_reason")
+    if native and (reason == "error" or "error" in str(native).lower()):
+        return f"error: {native}"
+    return reason
 
 
 def _raise_any_error(reply: Any) -> None:
@@ -129,7 +141,7 @@ def _add(so_far: dict[str, Any], delta: dict[str, Any]) -> None:
         elif name in ("tool_calls", "reasoning_details") and value:
             for part in value:
                 _add(_item_for(part, so_far.setdefault(name, [])), part)
-        elif isinstance(value, dict):
+        elif isinstance(value, dict) and name != "arguments":
             _add(so_far.setdefault(name, {}), value)
         elif value not in (None, "", []):
             so_far[name] = value

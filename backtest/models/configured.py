@@ -8,9 +8,10 @@ from collections import deque
 from typing import Any, NamedTuple
 
 from ...archive.base.dates import days_in
+from ...archive.base.deadline import is_out_of_threads
 from ...pinning import bridge, context, replies, shapes
 from ..options.sets import ModelChoice
-from . import chat
+from . import blame, chat
 from .agent import CHAT_API, Agent
 from .chat_client import ChatClient
 from .interface import (
@@ -25,9 +26,11 @@ from .interface import (
 from .internals import agent_class, as_expected
 from .messages import Message, storable
 from .route import Route, configured_attempts
-from .threads import in_thread, started
+from .threads import in_background, in_thread
 
 _ABOUT_STREAMS = re.compile(r"\bstream", re.IGNORECASE)
+# Hermes decides by the status how long a key of its pool rests, and some providers give a misleading one.
+_POOLS_STATUSES = {"provider_key_rejected": 401, "provider_balance_empty": 402, "provider_rate_limited": 429}
 
 
 class Configured:
@@ -96,7 +99,7 @@ class Configured:
         if self.is_for_a_study:
             self._idle.append(agent)
         else:
-            started(agent.close)  # it is slow, and nothing waits for it
+            in_background(agent.close)
 
     def _take_idle(self) -> Agent | None:
         try:
@@ -142,6 +145,8 @@ class _AgentConnection:
             raise
         except Exception as error:  # each provider's SDK has errors of its own
             self._has_failed = True
+            if is_out_of_threads(error):
+                raise
             failure = _as_failure(error)
         if await in_thread(self._find_another_way, failure):
             return await self.ask(messages, max_tokens)
@@ -149,7 +154,7 @@ class _AgentConnection:
 
     async def close(self) -> None:
         if self._has_failed:  # Hermes remembers interrupts and failures, which no other episode may inherit
-            started(self._agent.close)
+            in_background(self._agent.close)
         else:
             self._driver.take_back(self._agent)
 
@@ -178,7 +183,7 @@ class _AgentConnection:
             completion = await reply
         finally:
             reply.cancel()
-        chat.give_calls_ids(completion.message, len(messages))
+        chat.make_sendable(completion.message, len(messages))
         return completion
 
     def _send(self, client: ChatClient, messages: list[Message], max_tokens: int | None) -> Completion:
@@ -206,7 +211,7 @@ class _AgentConnection:
         if client := self._agent.client:
             self._agent.client = None
             client.hang_up()
-            started(client.close)
+            in_background(client.close)
 
     def _ask_in_other_api(self, messages: list[Message], max_tokens: int | None) -> Completion:
         """Ask through Hermes's own call, which also gives up on a stream that stalls."""
@@ -237,9 +242,10 @@ class _AgentConnection:
             if self._streams and _ABOUT_STREAMS.search(failure.words):
                 self._streams = False
                 return True
-        if failure.status == 401 and self._renew_key():
+        code = blame.ending_of(failure)
+        if code == "provider_key_rejected" and self._renew_key():
             return True
-        if failure.status in (401, 402, 429) and self._agent.take_next_key(failure.status):
+        if code in _POOLS_STATUSES and self._agent.take_next_key(_POOLS_STATUSES[code]):
             self._hang_up()
             return True
         return False
@@ -281,5 +287,8 @@ def _as_failure(error: Exception) -> ProviderError:
     response = getattr(error, "response", None)
     if isinstance(response, dict):  # Bedrock
         return ProviderError(str(error), response.get("ResponseMetadata", {}).get("HTTPStatusCode"))
-    said = getattr(error, "body", None) or str(error) or type(error).__name__
+    said = getattr(error, "body", None)
+    if said and isinstance(said, str):  # the SDK has taken it out of the provider's JSON
+        said = {"error": said}
+    said = said or str(error) or type(error).__name__
     return ProviderError(said, getattr(error, "status_code", None), getattr(response, "headers", None))

@@ -2,6 +2,7 @@
 
 from typing import Literal, NamedTuple
 
+from ...archive.base.deadline import OUT_OF_THREADS
 from ...archive.host.hermes import our_command
 from ...archive.ledger.rows import Finding
 
@@ -24,6 +25,10 @@ _ASK_PLAINLY = f"{_NEW_STUDY} another --model, or a --prompt that asks plainly f
 _MORE_TOKENS = f"{_NEW_STUDY} a higher --max-tokens, or a lower --reasoning."
 _MEND_THE_FILE = f"Mend the file that you give to --define. {_RUN_AGAIN}"
 _CHECK_THE_MODEL = f"Check that the model's server is up, and the model's name, address and key. {_RUN_AGAIN}"
+_LARGER_CONTEXT = (
+    "Give the model's server a larger context: OLLAMA_CONTEXT_LENGTH or num_ctx for Ollama, --ctx-size for "
+    "llama.cpp, --max-model-len for vLLM, or Context Length for LM Studio."
+)
 _PROVIDER_FAILED = "the model's provider failed: {cause}"
 
 
@@ -54,11 +59,16 @@ ENDINGS = {
     "call_as_text": Ending(
         "no_answer",
         "the model wrote a tool call as text: check its server's tool-call parser",
-        "Turn on the tool-call parser of the model's server, and give a new --out.",
+        "Check the tool-call parser of the model's server, or choose another --model. Then give a new --out.",
     ),
     "call_malformed": Ending(
         "no_answer",
         "the model wrote a tool call that its provider could not read",
+        f"{_NEW_STUDY} another --model, or a lower --temperature.",
+    ),
+    "calls_refused": Ending(
+        "no_answer",
+        "the model's provider refused its calls for their number or size: {cause}",
         f"{_NEW_STUDY} another --model, or a lower --temperature.",
     ),
     "too_many_requests": Ending("no_answer", "the model gave no answer in {count} requests", _ASK_PLAINLY),
@@ -77,7 +87,9 @@ ENDINGS = {
         "failed", _PROVIDER_FAILED, f"Check the key for the model's provider. {_RUN_AGAIN}"
     ),
     "provider_balance_empty": Ending(
-        "failed", _PROVIDER_FAILED, f"Add credit at the model's provider, or raise its quota. {_RUN_AGAIN}"
+        "failed",
+        _PROVIDER_FAILED,
+        f"Add credit at the model's provider, or raise its spending limit. {_RUN_AGAIN}",
     ),
     "max_tokens_refused": Ending("failed", _PROVIDER_FAILED, f"{_NEW_STUDY} a lower --max-tokens."),
     "question_too_long": Ending(
@@ -90,9 +102,23 @@ ENDINGS = {
         "failed",
         "the model's server dropped part of the conversation: it counted {tokens:,} tokens for "
         "{characters:,} characters",
-        "Give the model's server a larger context: OLLAMA_CONTEXT_LENGTH or num_ctx for Ollama, --ctx-size "
-        f"for llama.cpp, or Context Length for LM Studio. {_RUN_AGAIN}",
+        f"{_LARGER_CONTEXT} {_RUN_AGAIN}",
     ),
+    "request_too_large": Ending(
+        "failed", _PROVIDER_FAILED, f"Raise your limit on tokens at the model's provider. {_RUN_AGAIN}"
+    ),
+    "context_too_small": Ending(
+        "failed",
+        "the model's context cannot hold the first result of a tool",
+        f"{_LARGER_CONTEXT} If a proxy stands before it, raise its limit on a request's size. {_RUN_AGAIN}",
+    ),
+    "no_tool_parser": Ending(
+        "failed",
+        "the model wrote a tool call as text, and its server has parsed no call in this study",
+        "Turn on the tool-call parser of the model's server: --enable-auto-tool-choice and "
+        f"--tool-call-parser for vLLM, or --jinja for llama.cpp. {_RUN_AGAIN}",
+    ),
+    "out_of_threads": Ending("failed", OUT_OF_THREADS, _FEWER_WORKERS),
     "model_not_asked": Ending("failed", "the model could not be asked: {error}: {cause}", _CHECK_THE_MODEL),
     # The user's own code.
     "user_tool_raised": Ending("failed", "your tool {tool} raised {error}: {cause}", _MEND_THE_FILE),
@@ -139,7 +165,14 @@ ENDINGS = {
         Ending("failed", FOUND, f"Check the key and the store with `{{command}} status`. {_RUN_AGAIN}"),
     ),
     **dict.fromkeys(
-        ("unavailable", "bad_response", "partial_answer", "undated_records", "pages_failed"),
+        (
+            "unavailable",
+            "bad_response",
+            "partial_answer",
+            "undated_records",
+            "pages_failed",
+            "own_urls_failed",
+        ),
         Ending(
             "failed",
             FOUND,

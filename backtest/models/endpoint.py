@@ -95,7 +95,7 @@ class _HttpConnection:
             if self._body(messages, max_tokens) == body:
                 raise
             return await self.ask(messages, max_tokens)
-        chat.give_calls_ids(completion.message, len(messages))
+        chat.make_sendable(completion.message, len(messages))
         return completion
 
     async def close(self) -> None:
@@ -134,8 +134,13 @@ class _HttpConnection:
             raise ProviderError(f"{type(error).__name__} {error}") from None
         try:
             reply = json.loads(text)
-        except (ValueError, RecursionError):
+        except json.JSONDecodeError:
             reply = text
+        except (
+            ValueError,
+            RecursionError,
+        ) as error:  # only a call's arguments can be so deep, or so long a number
+            reply = {"error": f"Failed to parse tool call: {error}"}
         if not response.is_success:
             raise ProviderError(reply, response.status_code, response.headers)
         return chat.whole(reply)

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 from pydantic import BaseModel
 
 from ...backsearch_client import retry_after
+from ...pinning import shapes
 from .messages import Message
 
 NO_KEY = "no-key-required"
@@ -15,6 +16,7 @@ GOES_ON = "pause_turn"
 """A reply with this finish reason has neither calls nor an answer yet, and the model is to continue."""
 
 _ERROR_STATUSES = range(400, 600)
+_LABELS = ("code", "type", "status", "status_code", "reason", "error_code", "provider_error_code")
 _EFFORTS = ("none", "minimal", "low", "medium", "high", "xhigh", "max", "ultra")
 
 
@@ -54,6 +56,7 @@ class Completion(NamedTuple):
     message: Message
     finish_reason: str | None
     usage: Any = None
+    has_message: bool = True
 
 
 class ProviderError(Exception):
@@ -61,19 +64,21 @@ class ProviderError(Exception):
 
     def __init__(self, said: object, status: int | None = None, headers: Any = None) -> None:
         """Read `said`, which is text or the body of an error, in any of the forms that providers use."""
-        error = _innermost(said)
+        layers = _layers(said)
+        error = layers[-1]
         self.words = " ".join(str(error.get("message") or error.get("detail") or error).split())
-        labels = [error.get(name) for name in ("code", "type", "status", "status_code")]
-        self.codes = {str(label).lower() for label in labels if label}
+        self.codes = _codes_in(error) | _codes_in(layers[0].get("metadata"))
         self.parameter = error.get("param")
         if status is None or status < 300:  # an error under a 200, or in a stream, may give its own status
-            status = next((each for each in _ERROR_STATUSES if str(each) in self.codes), None)
-        self.status = status
-        self.is_providers_own = status is not None or isinstance(said, dict | list)
+            status = _status_in(layers[0])
+        inner_status = _status_in(error) if len(layers) > 1 else None
+        self.status = inner_status or status
+        self.has_routers_status = len(layers) > 1 and inner_status is None
+        self.is_providers_own = self.status is not None or isinstance(said, dict | list)
         """False for the words of a client or of Hermes, which say nothing about the request."""
         self.pause = retry_after(headers) if headers else 0.0
-        if status:
-            super().__init__(f"HTTP {status}: {self.words}")
+        if self.status:
+            super().__init__(f"HTTP {self.status}: {self.words}")
         else:
             super().__init__(self.words)
 
@@ -135,14 +140,32 @@ def stalled(seconds: float) -> ProviderError:
     return ProviderError(f"its reply stalled for {seconds:g} seconds")
 
 
-def _innermost(said: object) -> dict[str, Any]:
+def _layers(said: object) -> list[dict[str, Any]]:
+    """Return an error, and then each one that a router has wrapped in it."""
     if isinstance(said, list) and said:  # Gemini
-        return _innermost(said[0])
+        return _layers(said[0])
     if not isinstance(said, dict):
-        return {"message": str(said) or "it gave no reason"}
-    inner = said.get("error")
-    if isinstance(inner, dict):
-        return inner
-    if inner:
-        return said | {"message": said.get("message") or inner}
-    return said
+        return [{"message": str(said) or "it gave no reason"}]
+    error = said.get("error")
+    if isinstance(error, dict):
+        return _layers(error)
+    if error:
+        said = said | {"message": said.get("message") or error}
+    raw = shapes.field_of(said.get("metadata"), "raw")
+    inner = shapes.parsed(raw or said.get("message"))
+    if inner and isinstance(inner, dict | list):
+        return [said, *_layers(inner)]
+    if raw:
+        return [said, *_layers(raw)]
+    return [said]
+
+
+def _codes_in(error: object) -> set[str]:
+    holders = [error, shapes.field_of(error, "details"), *shapes.list_in(error, "details")]
+    labels = [shapes.field_of(holder, name) for holder in holders for name in _LABELS]
+    return {str(label).lower() for label in labels if label}
+
+
+def _status_in(error: dict[str, Any]) -> int | None:
+    codes = _codes_in(error)
+    return next((status for status in _ERROR_STATUSES if str(status) in codes), None)

@@ -28,6 +28,8 @@ class RequestedCall(NamedTuple):
             raise ValueError("The arguments must be a JSON object.")
         if is_nested_deeper(given, MAX_NESTING):
             raise ValueError("The arguments are nested too deeply.")
+        if not is_strict_json(given):
+            raise ValueError("The arguments hold NaN or an infinite number, which JSON does not allow.")
         arguments: dict[str, Any] = storable(given)
         return arguments
 
@@ -90,6 +92,14 @@ def storable(value: Any, levels: int = _MAX_MESSAGE_NESTING) -> Any:
             raise TypeError(f"a {type(value).__name__} is not one")
         value = vars(value)
     return {encodable(str(name)): storable(inner, levels - 1) for name, inner in value.items()}
+
+
+def is_strict_json(value: Any) -> bool:
+    try:
+        json.dumps(value, allow_nan=False)
+    except ValueError:
+        return False
+    return True
 
 
 def _is_an_assistants(message: Any) -> bool:

@@ -5,9 +5,11 @@ import contextvars
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any, TypeVar
 
 from ...archive.base import process
+from ...archive.base.deadline import OUT_OF_THREADS
 
 T = TypeVar("T")
 
@@ -26,9 +28,18 @@ def started(job: Callable[..., T], *args: Any) -> Future[T]:
         except BaseException as error:
             future.set_exception(error)
 
-    # Context variables name Hermes's profile.
-    threading.Thread(target=contextvars.copy_context().run, args=[work], daemon=True).start()
+    try:
+        # Context variables name Hermes's profile.
+        threading.Thread(target=contextvars.copy_context().run, args=[work], daemon=True).start()
+    except RuntimeError as error:
+        raise RuntimeError(f"{OUT_OF_THREADS} Run fewer episodes at once.") from error
     return future
+
+
+def in_background(job: Callable[[], object]) -> None:
+    """Start a slow job of tidying up, which nothing waits for, and which can be left undone."""
+    with suppress(RuntimeError):
+        started(job)
 
 
 async def in_thread(job: Callable[..., T], *args: Any) -> T:
@@ -42,9 +53,10 @@ def shared_loop() -> asyncio.AbstractEventLoop:
     """
     with _making_a_loop:
         if not _loops:
-            _loops.append(asyncio.new_event_loop())
-            _loops[0].set_default_executor(_Daemons())
-            threading.Thread(target=_loops[0].run_forever, daemon=True).start()
+            loop = asyncio.new_event_loop()
+            loop.set_default_executor(_Daemons())
+            contextvars.Context().run(started, loop.run_forever)  # it serves every profile
+            _loops.append(loop)
         return _loops[0]
 
 

@@ -5,10 +5,12 @@ import threading
 import time
 from collections import Counter, deque
 from collections.abc import Callable
+from concurrent.futures import wait
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, Protocol
 
+from ...archive.base.deadline import OUT_OF_THREADS, is_out_of_threads
 from ...archive.base.text import clip
 from ...archive.ledger import store
 from ...archive.ledger.database import StoreError, reading, writing
@@ -18,17 +20,21 @@ from ..episode.bills import BillLimit
 from ..episode.model_loop import ModelLoop
 from ..episode.result import Result, advice_on, cause_of
 from ..episode.state import EpisodeState
+from ..models.blame import has_unparsed_call
 from ..models.cost import Cost
-from ..models.endings import ending
+from ..models.endings import advice_for, ending
 from ..models.interface import SettingError, UnreachableError
+from ..models.threads import started
 from ..questions.errors import StudyError
 from . import chains
-from .folder import LONG_TEXTS, Key
+from .folder import LONG_TEXTS, Entry, Key
 from .plan import Plan, Task
 
 MAX_FAILURES_IN_A_ROW = 5
 FIRST_EPISODES = 10
 """A run stops if none of this many first episodes is answered."""
+GRACE_SECONDS = 15.0
+"""An episode has this long to end in, once it is past its time limit."""
 _OFF_THE_RECORDING = ("not_recorded", "user_call_not_recorded")
 _POLL_SECONDS = 0.05
 
@@ -65,12 +71,16 @@ class Run:
         self._events: queue.SimpleQueue[Result | str] = queue.SimpleQueue()
         self._bill_limit = None if max_billed is None else BillLimit(max_billed)
         self._setup = plan.setup._replace(bill_limit=self._bill_limit)
-        self._lock = threading.Lock()
+        self._lock = threading.Condition()
         self._totals = Totals()
         self._under_way: set[ModelLoop] = set()
         self._failures_in_a_row = self._ended = self._answered = 0
         self._waiting: deque[list[Task]] = deque()
         self._remaining: set[Key] = set()
+        self._last_start = time.monotonic()
+        self._is_out_of_threads = self._has_parsed_a_call = False
+        self._in_doubt: list[tuple[EpisodeState, Result]] = []
+        """Episodes with a call as text, which wait until it is known whether the server can parse any."""
 
     def run(self, interrupted: Callable[[], bool]) -> Totals:
         """Run what remains. After an interrupt, return at once and leave the episodes to their threads."""
@@ -78,25 +88,52 @@ class Run:
         amends = plan.amendment is not None
         with plan.folder.writing(plan.definition, plan.shard, plan.setup.secrets, amends=amends) as append:
             plan.read_results()  # another run may have ended since the plan was made
+            attempts = plan.folder.attempts()
+            self._has_parsed_a_call = any(entry.result.calls for entry in attempts)
             try:
-                _prepare_evidence(plan)
+                _prepare_evidence(plan, attempts)
             except StoreError as error:
                 raise StudyError(str(error)) from None
             self._line_up()
             if interrupted():
                 self._abandon("Interrupted.")
-            count = min(self._workers, len(self._waiting))
-            threads = [threading.Thread(target=self._work, daemon=True) for _ in range(count)]
-            for thread in threads:
-                thread.start()
             try:
-                while not interrupted() and any(thread.is_alive() for thread in threads):
-                    self._keep(append, _POLL_SECONDS)
+                self._watch(append, interrupted)
                 self._abandon("Interrupted." if interrupted() else self._totals.stopped)
                 self._keep(append, 0)
             except (OSError, StoreError) as error:
                 self._abandon(f"The study's folder cannot be written: {error}")
+            except MemoryError:
+                self._stop_for_threads()
+                self._abandon(self._totals.stopped)
         return self._totals
+
+    def _watch(self, append: Callable[[Result], None], interrupted: Callable[[], bool]) -> None:
+        """Keep what the workers report, until they have ended or are stuck."""
+        self._last_start = time.monotonic()
+        workers, overdue_since = started(self._run_workers), None
+        while not interrupted() and not workers.done():
+            self._keep(append, _POLL_SECONDS)
+            now = time.monotonic()
+            if now < self._last_start + self._setup.timeout:
+                overdue_since = None
+                continue
+            # The grace runs from when this is first seen, since the job may have been suspended.
+            overdue_since = overdue_since or now
+            if self._is_out_of_threads or now > overdue_since + GRACE_SECONDS:
+                self._stop_for_threads("An episode is stuck past its time limit, as when memory runs out.")
+                return
+
+    def _run_workers(self) -> None:
+        """The main thread must not start them, since Python waits for ever for one that lacks memory."""
+        workers, all_started = [], threading.Event()
+        try:
+            for _ in range(min(self._workers, len(self._waiting))):
+                workers.append(started(self._work, all_started))
+        except (RuntimeError, MemoryError):
+            self._stop_for_threads()
+        all_started.set()
+        wait(workers)
 
     def _line_up(self) -> None:
         """Queue first what has never been tried, and then what was tried longest ago."""
@@ -110,11 +147,11 @@ class Run:
                 tried.append((last_try, chain))
         self._waiting.extend(chain for _, chain in sorted(tried, key=lambda pair: pair[0]))
 
-    def _keep(self, append: Callable[[Result], None], wait: float) -> None:
+    def _keep(self, append: Callable[[Result], None], seconds: float) -> None:
         """Store and show whatever the workers have reported, waiting this long for the first of it."""
         events = []
         with suppress(queue.Empty):
-            events.append(self._events.get(timeout=wait))
+            events.append(self._events.get(timeout=seconds))
             while True:
                 events.append(self._events.get_nowait())
         for event in events:
@@ -134,6 +171,7 @@ class Run:
         with self._lock:
             self._totals.stopped = why
             abandoned, self._under_way = self._under_way, set()
+            self._settle_doubts()
         for loop in abandoned:
             loop.cancel(ending("run_stopped"))
         for loop in abandoned:
@@ -144,13 +182,20 @@ class Run:
         if not self._totals.stopped:
             self._totals.stopped, self._totals.advice = why, advice
 
-    def _work(self) -> None:
+    def _stop_for_threads(self, why: str = OUT_OF_THREADS) -> None:
+        self._is_out_of_threads = True
+        self._stop(why, advice_for("out_of_threads"))
+
+    def _work(self, all_started: threading.Event) -> None:
+        all_started.wait()  # so that nothing is paid for if they cannot be
         try:
             while not self._totals.stopped and (chain := self._next_chain()):
                 self._run_chain(chain)
         except (SettingError, UnreachableError) as error:
             self._stop(self._setup.secrets.hide(str(error)))
         except Exception as error:
+            if is_out_of_threads(error):
+                self._stop_for_threads()
             self._stop(self._own_fault(error))
 
     def _next_chain(self) -> list[Task]:
@@ -173,28 +218,55 @@ class Run:
         """Run an episode, and hand its result over to be stored. Return None if it has none."""
         loop = ModelLoop(self._state_for(task, earlier), self._plan.driver, self._events.put)
         with self._lock:
+            # An episode that is under way may yet show that the server parses calls.
+            self._lock.wait_for(lambda: len(self._in_doubt) < MAX_FAILURES_IN_A_ROW or not self._under_way)
+            if len(self._in_doubt) >= MAX_FAILURES_IN_A_ROW:
+                self._settle_doubts()
             if self._bill_limit and self._bill_limit.is_reached:
                 self._stop(self._bill_limit.refusal)
             if self._totals.stopped:
                 return None
             self._under_way.add(loop)
+            self._last_start = time.monotonic()
         try:
             result = _result_of(loop, task)
-        except (SettingError, UnreachableError):
-            raise
-        except Exception as error:  # one reply that we cannot handle must not stop the others
+        except Exception as error:
             self._note_lost(loop, task, error)
             return None
         with self._lock:
-            if loop not in self._under_way:
+            if not self._take_off(loop, result):
                 return None
-            self._under_way.remove(loop)
-            self._totals.cost.add(result)
+            if "out_of_threads" in result.reason_codes:
+                self._stop_for_threads()
             if loop.halted:
                 self._stop(loop.halted, advice_on(result))
-            self._stop_if_hopeless(result)
-            self._events.put(result)
+            if result.calls:
+                self._has_parsed_a_call = True
+            may_lack_a_parser = result.counts and not self._has_parsed_a_call
+            if may_lack_a_parser and has_unparsed_call(result.conversation, loop.state.tool_names):
+                self._in_doubt.append((loop.state, result))
+                return None
+            self._hand_over(result)
+            if self._has_parsed_a_call:
+                self._settle_doubts()
         return result
+
+    def _take_off(self, loop: ModelLoop, cost: Cost) -> bool:
+        """Count an episode as no longer under way. Return False if it had been abandoned."""
+        if loop not in self._under_way:
+            return False
+        self._under_way.remove(loop)
+        self._totals.cost.add(cost)
+        self._lock.notify_all()
+        return True
+
+    def _settle_doubts(self) -> None:
+        while self._in_doubt:
+            state, result = self._in_doubt.pop(0)
+            if not self._has_parsed_a_call:
+                result = result.model_copy(update=state.overrule(ending("no_tool_parser")))
+            self._hand_over(result)
+        self._lock.notify_all()
 
     def _state_for(self, task: Task, earlier: list[chains.Earlier]) -> EpisodeState:
         question, profile = task.question, self._setup.profile
@@ -208,12 +280,14 @@ class Run:
         )
 
     def _note_lost(self, loop: ModelLoop, task: Task, error: Exception) -> None:
-        fault, cost = self._own_fault(error), loop.state.cost()
-        self._events.put(f"{fault} The episode of {task.question.id} is left for the next run.")
+        """Let the other episodes go on after one that we cannot handle, unless they would fail too."""
+        cost = loop.state.cost()
         with self._lock:
-            if loop in self._under_way:
-                self._under_way.remove(loop)
-                self._totals.cost.add(cost)
+            self._take_off(loop, cost)
+            if isinstance(error, SettingError | UnreachableError) or is_out_of_threads(error):
+                raise error
+            fault = self._own_fault(error)
+            self._events.put(f"{fault} The episode of {task.question.id} is left for the next run.")
             self._failures_in_a_row += 1
             if self._failures_in_a_row >= MAX_FAILURES_IN_A_ROW:
                 self._stop(fault)
@@ -222,8 +296,9 @@ class Run:
         words = clip(self._setup.secrets.hide(str(error)), 300)
         return f"The plugin hit a fault of its own ({type(error).__name__}: {words})."
 
-    def _stop_if_hopeless(self, result: Result) -> None:
-        """Count the result, and stop if going on would only pay for more of the same."""
+    def _hand_over(self, result: Result) -> None:
+        """Have the result stored, and stop if going on would only pay for more of the same."""
+        self._events.put(result)
         self._ended += 1
         if result.stop == "answered":
             self._answered += 1
@@ -232,7 +307,7 @@ class Run:
         elif result.stop != "cancelled" or "time_limit" in result.reason_codes:
             self._failures_in_a_row += 1
 
-        has_more_to_start = self._ended + len(self._under_way) < len(self._remaining)
+        has_more_to_start = self._ended + len(self._under_way) + len(self._in_doubt) < len(self._remaining)
         if self._failures_in_a_row >= MAX_FAILURES_IN_A_ROW:
             what = f"{MAX_FAILURES_IN_A_ROW} episodes in a row failed or timed out"
         elif self._ended == FIRST_EPISODES and not self._answered and has_more_to_start:
@@ -254,7 +329,7 @@ def _result_of(loop: ModelLoop, task: Task) -> Result:
     return Result(id=question.id, rollout=task.rollout, finished=store.now(), **fields)
 
 
-def _prepare_evidence(plan: Plan) -> None:
+def _prepare_evidence(plan: Plan, attempts: list[Entry]) -> None:
     """Make the store, and copy what a replay needs or what a killed run left out. Raises StoreError."""
     path = plan.setup.profile.store_path
     with writing(path, create=plan.original is not None or plan.setup.profile.settings.cache != "replay"):
@@ -265,7 +340,7 @@ def _prepare_evidence(plan: Plan) -> None:
             _copy(source, path, followed)
     else:  # a run that was killed may have written a result and not yet its evidence
         name = f"results{plan.shard.suffix}.jsonl"
-        ours = [each.result.session_id for each in plan.folder.attempts() if each.path.name == name]
+        ours = [each.result.session_id for each in attempts if each.path.name == name]
         there = set(_recorded(plan.folder.store(plan.shard), ours))
         _keep_evidence(plan, [session for session in ours if session not in there])
 

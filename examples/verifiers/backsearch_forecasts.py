@@ -32,7 +32,7 @@ class ForecastConfig(vf.TasksetConfig):
     questions: Path = HERE / "questions.jsonl"
     """This can be any file that `backsearch run` takes."""
     flags: dict = {}  # noqa: RUF012
-    """These go to load_questions, and look like {"days_after_open": 0, "sample": 100}."""
+    """These go to load_questions, and look like {"days_after_open": 1, "sample": 100}."""
 
 
 class ForecastTaskset(vf.Taskset[ForecastTask, ForecastConfig]):

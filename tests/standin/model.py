@@ -1,7 +1,7 @@
 """A scripted model that keeps what it is sent.
 
 A step is a final answer, a (tool, arguments) pair, a list of such pairs, an HTTP status to fail with, a
-Refusal, an Ending, a Written or a Broken.
+Refusal, a Failure, an Ending, a Written or a Broken.
 """
 
 import json
@@ -20,6 +20,15 @@ class Refusal:
     message: str
     fields: dict | None = None
     """These are more fields of the error, such as its code."""
+
+
+@dataclass
+class Failure:
+    """This body is sent with this status, just as it is written here."""
+
+    status: int
+    body: object
+    headers: dict | None = None
 
 
 @dataclass
@@ -142,6 +151,8 @@ class Model(Server):
         if isinstance(step, Refusal):
             error = {"type": "refused", "message": step.message, **(step.fields or {})}
             handler.reply(step.status, {"error": error}, {"retry-after": "0.01"})
+        elif isinstance(step, Failure):
+            handler.reply(step.status, step.body, step.headers)
         elif isinstance(step, Broken):
             self._break_off(handler, step)
         elif isinstance(step, Written):

@@ -2,16 +2,18 @@
 
 import json
 import random
+import re
 from datetime import date
 
 import pytest
 from pydantic import BaseModel
 
 from helpers import CUTOFF
-from hermes_backsearch import Episode, audit
+from hermes_backsearch import Episode, audit, run_episode
+from hermes_backsearch.backtest.episode import model_loop
 from hermes_backsearch.backtest.episode.result import EpisodeResult
 from standin.articles import LONG, MOVED, REVISED
-from standin.model import replying
+from standin.model import Refusal, Written, history, replying
 
 pytestmark = pytest.mark.usefixtures("archive")
 
@@ -181,6 +183,40 @@ def test_every_sequence_of_replies_ends_with_a_number_and_can_be_stored(name):
     assert stops == {"answered", "no_answer"}
 
 
+def refusal_of(request):
+    """Refuse a history as a strict server does."""
+    for call in (call for message in history(request) for call in message.get("tool_calls") or ()):
+        name, arguments = call["function"]["name"], call["function"]["arguments"]
+        try:
+            is_an_object = json.dumps(json.loads(arguments), allow_nan=False).startswith("{")
+        except (TypeError, ValueError, RecursionError):
+            is_an_object = False
+        if not (is_an_object and re.fullmatch(r"[\w-]{1,64}", name or "", re.ASCII)):
+            return Refusal(400, "A call in the history is not valid.")
+    return None
+
+
+@pytest.mark.parametrize("by_url", [True, pytest.param(False, marks=pytest.mark.hermes)])
+def test_every_sequence_of_replies_from_a_strict_server_ends_with_a_number(
+    request, model, monkeypatch, by_url
+):
+    monkeypatch.setattr(model_loop, "FIRST_PAUSE_SECONDS", 0.001)
+    if not by_url:
+        request.getfixturevalue("plugin")
+    reach = {"base_url": f"{model.url}/v1", "model": "scripted"} if by_url else {}
+    generator = Generator("through a server")
+
+    def policy(request):
+        choice = {"message": generator.reply(BAD_ANSWER), "finish_reason": "stop"}
+        reply = {"choices": [choice], "usage": {"prompt_tokens": len(json.dumps(request))}}
+        return refusal_of(request) or Written(reply)
+
+    model.policy = policy
+    for _ in range(60):
+        result = run_episode("Q?", CUTOFF, outcome=1, tools=[price], **reach)
+        assert result["reward"] is not None, result["reasons"]
+
+
 def test_a_policy_that_sends_only_bad_requests_is_scored():
     result = after(calls(("backsearch", {"query": "(("})), says(BAD_ANSWER))
     assert (result["stop"], result["reward"]) == ("answered", pytest.approx(0.19))
@@ -193,6 +229,25 @@ def test_urls_that_the_archive_refuses_keep_the_reward(archive, status):
     fetches = [("backfetch", {"url": f"https://example.com/{name}"}) for name in "ab"]
     result = after(calls(*fetches), says(BAD_ANSWER))
     assert (result["reward"], EpisodeResult(**result).counts) == (pytest.approx(0.19), True)
+
+
+@pytest.mark.parametrize(("last", "reward"), [(BAD_ANSWER, pytest.approx(0.19)), ("", 0)])
+def test_urls_of_its_own_that_break_the_archive_keep_the_reward_but_are_in_no_score(archive, last, reward):
+    archive.intercept = lambda handler, body: not handler.reply(500, b"")
+    fetches = [("backfetch", {"url": f"https://example.com/{name}"}) for name in "ab"]
+    result = after(calls(*fetches), says(last))
+    assert (result["stop"], result["reason_codes"][0], result["reward"]) == (
+        "failed",
+        "own_urls_failed",
+        reward,
+    )
+    assert not EpisodeResult(**result).counts
+
+
+def test_hits_that_cannot_be_read_are_an_outage(archive):
+    archive.intercept = lambda handler, body: handler.path == "/fetch" and not handler.reply(500, b"")
+    result = after(calls(("backsearch", {"query": "Veldmark", "read_top": 2})), says(BAD_ANSWER))
+    assert (result["reason_codes"][0], result["reward"]) == ("pages_failed", None)
 
 
 def test_a_service_that_rejects_plain_searches_is_in_no_score_but_drops_no_rollout(archive):

@@ -160,8 +160,9 @@ def two_keys(home, model, env):
     home.configure(model={"provider": "deepseek", "default": "deepseek-chat", "context_length": 200_000})
 
 
-def test_the_next_key_of_a_pool_is_taken_when_one_has_no_balance(here, model, two_keys):
-    model.policy = replying(402, "Probability: 0.9")
+@pytest.mark.parametrize("refusal", [402, Refusal(403, "Budget limit exceeded (monthly limit).")])
+def test_the_next_key_of_a_pool_is_taken_when_one_has_no_balance(here, model, two_keys, refusal):
+    model.policy = replying(refusal, "Probability: 0.9")
     assert here()[0] == 0
     assert [each["Authorization"] for each in model.headers] == [
         "Bearer invented-first",

@@ -114,7 +114,7 @@ ERRORS = {
     "max_tokens": ([Refusal(400, "max_tokens is too large")], "max_tokens_refused"),
     "a redirect": ([301], "provider_failed"),
     "413": ([413], "provider_failed"),
-    "tokens per minute": ([SEARCH, PER_MINUTE], "provider_failed"),
+    "tokens per minute": ([PER_MINUTE], "provider_failed"),
     **{f"one {status}": ([SEARCH, status, GOOD], "answered") for status in (500, 502, 503, 529)},
     "500 for good": ([500], "provider_failed"),
     "429 for good": ([429], "provider_rate_limited"),
@@ -505,9 +505,15 @@ def test_a_server_that_cuts_the_prompt_spoils_the_episode(ask, model, pages, cou
     assert (episode["stop"], episode["reason_codes"][0], episode["reward"]) == (
         "failed",
         "prompt_truncated",
-        None,
+        0,
     )
     assert "OLLAMA_CONTEXT_LENGTH" in advice_for("prompt_truncated")
+
+
+def test_a_server_that_cuts_the_question_itself_drops_the_rollout(ask, model):
+    model.policy = replying(Ending(GOOD, "stop", None, {"prompt_tokens": 1024}))
+    episode = ask(outcome="yes", message=PROSE * 230)
+    assert (episode["reason_codes"][0], episode["reward"]) == ("prompt_truncated", None)
 
 
 def counting(bytes_in_a_token):
@@ -574,7 +580,7 @@ def test_a_stream_is_put_together_as_it_was_written():
         call("{}", id="2", named={"name": "g"}),
     ]
     chunks = [{"choices": [{"delta": each}]} for each in deltas]
-    message, finish, usage = assembled(
+    message, finish, usage, _ = assembled(
         [*chunks, {"choices": [{"finish_reason": "stop"}]}, {"usage": {"n": 1}}]
     )
     assert (message["content"], message["reasoning_details"][0]["text"], finish, usage) == (

@@ -147,3 +147,44 @@ def test_the_test_for_a_cut_prompt_leaves_nothing_in_the_history(ask, model):
     calls = [call["id"] for each in episode["messages"] for call in each.get("tool_calls", ())]
     assert (episode["reasons"], len(model.unscripted)) == ([], 4)
     assert list(results_in(model.unscripted[-1])) == calls
+
+
+def anthropics_empty_reply(tokens_in, stop_reason="end_turn"):
+    usage = {"input_tokens": tokens_in, "output_tokens": 0}
+    start = {"type": "message", "role": "assistant", "content": [], "usage": usage}
+    stop = {"stop_reason": stop_reason}
+    events = [
+        {"type": "message_start", "message": start},
+        {"type": "message_delta", "delta": stop, "usage": usage},
+        {"type": "message_stop"},
+    ]
+    return Written(start | stop, events)
+
+
+CAP = {"type": "rate_limit_error", "details": {"error_code": "enforced_spend_limit_reached"}}
+LIMIT = "You have reached your specified API usage limits."
+
+
+@pytest.mark.parametrize(
+    ("api", "step", "code", "reward"),
+    [
+        ("anthropic_messages", anthropics_empty_reply(0), "provider_failed", None),
+        ("anthropic_messages", anthropics_empty_reply(900, "tool_use"), "provider_failed", None),
+        ("anthropic_messages", anthropics_empty_reply(900), "said_nothing", 0),
+        ("anthropic_messages", Refusal(429, "No.", CAP), "provider_balance_empty", None),
+        ("anthropic_messages", Refusal(400, LIMIT), "provider_balance_empty", None),
+        ("anthropic_messages", Refusal(413, "No.", {"type": "request_too_large"}), "context_outgrown", 0),
+        ("codex_responses", response(), "provider_failed", None),
+        (
+            "codex_responses",
+            Refusal(403, "It has reached its spending limit."),
+            "provider_balance_empty",
+            None,
+        ),
+        ("codex_responses", Refusal(400, "Incorrect API key provided."), "provider_key_rejected", None),
+    ],
+)
+def test_an_outage_is_told_from_the_models_own_doing(ask, env, api, step, code, reward):
+    env(HERMES_STREAM_RETRIES=0)
+    episode = ask(api, SEARCH, step)
+    assert (episode["reason_codes"][0], episode["reward"]) == (code, reward), episode["reasons"]
