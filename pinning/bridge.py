@@ -20,6 +20,7 @@ TODO = "todo_list"
 _CATALOG = "Deferred tool catalog"
 _AS_SENT = "as_sent"
 _NEAR_OURS = re.compile(r"(?:functions|mcp)?(backsearch|backfetch)(?:tool)?")
+_REQUIRED = {name: schema["parameters"]["required"] for name, schema in TOOL_SCHEMAS.items()}
 _TYPES = {"string": str, "integer": int, "array": list}
 
 
@@ -29,10 +30,7 @@ def offered(request: ModelRequest) -> dict[str, dict[str, Any]]:
 
 
 def reaches_ours(request: ModelRequest) -> bool:
-    """Tell whether the model can get at our tools.
-
-    A bridge without a catalog is trusted until a call fails.
-    """
+    """Tell whether the model can get at our tools. A bridge without a catalog is trusted."""
     tools = offered(request)
     if TOOL_SCHEMAS.keys() <= tools.keys():
         return True
@@ -115,7 +113,7 @@ def unpadded(name: str, arguments: dict[str, Any]) -> dict[str, Any]:
     as_sent = arguments.get(_AS_SENT)
     if name not in TOOL_SCHEMAS or not isinstance(as_sent, dict):
         return arguments
-    blanks = [field for field in _required(name) if arguments.get(field) == ""]
+    blanks = [field for field in _REQUIRED[name] if arguments.get(field) == ""]
     return {field: value for field, value in arguments.items() if field not in (_AS_SENT, *blanks)} | as_sent
 
 
@@ -133,15 +131,10 @@ def _padded(name: str, arguments: dict[str, Any]) -> dict[str, Any]:
 
     odd = {field: value for field, value in arguments.items() if field in fields and not fits(field)}
     fitting = {field: value for field, value in arguments.items() if field not in odd}
-    blanks = {field: "" for field in _required(name) if field not in fitting}
+    blanks = {field: "" for field in _REQUIRED[name] if field not in fitting}
     if odd or blanks:
         return {**fitting, **blanks, _AS_SENT: odd}
     return arguments
-
-
-def _required(name: str) -> list[str]:
-    required: list[str] = TOOL_SCHEMAS[name]["parameters"]["required"]
-    return required
 
 
 def _batch(arguments: dict[str, Any]) -> list[dict[str, Any]]:

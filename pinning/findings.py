@@ -5,6 +5,7 @@ from ..archive.ledger.rows import Finding
 _BROKEN = "the pin did not hold: "
 _MISSED = "evidence was missed: "
 
+# A failed request spoils a conversation too, under the code of the tool's error.
 REASONS = {
     "no_record": "{why}",
     "not_pinned": "the conversation was not pinned",
@@ -37,7 +38,6 @@ REASONS = {
     "all_rejected": _MISSED + "the service rejected every request",
     "before_archive": _MISSED + "the pin is before the archive starts, and the searches found nothing",
 }
-"""These spoil a conversation. So does a failed request, whose code is that of the tool's error."""
 
 WARNINGS = {
     "other_tools_used": "tools that the pin cannot vouch for were used: {tools}",
@@ -56,11 +56,9 @@ WARNINGS = {
     "early_pin": "the pin is before the news archive starts, so the searches may have missed news",
     "no_evidence": "no evidence was delivered",
 }
-"""These spoil nothing."""
 
 
 def finding(code: str, **details: object) -> Finding:
-    """Make the finding that has this code, with the details that its sentence names."""
     sentence = REASONS.get(code) or WARNINGS[code]
     return Finding(code, sentence.format(**details))
 

@@ -1,7 +1,7 @@
 """Which tools a pinned conversation is offered, and which may run.
 
-The gate is middleware, because later hosts refuse a call whenever they skip a pre_tool_call hook: for a call
-id that another conversation is using too, and for a minute after any time-out.
+The gate is middleware, because Hermes 0.22.2 refuses a call whenever it skips a pre_tool_call hook: for a
+call id that another conversation is using too, and for a minute after any time-out.
 """
 
 import json

@@ -27,7 +27,6 @@ Author = Literal["user", "summary", "hermes", "unknown"]
 
 
 def user_parts(text: str, receipts: Receipts) -> Iterator[tuple[Author, str]]:
-    """Split a user message into parts, and say who wrote each."""
     is_compacted = wording.COMPACTED.match(text)
     steer_end = text.rfind(wording.STEER_END) + len(wording.STEER_END)
     position = first = _past_space(text, 0)
@@ -60,19 +59,16 @@ def is_accounted_for(text: shapes.MessageText, receipts: Receipts) -> bool:
 
 @dataclass
 class HistoryFilter:
-    """This makes one pass over a request's history, and keeps what it found."""
+    """One pass over a request's history, and what it found."""
 
     receipts: Receipts
     hide_dates: Callable[[str], str]
-    is_lenient: bool
-    """Keep a user message that has no receipt: outside a turn, nothing tells us what the user sent."""
+    is_lenient: bool  # outside a turn, nothing tells us what the user sent, so it is all kept
     users: list[str] = field(default_factory=list)
-    unproved: list[str] = field(default_factory=list)
-    """These texts passed without being the user's, the model's or a tool's, and are checked again."""
+    unproved: list[str] = field(default_factory=list)  # passed without a receipt, and so checked again
     summaries: list[str] = field(default_factory=list)
     lost_calls: set[str] = field(default_factory=set)
-    has_additions: bool = False
-    """This says whether text was dropped that stays in Hermes's history, where its summariser can read it."""
+    has_additions: bool = False  # text was dropped that Hermes's summariser can still read
     has_doubtful_steer: bool = False
 
     def apply(self, request: ModelRequest) -> None:

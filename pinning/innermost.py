@@ -37,7 +37,7 @@ def tool_execution(args: Any, next_call: Callable[[Any], Any], **ids: Any) -> An
 
 
 def transform_tool_result(tool_name: str = "", result: Any = None, **ids: Any) -> None:
-    """Note a result, and change nothing. Later hosts let plugins transform it before middleware sees it."""
+    """Note a result, and change nothing. On Hermes 0.22.2, plugins transform it before middleware does."""
     if is_watching(tool_name, ids):
         _watched.get()[1].append(result)
 

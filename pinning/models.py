@@ -15,8 +15,7 @@ from ..archive.host.settings import IGNORED, Profile
 from ..archive.ledger.rows import Finding
 from .findings import finding
 
-_Entry = tuple[str, date | None, date | None]
-"""An entry has a provider, and the ends of the model's knowledge and of its making."""
+_Entry = tuple[str, date | None, date | None]  # a provider, the end of the knowledge, and the release
 
 # The catalogue's names for those who make models, as against those who resell them.
 _MAKERS = "alibaba anthropic cohere deepseek google llama meta minimax mistral moonshotai openai xai zai"
@@ -24,13 +23,10 @@ _MOVING_NAME = re.compile(r"(?:^|-)latest$|^auto$|^pareto-code$")
 
 
 class Training(NamedTuple):
-    cutoff: str | None
-    """This is a day, IGNORED, or None if it is not known."""
-    released: str | None = None
-    """The release is given if it was after the pin, when a catalogue's earlier cutoff proves nothing."""
+    cutoff: str | None  # a day, IGNORED, or None if it is not known
+    released: str | None = None  # only if after the pin, when a catalogue's earlier cutoff proves nothing
 
     def is_past(self, pin: date | None) -> bool:
-        """Tell whether the model is known to have been trained past a cutoff."""
         if pin is None or self.cutoff is None or self.cutoff == IGNORED:
             return False
         return self.cutoff > pin.isoformat()
@@ -52,7 +48,7 @@ def configured() -> tuple[str, str]:
     if not isinstance(model, Mapping):
         return str(model), ""
     name, provider = model.get("default") or model.get("model"), model.get("provider")
-    if isinstance(name, Mapping):  # a later Hermes lets the default name its own provider
+    if isinstance(name, Mapping):  # Hermes 0.22.2 lets the default name its own provider
         provider = name.get("provider") or provider
         name = name.get("model") or name.get("default")
     return str(name or ""), str(provider or "")

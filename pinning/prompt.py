@@ -37,7 +37,7 @@ _PRESENT = re.compile(
     + r")\n*",
     re.MULTILINE,
 )
-_SKILLS_LEFT = re.compile(f"^{_SKILLS}", re.MULTILINE)
+SKILLS_LEFT = re.compile(f"^{_SKILLS}", re.MULTILINE)
 
 CITE = "Give the link and the date of each source that you rely on."
 LAST_REQUEST = "You have no calls left. Give your final answer now, from what you have found so far."
@@ -63,10 +63,6 @@ def started(text: str) -> set[date]:
     if stamp:
         return days_in(stamp["day"])
     return set()
-
-
-def lists_skills(text: str) -> bool:
-    return bool(_SKILLS_LEFT.search(text))
 
 
 def is_known_to_lack_memory(text: str) -> bool:

@@ -34,7 +34,6 @@ def text_of(reply: Any) -> str:
 
 
 def answer_text(reply: Any) -> str:
-    """Return a reply's text without its commentary."""
     return _text_in([each for each in _messages(reply) if field_of(each, "phase") not in _NOT_AN_ANSWER])
 
 

@@ -140,9 +140,9 @@ def _leaks(
     rest = "\n".join([*history.unproved, *tools])
     if todays & days_in(f"{system}\n{rest}"):
         yield "today's date"
-    if prompt.lists_skills(system):
+    if prompt.SKILLS_LEFT.search(system):
         yield "a list of skills"
-    if any(map(wording.has_additions_left, history.users)):
+    if any(map(wording.LEFT_OVER.search, history.users)):
         yield "a page or a channel's history that Hermes added"
 
     entries = [entry for entry in map(_flat, context.memory_entries()) if len(entry) >= _MIN_MEMORY_CHARS]

@@ -16,16 +16,14 @@ ModelRequest = dict[str, Any]
 
 _TEXT_FIELDS = ("system", "instructions", "messages", "input", "tools", "toolConfig")
 _TOOL_OPTIONS = ("tool_choice", "parallel_tool_calls")
-OAUTH_PREFIX = "mcp__"
-"""This starts the name of every tool that is sent with an Anthropic subscription."""
+OAUTH_PREFIX = "mcp__"  # of every tool that is sent with an Anthropic subscription
 
 
 @dataclass
 class MessageText:
-    """This is one text of a request, which can be edited in place."""
+    """One text of a request, which can be edited in place."""
 
-    role: str
-    """The role is system, user, assistant or tool."""
+    role: str  # system, user, assistant or tool
     holder: dict[str, Any]
     field: str
     call_id: str = ""
@@ -41,7 +39,7 @@ class MessageText:
 
 @dataclass
 class ToolCall:
-    """This is one call, in a request's history (dicts) or in a reply (objects)."""
+    """One call, in a request's history (dicts) or in a reply (objects)."""
 
     id: str
     holder: Any

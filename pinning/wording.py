@@ -8,7 +8,6 @@ _LINE = r"[^\n]*"
 _SUMMARY = rf"\[CONTEXT (?:COMPACTION|SUMMARY)(?s:.*?)(?:--- END OF CONTEXT SUMMARY{_LINE}|\Z)"
 
 COMPACTED = re.compile(r"\s*\[(?:CONTEXT COMPACTION|CONTEXT SUMMARY|PRIOR CONTEXT|STILL IN PROGRESS)")
-"""This starts a message that compaction wrote or merged."""
 SUMMARY = re.compile(_SUMMARY)
 COMPACTION_FRAME = re.compile(
     r"\[(?:PRIOR CONTEXT — for reference only|END OF PRIOR CONTEXT —|STILL IN PROGRESS — this is)[^\n\]]*\]"
@@ -37,8 +36,7 @@ NUDGE = re.compile(
 
 STEER = re.compile(rf"^\[OUT-OF-BAND USER MESSAGE — a direct message from the user{_LINE}\n", re.MULTILINE)
 STEER_END = "[/OUT-OF-BAND USER MESSAGE]"
-REDIRECT = "[Context from the interrupted assistant response]\n"
-"""This starts what the user typed to correct a reply that was under way."""
+REDIRECT = "[Context from the interrupted assistant response]\n"  # opens a user's correction
 FILE_HINT = "[Subdirectory context discovered"
 
 # What Hermes says in the user's name: a subagent's result, a command's output, a reminder, a summary.
@@ -47,8 +45,7 @@ BY_HERMES = re.compile(
     r"|INTERNAL NOTIFICATION|Continuing toward|Cron delivery|CONTEXT (?:COMPACTION|SUMMARY)|PRIOR CONTEXT"
     r"|STILL IN PROGRESS)"
 )
-REPORT = re.compile(r"\[ASYNC DELEGATION [A-Z ]+ — [^\n\]]+\]\n")
-"""This starts a subagent's report, which Hermes sends as if the user had."""
+REPORT = re.compile(r"\[ASYNC DELEGATION [A-Z ]+ — [^\n\]]+\]\n")  # a subagent's
 DISPATCHED = re.compile(rf"^Dispatched: {_LINE}\n", re.MULTILINE)
 SESSION_ID = re.compile(r"(?<=session_id=')[^'\n]*")
 
@@ -60,11 +57,11 @@ SHORTENED = re.compile(
     rf"|(?s:.{{0,2000}}?)\[Truncated: tool response was {_LINE}"
 )
 SAVED_TO = re.compile(rf"^Full output saved to: {_LINE}\n", re.MULTILINE)
+# What Hermes answers, without running any tool, when the model has garbled a call.
 MODELS_MISTAKE = re.compile(
     rf"(?:Error: Invalid JSON arguments|Skipped: (?:an)?other tool call in this){_LINE}"
     r'|\{"error": "Invalid tool arguments"[^\n}]*\}'
 )
-"""This is what Hermes answers, without running any tool, when the model has garbled a call."""
 
 UNTRUSTED = re.compile(
     rf'<untrusted_tool_result source="[\w.-]+">\nThe following content was retrieved{_LINE}\n\n'
@@ -89,7 +86,8 @@ _NEW_MESSAGE = "\n\n[New message]\n"
 _HEADING = re.compile(r"^\[(?! ?pin)[^\n]*\]\n(?!\n)", re.MULTILINE | re.IGNORECASE)
 _THREAD = re.compile(r"\[Thread context (?s:.*)\n\[End of thread context\]\n*")
 _CLOCK = re.compile(r"\[CURRENT RUN TIME:[^\n\]]*\]\n*")
-_LEFT_OVER = re.compile(r"^\W*@url:[^\n]*\btokens\b|^\[New message\]$", re.MULTILINE)
+# The signs of an addition whose words have changed, so that it was not cut.
+LEFT_OVER = re.compile(r"^\W*@url:[^\n]*\btokens\b|^\[New message\]$", re.MULTILINE)
 
 
 def without_our_line(text: str, role: str) -> str:
@@ -108,11 +106,6 @@ def as_the_user_sent(message: str) -> str:
     words = _CLOCK.sub("", _THREAD.sub("", words))
     words = _PREVIEW.sub(lambda preview: f"\n\n{preview['titled'] or preview['bare']}", words)
     return words + _PAGE_FAULT.sub(r"- \1", _without_pages("".join(attached)))
-
-
-def has_additions_left(message: str) -> bool:
-    """Tell whether a message that has been cut still shows signs of an addition in words that are new."""
-    return bool(_LEFT_OVER.search(message))
 
 
 def _without_pages(attached: str) -> str:

@@ -20,8 +20,7 @@ from ..base.text import split_list
 _reading_config = process.lock_that_forks_wait_for()
 _asking_for_interrupt = process.lock_that_forks_wait_for()
 
-has_one_gateway = False
-"""The current Hermes runs every chat in one process, with the variables of the shell that started it."""
+has_one_gateway = False  # as 1.x has, with the variables of the shell that started it
 
 _OUR_LINE = re.compile(r"^[ \t]*(?:export[ \t]+)?((?:BACKSEARCH|OPENREWARD)_\w+)[ \t]*=?(.*)", re.MULTILINE)
 _MENTION = re.compile(
@@ -43,12 +42,10 @@ class _Garbled(str):
 class Variable(NamedTuple):
     value: str
     source: str
-    is_garbled: bool = False
-    """This is set if the variable is on a line of .env that sets nothing, such as `set NAME=value`."""
+    is_garbled: bool = False  # it is on a line of .env that sets nothing, such as `set NAME=value`
 
 
 def note_generation(ctx: Any) -> None:
-    """Tell from the context that Hermes gives a plugin whether it runs every chat in one gateway."""
     global has_one_gateway
     has_one_gateway = hasattr(ctx, "session_surface")
 

@@ -1,1 +1,1 @@
-"""All that outlives a call: the store and its rows, sessions, and the budget."""
+"""All that outlives a call: the store and its rows, sessions, their pins, and the budget."""

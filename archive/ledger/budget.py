@@ -18,10 +18,7 @@ class Budget:
         self._changed = threading.Condition()
 
     def take(self, wanted: int, limit: int, deadline: Deadline) -> int:
-        """Take up to `wanted` slots, and return how many.
-
-        It is none only if the budget is spent for certain.
-        """
+        """Take up to `wanted` slots, and return how many: none only if the budget is spent for certain."""
         with self._changed:
             # The last slots may be with lookups that are about to fail.
             while self.spent < limit <= self.spent + self._in_flight:

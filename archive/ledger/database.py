@@ -121,7 +121,7 @@ def reading(path: str, patience: float | None = None) -> Iterator[sqlite3.Connec
 
 
 def lock_warning(path: str) -> str | None:
-    """Says so if the file system that holds the store, or is to hold it, has no locks."""
+    """Say so if the file system that holds the store, or is to hold it, has no locks."""
     with suppress(OSError), locked(os.path.join(_nearest_folder(path), ".backsearch-lock"), 1) as is_locked:
         if is_locked:
             return None
@@ -165,10 +165,7 @@ def _nearest_folder(path: str) -> str:
 
 @contextmanager
 def _opened(path: str, patience: float, *, writes: bool) -> Iterator[tuple[sqlite3.Connection, int]]:
-    """Yield a connection under our locks, and the file's format.
-
-    Whatever goes wrong in it is a StoreError.
-    """
+    """Yield a connection under our locks, and the file's format. Any fault in it is a StoreError."""
     try:
         with _one_thread, ExitStack() as stack:
             if writes and not os.path.exists(path):

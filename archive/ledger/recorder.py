@@ -28,43 +28,31 @@ _LOST_ROWS = Finding(
 
 
 class Recorder:
-    """A recorder reads and writes the store for one session. Under a pin or in a replay, a fault raises."""
+    """Under a pin or in a replay, a fault of the store raises. Otherwise the call goes on without it."""
 
     def __init__(self, ids: Mapping[str, object]) -> None:
-        """Decide the session, the settings and the pin for one handler or callback."""
         self.session = sessions.resolve(ids)
         # Hermes gives ids with every call of a chat, and our own commands give none.
         self.profile = self.session.profile or settings.load(in_chat=bool(ids))
         self.conversation = self.session.conversation
         self.cutoff = self.session.cutoff(self.profile)
-        self.pin = self.cutoff.day if self.cutoff else None
+        self.pin, self.lock_reason = None, ""
+        if self.cutoff:
+            self.pin, self.lock_reason = self.cutoff.day, self.cutoff.fault
         self.is_replay = self.profile.settings.cache == "replay"
-        self.is_overtaken = False
-        """This is set if another process stored its reply to one of our requests before we could."""
+        self.is_overtaken = False  # another process stored its reply to one of our requests first
         self._path = self.profile.store_path
         self._needs_store = bool(self.pin or self.is_replay)
-        if self._needs_store:
-            self._patience = None
-        else:
-            self._patience = _UNPINNED_PATIENCE_SECONDS
         self._has_given_up = False
         self._deferred: list[Write] = []
 
     @property
     def pin_text(self) -> str | None:
-        """Return the pin as a row has it."""
         if self.pin == settings.UNREADABLE_PIN:
             return UNREADABLE
         if self.pin:
             return self.pin.isoformat()
         return None
-
-    @property
-    def lock_reason(self) -> str:
-        """Say why the cutoff locks the tools, if it does."""
-        if self.cutoff:
-            return self.cutoff.fault
-        return ""
 
     def is_interrupted(self) -> bool:
         if self.session.stopped:
@@ -122,7 +110,6 @@ class Recorder:
         return row_id != 0
 
     def note_result(self, tool: str, text: str, errors: Iterable[ToolError]) -> None:
-        """Tell the session what a call gave the model."""
         if turn := self.session.turn:
             turn.note_call(tool, text)
         lasting = next((each for each in errors if each.lasting), None)
@@ -168,7 +155,9 @@ class Recorder:
     def _in_store(self, work: Callable[[Connection], T], *, writes: bool) -> T | None:
         if self._has_given_up:
             return None
-        path, patience = self._path, self._patience
+        path, patience = self._path, None
+        if not self._needs_store:
+            patience = _UNPINNED_PATIENCE_SECONDS
         opened: AbstractContextManager[Connection | None]
         if writes:
             opened = writing(path, patience, create=not self.is_replay)

@@ -13,7 +13,7 @@ _LATEST_COMPARED = 1_000
 
 
 class Recording:
-    """A recording has the outcomes of a conversation that are still to be replayed, for each request."""
+    """The outcomes of a conversation that are still to be replayed, for each request."""
 
     def __init__(self, rows: list[Row]) -> None:
         self.name = rows[0].conversation

@@ -8,12 +8,11 @@ from ..base.errors import Code
 
 Origin = Literal["mark", "pin()", "setting", "inherited", "episode"]
 REFUSALS: tuple[Code, ...] = ("key_rejected", "balance_exhausted")
-UNREADABLE = "unreadable"
-"""This stands in a row for a pin whose date could not be used."""
+UNREADABLE = "unreadable"  # in place of a pin whose date could not be used
 
 
 class Finding(NamedTuple):
-    """A finding is a reason why a conversation is spoiled, or a warning."""
+    """A reason why a conversation is spoiled, or a warning."""
 
     code: str
     sentence: str
@@ -41,23 +40,21 @@ class Failure(BaseModel):
 
 
 class Asked(BaseModel):
-    """This records one lookup of a call, and what it was given: a stored reply, by name, or a failure."""
+    """One lookup of a call, and what it was given: a stored reply, by name, or a failure."""
 
     endpoint: str
     request: dict[str, Any]
     reply: str | None = None
     failure: Failure | None = None
     cost: int = 0
-    is_fallback: bool = False
-    """In a replay, this says that the followed conversation never made the request."""
+    is_fallback: bool = False  # in a replay, the followed conversation never made the request
 
 
 class ModelUse(BaseModel):
     model: str
     provider: str
     cutoff: str | None
-    released: str | None = None
-    """The release is given if the catalogue has it after the pin."""
+    released: str | None = None  # only if the catalogue has it after the pin
 
 
 class Columns(BaseModel):
@@ -87,18 +84,15 @@ class CallRow(Columns):
     withheld: list[Withheld] = []
     failures: list[Failure] = []
     turn: str | None = None
-    request: str = ""
-    """This names the search or page that the call was for. `answered` and a failure name theirs alike."""
+    request: str = ""  # the search or page that the call was for, as `answered` and a failure name theirs
     answered: list[str] = []
     pages_read: int = 0
     billed_fetches: int | None = None
     asked: list[Asked] = []
-    settings: dict[str, Any] = {}
-    """These are the settings that shaped the requests. The rows of format 1 have none."""
+    settings: dict[str, Any] = {}  # those that shaped the requests; format 1 has none
     replay_of: str | None = None
     result_sha256: str | None = None
-    refused_key: str | None = None
-    """This is the start of the key's hash, if the service refused that key or its balance."""
+    refused_key: str | None = None  # the start of the key's hash, if the service refused it or its balance
 
     @property
     def is_replay(self) -> bool:
@@ -106,15 +100,13 @@ class CallRow(Columns):
 
 
 class ToolRow(Columns):
-    """This records a call to another tool under a pin."""
+    """A call to another tool under a pin."""
 
     kind: Literal["tool"] = "tool"
     tool: str
     allowed: bool
-    admitted: bool = True
-    """This says whether the tool needed allow_tools. Rows of format 1 do not say."""
-    is_own: bool = False
-    """This is set for a function that the user gave to an episode. Only then are the next four kept."""
+    admitted: bool = True  # it needed allow_tools; format 1 does not say
+    is_own: bool = False  # a function that the user gave to an episode, for which the next four are kept
     arguments: Any = None
     result: str | None = None
     failure: str | None = None
@@ -124,10 +116,8 @@ class ToolRow(Columns):
 class TurnStart(Columns):
     kind: Literal["turn_start"] = "turn_start"
     turn: str
-    fresh: bool = False
-    """This says whether a run begins here, as against going on from an earlier turn."""
-    origin: Origin | None = None
-    """This says where its pin came from. Rows from before version 0.5 lack this and the next two."""
+    fresh: bool = False  # a run begins here, as against going on from an earlier turn
+    origin: Origin | None = None  # rows from before version 0.5 lack this and the next two
     store: str | None = None
     cache: str | None = None
 
@@ -135,8 +125,7 @@ class TurnStart(Columns):
 class TurnEnd(Columns):
     kind: Literal["turn_end"] = "turn_end"
     turn: str
-    answered: bool | None = None
-    """This is None in the rows of format 1, which have only `turn`."""
+    answered: bool | None = None  # None in format 1, which has only `turn`
     calls: int = 0
     models: list[ModelUse] = []
     receipts: list[str] | None = None
@@ -146,8 +135,7 @@ class TurnEnd(Columns):
 class Spoiled(Columns):
     kind: Literal["spoiled"] = "spoiled"
     reason: str
-    code: str = "spoiled"
-    """Rows that were written before reasons had codes have this one."""
+    code: str = "spoiled"  # the default is for rows from before reasons had codes
 
 
 Row = CallRow | ToolRow | TurnStart | TurnEnd | Spoiled

@@ -23,8 +23,7 @@ from .pins import Cutoff, Pin
 from .recording import Recording
 from .rows import Finding
 
-DIRECT_PREFIX = "direct-"
-"""This starts the id of a process's calls that have no session, such as the command line's."""
+DIRECT_PREFIX = "direct-"  # of a process's calls that have no session, such as the command line's
 IDLE_SESSIONS_KEPT = 128
 
 
@@ -34,37 +33,29 @@ class Ids(NamedTuple):
     session: str
     task: str
     turn: str
-    began_as: str | None
-    """This was the session's id when the turn began, if Hermes says. Compression may have changed it."""
+    began_as: str | None  # the session's id before any compression in this turn, if Hermes says
 
 
 @dataclass
 class Conversation:
-    """A conversation is what a session shares with its subagents and its branches."""
+    """What a session shares with its subagents and its branches."""
 
     id: str
-    budget: Budget | None = None
-    """The budget is None until max_lookups needs it."""
+    budget: Budget | None = None  # until max_lookups needs it
     lock: threading.Lock = field(default_factory=threading.Lock)
-    recording: Recording | None = None
-    """A replay follows this recording."""
+    recording: Recording | None = None  # which a replay follows
     recalled: bool = False
     began: date = field(default_factory=today)
     ever_pinned: bool = False
     ever_unpinned: bool = False
     lost_a_write: bool = False
-    lasting_failure: Finding | None = None
-    """This says why its calls will go on failing until the user does something."""
-    last_rows: dict[str, tuple[int, str]] = field(default_factory=dict)
-    """Each store has here the id and time of the conversation's latest row."""
+    lasting_failure: Finding | None = None  # why its calls will fail until the user does something
+    last_rows: dict[str, tuple[int, str]] = field(default_factory=dict)  # the id and time, in each store
     reported: set[Finding] = field(default_factory=set)
-    unrecorded_urls: set[str] = field(default_factory=set)
-    """These URLs were shown while the store could not be written."""
+    unrecorded_urls: set[str] = field(default_factory=set)  # shown while the store could not be written
 
 
 class CallListener(Protocol):
-    """A listener hears of each call that is made in a pinned turn."""
-
     id: str
 
     def note_call(self, tool: str, result: str) -> None: ...
@@ -72,7 +63,7 @@ class CallListener(Protocol):
 
 @dataclass
 class Session:
-    """A session is one agent. Compression gives it a new id, and the old ones still lead here."""
+    """One agent. Compression gives it a new id, and the old ones still lead here."""
 
     first_id: str
     id: str
@@ -81,12 +72,10 @@ class Session:
     pin: Pin = field(default_factory=Pin)
     turn: CallListener | None = None
     has_tools: bool = False
-    profile: Profile | None = None
-    """This takes the place of the active profile."""
+    profile: Profile | None = None  # in place of the active profile
     meter: Meter | None = None
     episodes_pin: date | None = None
-    stopped: threading.Event | None = None
-    """This takes the place of Hermes's interrupt."""
+    stopped: threading.Event | None = None  # in place of Hermes's interrupt
 
     def cutoff(self, profile: Profile | None = None) -> Cutoff | None:
         """Return the cutoff in force. A subagent's is never later than its parent's."""

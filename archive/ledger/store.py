@@ -20,7 +20,7 @@ _RECENT_ROWS = 5_000
 
 
 class Stored(NamedTuple):
-    """This is a row of `replies`."""
+    """A row of `replies`."""
 
     key: bytes
     time: str

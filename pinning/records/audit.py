@@ -1,4 +1,4 @@
-"""Reads a conversation's ledger and says whether its result can be trusted."""
+"""The audit of a conversation, and the rules by which its rows prove it clean."""
 
 import os
 from collections import Counter
@@ -7,15 +7,22 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from ...archive.base.dates import is_before_the_archive, utc_day
 from ...archive.host import settings
 from ...archive.ledger import pins, sessions, store
 from ...archive.ledger.database import StoreError, reading
 from ...archive.ledger.recorder import LOST_WRITE
-from ...archive.ledger.rows import CallRow, Row
+from ...archive.ledger.rows import UNREADABLE, CallRow, Failure, Finding, Row
 from .. import context, lineage
-from ..findings import finding
-from . import verdict
+from ..findings import WARNINGS, failed_requests, finding
+from ..models import Training, browses
 
+# The model's own doing, or the run working as it was set up. Any other failure cost it evidence.
+_HARMLESS = {"invalid_arguments", "no_capture", "budget_spent", "blocked", "withheld", "interrupted"}
+# Statuses that fault the model's request. Others, such as a 404 on /search, fault the setup or the service.
+_BAD_REQUEST = {400, 413, 414, 422}
+_BAD_URL = {*_BAD_REQUEST, 410, 451}
+_MAX_HINTS = 3
 ORIGINS = {
     "mark": "a mark",
     "pin()": "pin()",
@@ -44,11 +51,9 @@ class Audit:
     models: list[dict[str, Any]] = field(default_factory=list)
     billed_searches: int = 0
     billed_fetches: int = 0
-    reason_codes: list[str] = field(default_factory=list)
-    """There is a code for each of `reasons`, in the same order."""
+    reason_codes: list[str] = field(default_factory=list)  # one for each of `reasons`, in order
     warning_codes: list[str] = field(default_factory=list)
-    turns: list[dict[str, Any]] = field(default_factory=list)
-    """Each pinned turn of the user's has its `session`, its `cutoff` and that cutoff's `origin`."""
+    turns: list[dict[str, Any]] = field(default_factory=list)  # `session`, `cutoff` and `origin` of each
     stores: list[str] = field(default_factory=list)
     cache_modes: list[str] = field(default_factory=list)
 
@@ -71,8 +76,8 @@ def audit_conversation(session_id: str | None) -> Audit:
     result = audit_session(store_of(session_id), session_id)
     with suppress(OSError, ValueError):
         # An ordinary chat that made no call is known only to Hermes.
-        is_a_chat = not result.rows and session_id and context.session_record(session_id)
-        if is_a_chat and session_id and not pins.read(settings.load(), session_id):
+        chat = not result.rows and context.session_record(session_id or "")
+        if chat and not pins.read(settings.load(), chat["id"]):
             result.reasons.insert(0, finding("not_pinned").sentence)
             result.reason_codes.insert(0, "not_pinned")
     return result
@@ -101,7 +106,7 @@ def store_of(session_id: str | None) -> str:
 
 
 def audit_session(path: str, session_id: str | None) -> Audit:
-    """Audit the conversation that a session is part of; with None, the latest."""
+    """Audit the conversation that a session is part of; with None, the store's latest."""
     try:
         return audit_rows(recorded_rows(path, session_id))
     except StoreError as error:
@@ -115,11 +120,10 @@ def audit_all(path: str) -> Iterator[Audit]:
         for rows in store.conversations(path):
             is_empty = False
             yield audit_rows(rows)
-    except StoreError as error:
-        yield unreadable_audit(None, error)
-    else:
         if is_empty:
             yield audit_session(path, None)
+    except StoreError as error:
+        yield unreadable_audit(None, error)
 
 
 def recorded_rows(path: str, session_id: str | None) -> list[Row]:
@@ -140,7 +144,7 @@ def recorded_rows(path: str, session_id: str | None) -> list[Row]:
 def audit_rows(rows: list[Row]) -> Audit:
     calls = [row for row in rows if row.kind == "call"]
     tools = [row for row in rows if row.kind == "tool"]
-    reasons, warnings = verdict.judge(rows)
+    reasons, warnings = _judge(rows)
     ends = [row for row in rows if row.kind == "turn_end"]
     used = [use.model_dump(exclude={"released"}) for end in ends for use in end.models]
     starts = [row for row in rows if row.kind == "turn_start" and not row.parent_session]
@@ -159,7 +163,7 @@ def audit_rows(rows: list[Row]) -> Audit:
         reasons=[each.sentence for each in reasons],
         reason_codes=[each.code for each in reasons],
         cutoffs=list(dict.fromkeys(row.pin for row in rows if row.pin)),
-        newest_crawl_date=max(map(verdict.newest_crawl_day, calls), default="") or None,
+        newest_crawl_date=max(map(_newest_crawl_day, calls), default="") or None,
         calls=len(calls),
         billed_requests=sum(call.billed for call in calls),
         withheld=dict(Counter(record.why for call in calls for record in call.withheld)),
@@ -185,3 +189,168 @@ def _billed_fetches(call: CallRow) -> int:
     if isinstance(call.arguments, dict) and call.arguments.get("read_top"):
         return max(0, call.billed - 1)
     return 0
+
+
+def _judge(rows: list[Row]) -> tuple[list[Finding], list[Finding]]:
+    """Return the reasons why the conversation is spoiled, and the warnings."""
+    calls = [row for row in rows if row.kind == "call"]
+    if any(row.pin for row in rows):
+        of_the_pin = [*_pin(rows), *_user_tools(rows), *_turns(rows), *_models(rows)]
+    else:
+        of_the_pin = [finding("not_pinned")]
+    findings = dict.fromkeys([*of_the_pin, *_shortfalls(calls), *_evidence(calls)])
+    reasons = [each for each in findings if each.code not in WARNINGS]
+    warnings = [each for each in findings if each.code in WARNINGS]
+    return reasons, warnings
+
+
+def _newest_crawl_day(call: CallRow) -> str:
+    days = (utc_day(record.crawl_date) for record in call.delivered)
+    return max((day.isoformat() for day in days if day), default="")
+
+
+def _pin(rows: list[Row]) -> Iterator[Finding]:
+    if not all(row.pin for row in rows):
+        yield finding("partly_unpinned")
+    yield from (Finding(row.code, row.reason) for row in rows if row.kind == "spoiled")
+    yield from _moves_back(rows)
+
+
+def _moves_back(rows: list[Row]) -> Iterator[Finding]:
+    """Find each pin that is earlier than evidence which its session had already seen."""
+    newest_of_all = ""
+    newest_in_chat: dict[str, str] = {}
+    newest_in_subagent: dict[str, str] = {}
+    for row in rows:
+        if row.parent_session:  # it may be pinned earlier than its parent, whose evidence it has not seen
+            newest = newest_in_subagent
+            newest.setdefault(row.session, "")
+        else:  # a new id is a compression or a branch, and may have any of the history so far
+            newest = newest_in_chat
+            newest.setdefault(row.session, newest_of_all)
+        if row.pin and newest[row.session] > row.pin:
+            yield finding("pin_moved_back", pin=row.pin)
+        if row.kind != "call":
+            continue
+        day = _newest_crawl_day(row)
+        newest_of_all = max(newest_of_all, day)
+        newest[row.session] = max(newest[row.session], day)
+        if row.parent_session:  # its report may come back to any of the chat's ids
+            newest_in_chat = {session: max(seen, day) for session, seen in newest_in_chat.items()}
+
+
+def _user_tools(rows: list[Row]) -> Iterator[Finding]:
+    used = [row for row in rows if row.kind == "tool" and row.allowed and row.admitted]
+    if admitted := dict.fromkeys(row.tool for row in used if not row.is_own):
+        yield finding("other_tools_used", tools=", ".join(admitted))
+    yield from (finding("user_tool_used", tool=row.tool) for row in used if row.is_own)
+    yield from (finding("user_result_cut", tool=row.tool) for row in used if row.is_cut)
+
+
+def _turns(rows: list[Row]) -> Iterator[Finding]:
+    started = {row.turn for row in rows if row.kind == "turn_start"}
+    ends = {row.turn: row for row in rows if row.kind == "turn_end"}
+    if not started:
+        yield finding("no_turn")
+    if started - ends.keys():
+        yield finding("turn_unended")
+    if ends.keys() - started:
+        yield finding("turn_unstarted")
+    if any(end.answered is False for turn, end in ends.items() if turn in started):
+        yield finding("unanswered")
+    recorded = Counter(row.turn for row in rows if row.kind == "call")
+    if missing := sum(max(0, end.calls - recorded[turn]) for turn, end in ends.items()):
+        yield finding("calls_lost", count=missing)
+
+
+def _models(rows: list[Row]) -> Iterator[Finding]:
+    ends = [row for row in rows if row.kind == "turn_end" and row.pin != UNREADABLE]
+    if any(end.answered is None for end in ends):
+        yield finding("model_unrecorded")
+    for end in ends:
+        for use in end.models:
+            if browses(use.model):
+                yield finding("model_browses", model=use.model)
+            training = Training(use.cutoff, use.released)
+            if training.is_past(utc_day(end.pin)):
+                yield finding("trained_past_cutoff", model=use.model, trained=use.cutoff)
+            elif doubt := training.doubt(use.model):
+                yield doubt
+
+
+def _shortfalls(calls: list[CallRow]) -> Iterator[Finding]:
+    """Find the evidence that failures cost. One costs none if the same request was answered later."""
+    last_answered = {request: n for n, call in enumerate(calls) for request in call.answered}
+    lasting: list[Failure] = []
+    for n, call in enumerate(calls):
+        gap, failures = _faults(call)
+        for failure in failures:
+            if last_answered.get(failure.request, -1) > n:
+                yield finding("answered_on_retry")
+            else:
+                lasting.append(failure)
+        if gap and last_answered.get(call.request, -1) > n:
+            yield finding("answered_on_retry")
+        elif gap:
+            yield gap
+
+    missed = Counter(failure.code for failure in lasting if not _is_about_one_page(failure))
+    yield from (failed_requests(code, count) for code, count in missed.items())
+    yield from _replay_shortfalls(calls)
+    yield from _unread_pages(calls, list(filter(_is_about_one_page, lasting)))
+    if any(record.why == "other_corpus" for call in calls for record in call.withheld):
+        yield finding("other_corpus")
+
+
+def _faults(call: CallRow) -> tuple[Finding | None, list[Failure]]:
+    """Return how a call's own answer came short, if it did, and those of its failures that matter."""
+    if call.outcome == "withheld" and any(each.why in ("undated", "malformed") for each in call.withheld):
+        return finding("undated_records"), []
+    failures = [
+        failure
+        for failure in call.failures
+        if _is_about_one_page(failure) or not (failure.code in _HARMLESS or failure.status in _BAD_REQUEST)
+    ]
+    if call.partial:
+        return finding("partial_answer"), failures
+    return None, failures
+
+
+def _replay_shortfalls(calls: list[CallRow]) -> Iterator[Finding]:
+    failures = [failure for call in calls for failure in call.failures]
+    hints = dict.fromkeys(each.hint for each in failures if each.hint and each.code == "not_recorded")
+    yield from (Finding("not_recorded", hint) for hint in list(hints)[:_MAX_HINTS])
+    if fallbacks := sum(asked.is_fallback for call in calls for asked in call.asked):
+        yield finding("replay_fallback", count=fallbacks)
+
+
+def _unread_pages(calls: list[CallRow], failures: list[Failure]) -> Iterator[Finding]:
+    """Take several broken pages for an outage. A URL that was refused for itself is no sign of one."""
+    unread = {failure.request for failure in failures}
+    broken = {failure.request for failure in failures if failure.status not in _BAD_URL}
+    if len(broken) > 1 and not any(call.pages_read for call in calls):
+        yield finding("pages_failed", count=len(broken))
+    elif unread:
+        yield finding("pages_unread", count=len(unread))
+
+
+def _is_about_one_page(failure: Failure) -> bool:
+    return failure.request.startswith("page:") and (failure.isolated or failure.status in _BAD_URL)
+
+
+def _rejected_all(calls: list[CallRow]) -> bool:
+    outcomes = {call.outcome for call in calls}
+    return "request_rejected" in outcomes and outcomes.isdisjoint({"ok", "no_capture", "withheld"})
+
+
+def _evidence(calls: list[CallRow]) -> Iterator[Finding]:
+    if _rejected_all(calls):
+        yield finding("all_rejected")
+    searches = [call for call in calls if call.tool == "backsearch" and call.outcome == "ok"]
+    early = [call for call in searches if is_before_the_archive(utc_day(call.pin))]
+    if early and not any(call.delivered for call in early):
+        yield finding("before_archive")
+    elif early:
+        yield finding("early_pin")
+    if not any(call.delivered for call in calls):
+        yield finding("no_evidence")

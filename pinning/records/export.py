@@ -5,7 +5,6 @@ import os
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from sqlite3 import Connection
-from typing import NamedTuple
 
 from ...archive.ledger import store
 from ...archive.ledger.database import StoreError, reading, writing
@@ -15,13 +14,7 @@ from ...archive.ledger.store import Stored
 _REPLIES_AT_A_TIME = _ROWS_AT_A_TIME = 200
 
 
-class Added(NamedTuple):
-    conversations: int
-    rows: int
-    replies: int
-
-
-def export(source: str, target: str, sessions: Sequence[str] = ()) -> Added:
+def export(source: str, target: str, sessions: Sequence[str] = ()) -> Counter[str]:
     """Add to the target what it lacks: of everything, or of these conversations and what they saw."""
     if os.path.exists(target) and os.path.exists(source) and os.path.samefile(source, target):
         raise StoreError(f"{target} is the store itself. Name another file.")
@@ -41,12 +34,10 @@ def export(source: str, target: str, sessions: Sequence[str] = ()) -> Added:
     for batch in batches:
         with writing(target) as db:
             replies += sum(_add_reply(db, reply) for reply in batch)
-    added = [_copy(source, target, batch) for batch in _batched(chosen or store.conversations(source))]
-    return Added(
-        conversations=sum(each.conversations for each in added),
-        rows=sum(each.rows for each in added),
-        replies=replies + sum(each.replies for each in added),
-    )
+    added = Counter(conversations=0, rows=0, replies=replies)
+    for together in _batched(chosen or store.conversations(source)):
+        added.update(_copy(source, target, together))
+    return added
 
 
 def old_replies_seen(path: str, rows: list[Row]) -> Iterator[list[Stored]]:
@@ -91,7 +82,7 @@ def _batched(conversations: Iterable[list[Row]]) -> Iterator[list[list[Row]]]:
         yield batch
 
 
-def _copy(source: str, target: str, conversations: list[list[Row]]) -> Added:
+def _copy(source: str, target: str, conversations: list[list[Row]]) -> Counter[str]:
     calls = [row for rows in conversations for row in rows if row.kind == "call"]
     with reading(source) as db:
         if not db:
@@ -102,7 +93,7 @@ def _copy(source: str, target: str, conversations: list[list[Row]]) -> Added:
     with writing(target) as db:
         new_replies = sum(_add_reply(db, reply) for reply in replies)
         new_rows = [_add_rows(db, rows, results) for rows in conversations]
-    return Added(sum(map(bool, new_rows)), sum(new_rows), new_replies)
+    return Counter(conversations=sum(map(bool, new_rows)), rows=sum(new_rows), replies=new_replies)
 
 
 def _add_rows(db: Connection, rows: list[Row], results: dict[str | None, str | None]) -> int:

@@ -22,7 +22,7 @@ FETCH = ("backfetch", {"url": REVISED, "as_of": CUTOFF})
 
 @pytest.fixture(autouse=True)
 def hidden(home):
-    """The default on later hosts."""
+    """The default on Hermes 0.22.2."""
     home.configure(tools={"tool_search": {"enabled": "on"}})
 
 

@@ -125,7 +125,7 @@ class Home:
         self.enable(**settings)
 
     def installer_works(self):
-        """Later installers download a package manager, which nothing here may do."""
+        """The installer of Hermes 0.22.2 downloads a package manager, which nothing here may do."""
         return not importlib.util.find_spec("pm")
 
     def environment(self, **variables):
