@@ -47,8 +47,10 @@ def with_line(ctx: Any, response_text: str = "", platform: str = "", **ids: Any)
     if recorder.session.parent or platform == "subagent" or context.is_side_task():
         return None
     line, is_well = _line(recorder, response_text)
-    is_for_a_program = _is_for_a_program(ctx, platform)
-    if not line or (is_well and is_for_a_program) or _is_silence(response_text):
+    if not line or _is_silence(response_text):
+        return None
+    is_for_a_program = _is_for_a_program(ctx, platform, recorder.session.id)
+    if is_well and is_for_a_program:
         return None
     line = safe(" ".join(line.split()))
     is_a_client = hasattr(ctx, "post_message") and platform in ("cli", "tui", "desktop", "acp")
@@ -90,13 +92,13 @@ def _line(recorder: Recorder, answer: str) -> tuple[str, bool]:
     return " · ".join(parts), audit.clean and not has_missed
 
 
-def _is_for_a_program(ctx: Any, platform: str) -> bool:
+def _is_for_a_program(ctx: Any, platform: str, session_id: str) -> bool:
     if platform != "cli":
         return platform in ("", "api_server")
     # `-z` and `chat -q` have this platform too, and each Hermes tells them apart in its own way.
     if hermes.has_one_gateway:
         source = getattr(hermes.optional("hermes_cli.plugin_session"), "session_source", str)()
-        return source != "cli"
+        return (source or context.session_record(session_id).get("source")) != "cli"
     return not _terminal(ctx) or os.environ.get("HERMES_SINGLE_QUERY_SESSION") == "1"
 
 

@@ -44,6 +44,14 @@ def begin_turn(ids: Mapping[str, Any], message: object, earlier: list[Any], *, h
         pin.is_lost |= not move and marks.would_have_pinned(earlier)
     else:  # its first turn was undone, or a harness uses the id again: either gives its cutoff afresh
         pin.is_lost = False
+        is_a_program = not ids.get("platform")  # which has no /undo, and may go on without its history
+        if (
+            is_a_program
+            and pin.made_here
+            and not _undos(session.id)
+            and (last := pin.standing(lambda _: False))
+        ):
+            move = Move(time=0, cutoffs=[each for each in last.cutoffs if each.origin == "mark"])
 
     mark, missed = marks.read(message, is_first=not has_history)
     if mark:

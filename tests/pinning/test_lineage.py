@@ -105,11 +105,18 @@ def test_a_conversation_from_before_the_pin_files_keeps_its_cutoff(archive, env,
     assert (day_of_turn(), audit().clean) == (CUTOFF, True)
 
 
-@pytest.mark.parametrize("between_turns", [restart, list], ids=["resumed", "one process"])
-def test_a_new_run_under_an_old_id_has_only_the_cutoff_that_it_is_given(archive, between_turns):
+@pytest.mark.parametrize(("platform", "is_pinned"), [("cli", False), ("", True)])
+def test_an_empty_history_is_an_undo_of_the_first_mark_unless_a_program_sent_it(platform, is_pinned):
+    for said in (f"[pin {CUTOFF}] Q", "Q"):
+        hooks.pre_llm_call(said, session_id="s", platform=platform)
+    assert is_blocked("terminal") == is_pinned
+    assert ("partly_unpinned" in audit().reason_codes) != is_pinned
+
+
+def test_a_new_run_under_an_old_id_has_only_the_cutoff_that_it_is_given(archive):
     day_of_turn(f"[pin {CUTOFF}] Q", first=True)
     for first in (True, False):
-        between_turns()
+        restart()
         assert day_of_turn(first=first) == "2026-06-01"
     assert not audit().clean
 
@@ -343,11 +350,10 @@ def test_the_slash_command_lists_the_pages_that_were_read_and_not_every_hit(curr
     [("cli", True, True, False), ("cli", False, True, True), ("oneshot", True, False, False)],
 )
 def test_on_the_current_host_a_client_is_posted_the_line(monkeypatch, source, is_taken, is_posted, is_added):
-    posted, optional = [], hermes.optional
+    posted = []
     ctx = SimpleNamespace(post_message=lambda text: posted.append(text) or SimpleNamespace(ok=is_taken))
-    modules = {"hermes_cli.plugin_session": SimpleNamespace(session_source=lambda: source)}
     monkeypatch.setattr(hermes, "has_one_gateway", True)
-    monkeypatch.setattr(hermes, "optional", lambda name: modules.get(name) or optional(name))
+    monkeypatch.setattr(context, "session_record", lambda session_id: {"source": source})
     with turn(said=f"[pin {CUTOFF}] Q"):
         reply = display.with_line(ctx, "A.", "cli", session_id="s")
     assert (bool(posted), bool(reply)) == (is_posted, is_added)
