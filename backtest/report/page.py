@@ -57,6 +57,7 @@ def write_report(studies: list[Study], by: str | None) -> Path:
     """Write the first study's report into its folder. The other studies are compared with it."""
     study, found, templates = studies[0], score(studies, by), _environment(studies[0].secrets)
     script = (_TEMPLATES / "report.js").read_text("utf-8")
+    asked = [item for item in study.items if item.entries or not study.is_skipped(item)] or study.items
     overlap, breakdown, plot = Overlap(studies), None, None
     if by:
         breakdown = overlap.breakdown(by)
@@ -73,7 +74,7 @@ def write_report(studies: list[Study], by: str | None) -> Path:
         charts={pool: chart(found, pool) for pool in found.by_type},
         bands=found.calibration or calibration(study.items),  # with no outcome yet, how they are spread
         types={item.question.type: item.answer_type.title for item in study.items},
-        cutoffs=sorted({item.question.as_of for item in study.items}),
+        cutoffs=sorted({item.question.as_of for item in asked}),
         has_a_row_for_each_id=count_ids(study.items) == len(study.items),
         columns=columns(studies, found),
         rows=rows(templates, studies, found, by),

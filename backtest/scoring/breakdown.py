@@ -63,15 +63,15 @@ class Breakdown:
         if len(self._studies) > 1:
             sentences.append("The rows hold only questions that every study has scored.")
         if self.is_by_time and self.rows:
-            sentences.append(
-                f"Every row has the same {counting(len(self._kept), 'question')}. "
-                f"That leaves out {self.left_out:,} with no score in some row."
-            )
+            sentences.append(f"Every row has the same {counting(len(self._kept), 'question')}.")
         elif self.is_by_time:
+            sentences.append(f"No question is scored at every value of {self.column}.")
+        if self.left_out:
             sentences.append(
-                f"No question is scored at every value of {self.column}, so there is nothing to compare. "
-                f"That leaves out {counting(self.left_out, 'question')}."
+                f"That leaves out {counting(self.left_out, 'question')} with no score in some row."
             )
+        elif self.is_by_time and self.rows:
+            sentences.append("None had to be left out for that.")
         return " ".join(sentences)
 
     def items(self, study: int, places: list[int]) -> list[Item]:

@@ -168,9 +168,12 @@ class Study:
         """Count the episodes in each state that has any, in the order of STATES."""
         return {state: self.states[state] for state in STATES if self.states[state]}
 
+    def is_skipped(self, item: Item) -> bool:
+        return item.question.id in self.definition.skipped
+
     def episodes_of(self, item: Item) -> list[tuple[Result | None, str]]:
         """Return the result of each rollout, if it has one, and its state."""
-        absent = "skipped" if item.question.id in self.definition.skipped else "not_run"
+        absent = "skipped" if self.is_skipped(item) else "not_run"
         episodes: list[tuple[Result | None, str]] = [(None, absent)] * self.definition.rollouts
         for result in item.results:
             episodes[result.rollout] = result, item.state_of(result)
@@ -178,7 +181,7 @@ class Study:
 
     def why_left_out(self, item: Item) -> str | None:
         """Say why a question cannot be scored, whatever its episodes did. The words follow "because"."""
-        if not item.entries and item.question.id in self.definition.skipped:
+        if self.is_skipped(item) and len(item.entries) < self.definition.rollouts:
             return self.definition.skipped[item.question.id]
         if item.question.closes == "unreadable":
             return "the scheduled close cannot be read"
@@ -187,7 +190,7 @@ class Study:
         return None
 
     def share_without_outcome(self, items: list[Item]) -> float:
-        questions = [item.question for item in items if item.question.id not in self.definition.skipped]
+        questions = [item.question for item in items if not self.is_skipped(item)]
         return share_without_outcome(questions, self.definition.dropped_share)
 
     def unchecked_in_words(self) -> list[str]:

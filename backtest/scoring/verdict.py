@@ -84,17 +84,18 @@ def _on_what_is_left_out(study: Study) -> list[str]:
     for item in study.items:
         if why := study.why_left_out(item):
             by_reason[why].append(item)
-    sentences, scored = [], {item.question.group for item in study.scored}
+    sentences = []
     for why, items in by_reason.items():
-        sentence = f"The score leaves out {counting(count_ids(items), 'question')}"
-        if any(item.question.group in scored for item in items):
-            sentence += ", wholly or at some cutoffs"
-        sentence += f", because {why}."
-        if early := count_ids(
-            item for item in items if item.question.is_ahead and item.question.outcome is not None
-        ):
+        amount, episodes = counting(count_ids(items), "question"), len(items) * study.definition.rollouts
+        if episodes > count_ids(items):
+            amount = f"{episodes:,} episodes of {amount}"
+        if why in study.definition.skipped.values():
+            sentences.append(f"The study skips {amount}, because {why}.")
+            continue
+        sentence = f"The score leaves out {amount}, because {why}."
+        if early := count_ids(item for item in items if item.question.outcome is not None):
             sentence += (
-                f" That includes {early:,} with an outcome, since those that settle early are mostly Yes."
+                f" That includes {counting(early, 'question')} that settled early, as those are mostly Yes."
             )
         sentences.append(sentence)
     return sentences

@@ -118,7 +118,7 @@ def test_a_question_that_is_not_due_is_not_scored_even_if_it_has_settled(study, 
     assert sum(band["forecasts"] for band in found["calibration"]) == 6
     for text in texts:
         assert "leaves out 40 questions, because the scheduled close" in text
-        assert "That includes 8 with an outcome" in text
+        assert "That includes 8 questions that settled early" in text
     run("score", path, "--csv", tmp_path / "t.csv")
     rows = pandas.read_csv(tmp_path / "t.csv").query("counted_as == 'settled_early'")
     assert (len(rows), rows["brier"].isna().all()) == (8, True)
@@ -184,7 +184,10 @@ def test_a_skipped_question_is_not_left_to_run(study, told):
     found, texts = told(path)
     assert [found[name] for name in ("episodes", "scored", "skipped", "not_run")] == [12, 10, 2, 0]
     for text in texts[1:]:
-        assert ("not run" in text.lower(), f"1 question, because {skipped['m5']}" in text) == (False, True)
+        assert (
+            "not run" in text.lower(),
+            f"skips 2 episodes of 1 question, because {skipped['m5']}" in text,
+        ) == (False, True)
 
 
 @pytest.mark.parametrize("is_the_control_broken", [False, True])
