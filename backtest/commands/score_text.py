@@ -110,7 +110,7 @@ def _breakdown(slices: dict[str, Slice], breakdown: Breakdown) -> str:
 
 
 def _tally(study: Study) -> Iterator[str]:
-    if list(study.tally()) != ["forecast"]:
+    if study.states["forecast"] < study.states.total():
         counts = "; ".join(f"{count:,} {STATES[state]}" for state, count in study.tally().items())
         yield f"{counting(study.states.total(), 'episode')}: {counts}."
 

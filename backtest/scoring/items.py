@@ -165,8 +165,8 @@ class Study:
         return Counter(state for item in self.items for _, state in self.episodes_of(item))
 
     def tally(self) -> dict[str, int]:
-        """Count the episodes in each state that has any, in the order of STATES."""
-        return {state: self.states[state] for state in STATES if self.states[state]}
+        """Count the episodes in each state that has any. That none is spoiled is worth saying too."""
+        return {state: self.states[state] for state in STATES if self.states[state] or state == "spoiled"}
 
     def is_skipped(self, item: Item) -> bool:
         return item.question.id in self.definition.skipped

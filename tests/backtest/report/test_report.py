@@ -86,7 +86,7 @@ def test_the_first_screen_has_the_answer_and_its_limits(chromium, written, study
         "On 8 yes/no questions, the forecasts were clearly better than the base rate (always saying 75%)",
         "The archive helped",
         "may already know the outcomes",
-        "10 episodes in all 8 scored on an answer 1 unresolved 1 not run",
+        "10 episodes in all 8 scored on an answer 1 unresolved 0 spoiled 1 not run",
     ):
         assert shown in top
     assert chromium.evaluate("document.querySelector('.tiles').getBoundingClientRect().bottom") <= height
@@ -479,7 +479,7 @@ def test_after_a_link_with_a_sort_tab_goes_on_from_where_it_led(chromium, writte
 def test_an_answer_after_only_bad_requests_is_shown_as_scored(chromium, written):
     fields = {"forecast": 0.9, "stop": "answered", "reasons": ["x"], "reason_codes": ["only_bad_requests"]}
     chromium.open(written([{"id": 0, "question": "Q?", "outcome": 0}], lambda *_: fields), fragment="#q=0")
-    assert text_of(chromium, ".tiles") == "1 episode in all 1 scored on an answer"
+    assert text_of(chromium, ".tiles") == "1 episode in all 1 scored on an answer 0 spoiled"
     row = text_of(chromium, ".open")
     assert ("Scored on an answer · said 90%" in row, "no answer" in row) == (True, False)
 
@@ -534,7 +534,7 @@ def test_the_report_of_a_real_run(chromium, command, home, model):
     assert command("report", *flags)[0] == 0
     found, printed = json.loads(command("score", *flags, "--json")[1]), command("score", *flags)[1]
 
-    for width in (1200, 360):
+    for width in (1200, 1000, 360):
         chromium.open(home.workdir / "study/report.html", width)
         assert " ".join(found["verdict"]) in text_of(chromium, "header")
         tiles = chromium.evaluate("[...document.querySelectorAll('.tiles li')].map(li => li.textContent)")
@@ -543,8 +543,10 @@ def test_the_report_of_a_real_run(chromium, command, home, model):
             "87 scored on an answer",
             "3 with no answer, scored as a guess",
             "3 settled early",
+            "0 spoiled",
             "3 skipped",
         ]
+        assert chromium.evaluate("document.querySelector('#table tbody th').offsetWidth") > 200
         assert "96 episodes: " + "; ".join(tiles[1:]) in printed
         assert chromium.evaluate("document.documentElement.scrollWidth") <= width
 

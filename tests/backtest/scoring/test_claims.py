@@ -9,6 +9,7 @@ import pytest
 
 from hermes_backsearch.archive.base.dates import today
 from hermes_backsearch.backtest.options.sets import QuestionOptions
+from standin.questions import forecastbench_round
 from standin.studies import ended
 
 WIN = "better than the crowd"
@@ -97,6 +98,21 @@ def test_a_win_must_hold_on_the_fresh_prices_alone(study, history, told, skill, 
     assert (found["prices"]["median_age_hours"], found["crowd"]["difference_interval"][1] < 0) == (1, True)
     assert (wins(found), [WIN in text for text in texts]) == ({is_a_win}, [is_a_win] * 3)
     assert ("does not hold on the 11 questions" in found["verdict"][0]) != is_a_win
+
+
+@pytest.mark.parametrize("is_from_0_5", [False, True])
+def test_forecastbenchs_frozen_price_has_its_age(study, told, is_from_0_5):
+    listed = forecastbench_round()
+    listed["questions"] = [listed["questions"][0] | {"id": f"m{n}", "outcome": 1} for n in range(8)]
+    path = study(listed, lambda *_: 0.9)
+    if is_from_0_5:
+        stored = json.loads((path / "study.json").read_text())
+        for question in stored["questions"]:
+            del question["crowd_at"], question["ended_at"]
+        (path / "study.json").write_text(json.dumps(stored | {"format": 4}))
+    found, texts = told(path)
+    assert (found["prices"]["median_age_hours"], wins(found)) == (264, {False})
+    assert [("264 hours (11 days) old" in text, WIN in text) for text in texts] == [(True, False)] * 3
 
 
 def test_a_crowd_of_unknown_age_is_not_beaten(study, told):
