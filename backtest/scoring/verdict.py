@@ -94,9 +94,8 @@ def _on_what_is_left_out(study: Study) -> list[str]:
             continue
         sentence = f"The score leaves out {amount}, because {why}."
         if early := count_ids(item for item in items if item.question.outcome is not None):
-            sentence += (
-                f" That includes {counting(early, 'question')} that settled early, as those are mostly Yes."
-            )
+            sentence += f" That includes {counting(early, 'question')} that settled early."
+            sentence += " Those are mostly Yes, so to score them would bias the result."
         sentences.append(sentence)
     return sentences
 

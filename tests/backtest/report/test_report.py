@@ -7,6 +7,7 @@ import re
 import pytest
 
 from helpers import hit, page, wait_until
+from hermes_backsearch.backtest.options.sets import QuestionOptions
 from hermes_backsearch.backtest.report import question_table
 from standin.articles import CUTOFF
 from standin.browser import CHROMIUM, browser
@@ -490,6 +491,25 @@ def test_a_control_without_a_forecast_says_why(chromium, written, study):
     chromium.open(written(ROWS, lambda *_: 0.9, control, model="scripted", prompt="P"))
     for number, words in enumerate(["spoiled", "with no answer, scored as a guess", "not run"]):
         assert f"Control: {words}" in text_of(chromium, f'[id="q={number}"] .rivals')
+
+
+def test_the_plot_runs_towards_the_close_and_has_only_the_questions_with_a_price(chromium, written, tmp_path):
+    asked = [{"id": n, "question": f"Q{n}?", "close_time": "2026-02-01", "outcome": 1} for n in range(3)]
+    asked.append({"id": "n", "question": "N?", "close_time": "2026-02-01", "type": "text", "outcome": "x"})
+
+    def forecast(question, rollout):
+        return {"0": 0.8, "1": 0.8, "2": 0, "n": {"forecast": {"x": 1}}}[question.group]
+
+    (tmp_path / "p.csv").write_text("id,time,price\n0,2026-01-24,0.5\n1,2026-01-24,0.5")
+    flags = "--crowd", tmp_path / "p.csv", "--by", "days_before"
+    chromium.open(written(asked, forecast, *flags, options=QuestionOptions(days_before=[1, 7, 30])))
+    points = chromium.evaluate(
+        "[...breakdown.querySelectorAll('circle')].map(c => [c.textContent, c.cx.baseVal.value])"
+    )
+    ours, crowd = "This study: 0.040", "The crowd: 0.250"
+    assert points == [[ours, 65], [ours, 205], [ours, 345], [crowd, 205], [crowd, 345]]
+    assert "the same 2 questions" in text_of(chromium, "figcaption")
+    assert "the same 4 questions" in text_of(chromium, "#breakdown p")
 
 
 def market_study(home):
