@@ -11,7 +11,7 @@ from functools import partial
 from typing import Any, TypeVar
 
 from .archive.base.dates import is_before_the_archive, today
-from .archive.base.deadline import Deadline
+from .archive.base.deadline import OUT_OF_THREADS, Deadline
 from .archive.base.errors import ToolError, or_raise
 from .archive.base.source import Outcome, Source
 from .archive.base.text import redact
@@ -197,6 +197,8 @@ def _interruptibly(recorder: Recorder, job: Callable[[], T]) -> T:
 def _as_tool_error(error: Exception) -> ToolError:
     if isinstance(error, ToolError):
         return error
+    if isinstance(error, MemoryError):
+        return ToolError("out_of_threads", OUT_OF_THREADS)
     log.error("A backsearch call hit a fault in the plugin", exc_info=error)
     return ToolError("unavailable", f"The plugin hit a fault of its own ({type(error).__name__}).")
 

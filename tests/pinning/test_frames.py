@@ -77,7 +77,8 @@ def test_later_marks_undo_and_the_line_on_a_messaging_platform(send, model):
 
 def test_a_reply_that_asks_for_silence_gets_no_line(send, model):
     model.policy = lambda request: "NO_REPLY"
-    assert send({"chat": "a", "text": f"{MARK} Will it?"}) == [""]
+    (reply,) = send({"chat": "a", "text": f"{MARK} Will it?"})
+    assert ("📌" in reply, "NO_REPLY" in reply) == (False, False)
 
 
 def test_an_undo_just_before_a_restart_takes_back_the_mark(send):

@@ -109,6 +109,16 @@ def test_going_short_of_evidence_spoils(service, env, response, variables, why):
     assert why in audit("s").reasons[0]
 
 
+def test_running_out_of_memory_spoils_and_is_not_blamed_on_the_archive(monkeypatch):
+    def exhausted(*_):
+        raise MemoryError
+
+    monkeypatch.setattr("hermes_backsearch.tools.search", exhausted)
+    with turn():
+        assert search()["code"] == "out_of_threads"
+    assert "out_of_threads" in only_reason()
+
+
 def test_an_outage_in_read_top_spoils(service):
     service["search"].respond(json={"hits": [hit()]})
     service["fetch"].respond(503, headers={"retry-after": "999"})
