@@ -1,5 +1,5 @@
 name: backsearch
-version: 0.5.0
+version: 0.6.0
 description: Search and read the web as it was on a date, with a pinned cutoff, replay and an audit.
 kind: standalone
 # Hermes already ships our dependencies, so there is nothing to install into its environment.

@@ -200,7 +200,7 @@ def hermes_home(tmp_path_factory):
 
 @pytest.fixture
 def loaded_hermes(hermes_home, home, monkeypatch):
-    """Later hosts load plugins once for each profile, so the test's own profile has the plugin too."""
+    """Hermes 0.22.2 loads plugins once for each profile, so the test's own profile has the plugin too."""
     from hermes_cli.plugins import discover_plugins
 
     (home.path / "plugins").symlink_to(hermes_home.path / "plugins")

@@ -50,7 +50,7 @@ class Server(ThreadingHTTPServer):
     def get_request(self):
         request, address = super().get_request()
         self.connections += 1
-        # Later hosts replace ssl.SSLContext with truststore's, which cannot wrap a listening socket.
+        # Hermes 0.22.2 replaces ssl.SSLContext with truststore's, which cannot wrap a listening socket.
         if self._tls:
             request = self._tls.wrap_socket(request, server_side=True)
         self._open.add(request)
