@@ -11,7 +11,7 @@ from .cells import FileRow, squashed
 from .errors import RowError, StudyError
 from .headings import HEADINGS, Layout
 from .lifetimes import Lifetime
-from .moments import Moment, read_cutoff, read_moments
+from .moments import read_cutoff, read_moments
 
 _NOT_OPEN = "it had not opened by the day after its cutoff"
 _RESOLVED = "it had resolved by its cutoff"
@@ -97,7 +97,7 @@ class CutoffRules:
         return [cutoff]
 
     def objection(self, number: int, cutoff: RowCutoff) -> str | None:
-        opens, closes, resolved, scheduled_close, _ = self._lifetimes[number]
+        opens, _, resolved, scheduled_close, _, closed = self._lifetimes[number]
         if isinstance(opens, RowError):
             return "the time at which it opened cannot be read"
         if isinstance(scheduled_close, RowError):
@@ -108,8 +108,7 @@ class CutoffRules:
             return _NOT_OPEN
         if resolved and resolved.day <= cutoff.day:
             return _RESOLVED
-        closed = closes or scheduled_close
-        if isinstance(closed, Moment) and closed.day <= cutoff.day:
+        if closed and closed.day <= cutoff.day:
             # A close that moves marks the event itself, however long the settling then takes.
             if not resolved or cutoff.distance or self._layout.publisher.moves_close(self._rows[number]):
                 return _CLOSED

@@ -15,6 +15,7 @@ Time = Moment | RowError | None
 
 _NAMES = {"opens": "opening time", "closes": "closing time", "resolved_at": "settling time"}
 _WORDS_FOR_NO_DATE = {"nat", "none", "na", "-", "0", "0000-00-00"}
+_ACTUAL_CLOSES = ("actual_close_time", "close_time")
 _UNLIKELY_YEARS_AHEAD = 30
 
 
@@ -27,10 +28,12 @@ class Lifetime(NamedTuple):
     scheduled_close: Time
     """The close, unless the publisher has a column that keeps the first schedule."""
     close_may_have_moved: bool
+    closed: Moment | None
+    """The earliest close that any column gives."""
 
     @property
     def ended_at(self) -> datetime | None:
-        times = (self.closes, self.scheduled_close, self.resolved)
+        times = (self.closed, self.resolved)
         return min((last_instant(time) for time in times if isinstance(time, Moment)), default=None)
 
     def closing_fields(self) -> dict[str, Any]:
@@ -58,19 +61,23 @@ def read_lifetimes(rows: Sequence[FileRow], layout: Layout) -> tuple[list[Lifeti
                 faults.append(fault)
     publisher = layout.publisher
     schedules = [_read_times(rows, heading, "closes") for heading in publisher.scheduled_closes]
+    actual_closes = [_read_times(rows, name, "closes") for name in _ACTUAL_CLOSES if columns["closes"]]
 
     lifetimes = []
     for number, row in enumerate(rows):
         opens, closings, settlings = ([times[number] for times in columns[role]] for role in _NAMES)
         closes = next((time for time in closings if time is not None), None)
         scheduled = [times[number] for times in schedules if times[number] is not None]
+        scheduled_close = _one_of([closes, *scheduled], latest=True)
+        ends = [closes, scheduled_close, *(times[number] for times in actual_closes)]
         lifetimes.append(
             Lifetime(
                 opens=_one_of(opens, latest=True),
                 closes=closes,
                 resolved=_one_of([time for time in settlings if not _is_never(time)], latest=False),
-                scheduled_close=_one_of([closes, *scheduled], latest=True),
+                scheduled_close=scheduled_close,
                 close_may_have_moved=publisher.moves_close(row) and not scheduled,
+                closed=min((end for end in ends if isinstance(end, Moment)), key=last_instant, default=None),
             )
         )
     return lifetimes, faults

@@ -7,7 +7,7 @@ from ..cells import FileRow
 from .interface import Publisher
 
 _TICKERS = ("ticker", "market_ticker", "event_ticker", "series_ticker", "id")
-_LEGS = re.compile(r"(?:yes|no) [^?]*, ?(?:yes|no) ")
+_LEGS = re.compile(r"(?!.*\?$)(?:yes|no) [^?]*, ?(?:yes|no) ")
 
 
 class Kalshi(Publisher):

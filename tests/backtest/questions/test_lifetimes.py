@@ -401,3 +401,13 @@ def test_updates_from_the_cutoffs_own_day_on_are_cut(read):
     assert [each.message[-8:] for each in found.questions] == ["(PST): 0", "(PST): 1", "he last."]
     assert len({each.group for each in found.questions}) == 1
     assert found.notes == ["Questions from which updates dated after the cutoff were cut: 1."]
+
+
+def test_a_row_that_closed_ahead_of_its_schedule_and_before_its_cutoff_is_skipped(read):
+    row = {"scheduled_close_time": "2026-03-01", "close_time": "2026-01-05"}
+    assert read(row, as_of="2026-01-20").skipped == {"it had closed by its cutoff": 1}
+    assert cutoffs(read(row, as_of="2026-01-20", column={"closes": []})) == ["2026-01-20"]
+
+
+def test_a_question_that_begins_like_a_list_of_legs_is_no_parlay(read):
+    assert cutoffs(read({"question": "no snow, no rain in May?"}, as_of="2026-01-20")) == ["2026-01-20"]
