@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 from ...archive.base.text import clip
 from .errors import unusable
-from .price_file import PriceFile, Roles, named, words_of
+from .price_file import NUMBER, PriceFile, Roles, named, words_of
 from .price_names import FILE_NAME, Match, Names
 
 _COMMUNITY = "recency_weighted"
@@ -14,7 +14,10 @@ _TOKEN = re.compile(r"\b(token|asset)")
 _FORECASTER = re.compile(r"\bforecaster")
 _MARKET = re.compile(r"\b(ticker|contract|condition|market|question|slug|token|asset|source|venue)\b")
 _TRADE = re.compile(r"\b(hash|wallet)\b")
-_HARMLESS = re.compile(r"\b(hash|tx|maker|taker|trade|order|notes?|comment|at|time|timestamp|ts|date|day)\b")
+_PERSON = re.compile(r"\b(user|author)")
+_HARMLESS = re.compile(
+    r"\b(hash|tx|notes?|comment|at|time|timestamp|ts|date|day)\b|^(maker|taker)\b|^(trade|order)( ?id)?$"
+)
 _MEASURE = re.compile(r"-?\d*[.,]\d+")
 
 
@@ -64,7 +67,7 @@ def check_one_series(file: PriceFile, rows: list[int], series: list[tuple[str, b
     for heading, all_cells in file.labels.items():
         words, cells = words_of(heading), [all_cells[row] for row in rows]
         values = set(cells) - {""}
-        if _FORECASTER.search(words) and values:
+        if values and (_FORECASTER.search(words) or (_PERSON.search(words) and not is_the_markets)):
             doubt = "names forecasters, and none is the community's recency_weighted"
         elif (is_the_markets and not _MARKET.search(words)) or _is_harmless(words, values, len(cells)):
             continue
@@ -84,7 +87,7 @@ def _could_be_a_side(heading: str, values: set[str], match: Match, sides: Mappin
         return "no" in words_of(min(values)).split()
     if _SIDE.search(words_of(heading)) or re.search(r"\b(side|is yes|is no)\b", words_of(heading)):
         return not values <= {"yes", "buy", "sell", "bid", "ask", ""}
-    return any(sides.get(value) is False for value in values)
+    return "n" in values or any(sides.get(value) is False for value in values)
 
 
 def _is_a_side(heading: str, cells: list[str], markets: list[str]) -> bool:
@@ -97,7 +100,7 @@ def _is_a_side(heading: str, cells: list[str], markets: list[str]) -> bool:
 
 
 def _is_harmless(words: str, values: set[str], rows: int) -> bool:
-    is_the_rows_own = len(values) == rows and words.split()[:1] in (["id"], ["index"], ["unnamed"])
+    is_the_rows_own = len(values) == rows and words.split()[:1] in (["id"], ["index"], ["unnamed"], ["row"])
     if is_the_rows_own or _HARMLESS.search(words) or values <= {"buy", "sell"}:
         return True
-    return any(map(_MEASURE.fullmatch, values))
+    return all(map(NUMBER.match, values)) and any(map(_MEASURE.fullmatch, values))

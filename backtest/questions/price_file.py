@@ -43,12 +43,14 @@ _FORMS = {
     "probability": Form(),
     "p": Form(),
 }
-_TIMES = ("end_period_ts", "time", "timestamp", "timestamp_utc", "t", "datetime", "date", "date_utc")
+_TIMES = ("end_period_ts", "time", "timestamp", "timestamp_utc", "t", "ts", "datetime", "date", "date_utc")
 _OWN_TIMES = ("created_time", "start_time")
-_QUANTITY = re.compile(
+_PLAIN_LISTS = ("history", "prices", "trades", "bets", "markets", "candlesticks", "results")
+QUANTITY = re.compile(
+    r"^(?!is |.*\bside\b).*"
     r"\b(size|volume|amount|shares|count|fees?|liquidity|interest|bid|ask|price|prob|probability|block)\b"
 )
-_NUMBER = re.compile(r"[-$]?[.,]?\d")
+NUMBER = re.compile(r"[-$]?[.,]?\d")
 
 
 class PriceFile(NamedTuple):
@@ -139,7 +141,7 @@ def _flat(row: FileRow, times: list[str], prices: list[str]) -> Iterator[FileRow
     its_own = set(map(squashed, times + prices))  # such as when the reply was saved
     around = {name: cell for name, cell in cells.items() if squashed(name) not in its_own}
     for name, items in lists.items():
-        if len(lists) > 1:  # Each list may be named after its market, or its side.
+        if len(lists) > 1 or name not in _PLAIN_LISTS:  # A list may be named after its market, or its side.
             around["list"] = name
         for number, item in enumerate(items, 1):
             yield from _flat(FileRow(f"{row.place}, {name} {number}", around | item), times, prices)
@@ -154,11 +156,11 @@ def _leaves(cells: dict[str, Any]) -> Iterator[tuple[str, Any]]:
 
 
 def _has_a_number(heading: str, rows: list[FileRow]) -> bool:
-    return any(_NUMBER.match(str(row.get(heading))) for row in rows)
+    return any(NUMBER.match(str(row.get(heading))) for row in rows)
 
 
 def _is_a_quantity(heading: str, rows: list[FileRow]) -> bool:
-    return bool(_QUANTITY.search(words_of(heading))) and _has_a_number(heading, rows)
+    return bool(QUANTITY.search(words_of(heading))) and _has_a_number(heading, rows)
 
 
 def _labels_in(heading: str, rows: list[FileRow]) -> list[str]:

@@ -16,7 +16,7 @@ _IDS = "id"
 _TOKENS = "token"
 _HEADINGS_OF_IDS = ("id", "questionid", "qid")
 _TOKEN = re.compile(r"token|asset")
-_NUMBERED_APART = re.compile(r"\b(outcome|side|forecaster|user|trade|bet|order)\b")
+_NUMBERED_APART = re.compile(r"\b(outcome|side|forecaster|user|trade|bet|order|index|unnamed|row)\b")
 _OF_A_MARKET = re.compile(r"\b(id|ticker|market|question|slug)\b")
 _SHORT_NUMBER = re.compile(r"[-\d.,]{1,15}")
 _ADDED = "(?:prices?|history|trades|bets|candles|candlesticks|market|token|yes|polymarket|kalshi|manifold)"
@@ -92,7 +92,7 @@ class Names:
                 continue
             elif _TOKEN.search(heading.lower()) and re.search(r"\d", heading):
                 continue  # Nothing says which of token1 and token2 is Yes.
-            elif squashed(heading).endswith("id") or not _SHORT_NUMBER.fullmatch(name):
+            elif squashed(heading).endswith(("id", "title")) or not _SHORT_NUMBER.fullmatch(name):
                 yield heading, name
 
     def _matches(self, file: PriceFile, roles: Roles) -> list[Match]:

@@ -4,10 +4,12 @@
 its prices mean.
 """
 
+import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import UTC, date, datetime, time, timedelta
+from itertools import islice
 from operator import attrgetter
 from pathlib import Path
 from statistics import fmean
@@ -15,7 +17,7 @@ from typing import NamedTuple
 
 from .errors import Fault, RowError, StudyError, refuse
 from .price_columns import check_one_series, of_the_community, sides_of
-from .price_file import HEADING, PriceFile, Roles
+from .price_file import HEADING, QUANTITY, PriceFile, Roles
 from .price_names import FILE_NAME, Match, Names
 from .probabilities import read_probabilities
 from .question import Question
@@ -23,6 +25,8 @@ from .question import Question
 _GRACE = timedelta(minutes=5)
 """A day's closing price is stamped just after midnight."""
 _TIME = attrgetter("time")
+_OF_KALSHI = re.compile("kalshi|ticker", re.IGNORECASE)
+_CENTS = re.compile(r"[1-9]\d?[.,]\d+")
 
 
 class Price(NamedTuple):
@@ -100,13 +104,16 @@ class Histories:
         self._whole_series[group, is_yes][path] = ours
 
     def _probabilities(self, file: PriceFile, rows: list[int], keys: list[tuple[str, bool]]) -> list[float]:
-        """Read these rows' prices. All of a column shows its unit, but a wide file's other columns do not."""
+        """Read these rows' prices. All of a column shows its unit, and so do Kalshi's other markets."""
+        has_its_titles = any(self._markets[group].cell("yes_sub_title") for group, _ in set(keys))
+        is_kalshis = has_its_titles or bool(_OF_KALSHI.search(" ".join([file.path.name, *file.labels])))
+        may_be_cents = is_kalshis and (file.is_wide or file.form.may_be_cents)
         read: Sequence[int] = range(len(file.prices))
-        may_be_cents = file.form.may_be_cents
         if file.is_wide:
-            read = rows
-            is_kalshis = any(self._markets[group].cell("yes_sub_title") for group, _ in set(keys))
-            may_be_cents = is_kalshis or "kalshi" in file.path.name.lower()
+            read = list(rows)
+            if is_kalshis:
+                in_cents = (row for row, cell in enumerate(file.prices) if _CENTS.fullmatch(str(cell)))
+                read += islice((row for row in in_cents if not QUANTITY.search(file.labels[HEADING][row])), 1)
         prices, _ = read_probabilities([file.prices[row] for row in read], may_be_cents=may_be_cents)
         faults, found = [], {}
         for row, price in zip(read, prices, strict=True):

@@ -273,3 +273,60 @@ def test_files_of_other_markets_are_passed_over_with_a_warning(study, run, tmp_p
     found = json.loads(output)
     assert found["warnings"] == {"files of --crowd name no question, such as other.json": 2}
     assert (found["crowd"]["questions"], found["prices"]["missing"]) == (1, 1)
+
+
+def test_kalshis_other_markets_show_that_a_long_shots_price_is_in_cents(crowds):
+    assert crowds(KALSHI, f"timestamp,Above 4,Above 9\n{NOON},0.50,99.50") == {"KXRATE-26FEB-T4": 0.005}
+    assert crowds(KALSHI, f"timestamp,Above 4,volume\n{NOON},0.50,99.50") == {"KXRATE-26FEB-T4": 0.5}
+
+
+def test_kalshis_heading_does_not_make_cents_of_another_publishers_odds(crowds):
+    assert "is over 1, but not all are whole cents" in crowds(OWN, f"id,time,yes_price\nferry,{NOON},4.5")
+    assert crowds(OWN, f"ticker,time,yes_price\nferry,{NOON},4.5") == {"ferry": 0.045}
+
+
+def test_a_short_title_may_be_a_number(crowds):
+    questions = [OWN[0] | {"groupItemTitle": "100,000"}, OWN[1] | {"groupItemTitle": "2027"}]
+    assert crowds(questions, f'time,"100,000",2027\n{NOON},0.3,0.6') == {"ferry": 0.3, "wall": 0.6}
+
+
+def test_the_name_of_a_files_only_list_may_be_its_side(crowds):
+    prices = history(0.97)["history"]
+    assert crowds(POLYMARKET, {"500.json": {"12" * 38: prices}}) == {"500": 0.03}
+    assert "list may say which side" in crowds(POLYMARKET, {"500.json": {"No": prices}})
+
+
+@pytest.mark.parametrize(
+    ("heading", "first", "second"),
+    [
+        ("order_type", "long", "short"),
+        ("market_maker", "ann", "bo"),
+        ("source", "1.5", "bookmaker"),
+        ("leg", "N", "N"),
+        ("price_side", "1", "0"),
+        ("is_yes_price", "1", "0"),
+        ("Username", "ann", "ann"),
+    ],
+)
+def test_one_harmless_word_or_value_does_not_clear_a_column(crowds, heading, first, second):
+    text = f"id,{heading},time,price\nferry,{first},{NOON},0.3\nferry,{second},{EVENING},0.8"
+    assert "cannot be used" in crowds(OWN, text)
+    assert crowds(OWN, text, "--column", f"ignore={heading}") == {"ferry": 0.8}
+
+
+@pytest.mark.parametrize("heading", ["index", "Unnamed: 0", "row"])
+def test_the_count_of_a_files_rows_names_no_question(crowds, heading):
+    text = f"{heading},time,price\n1,{NOON},0.3\n2,{EVENING},0.4"
+    assert crowds(NUMBERED, {"9.csv": text, "ids.csv": f"id,time,price\n1,{NOON},0.1"}) == {"1": 0.1}
+
+
+def test_a_time_counts_before_the_local_day_beside_it(crowds):
+    text = f"id,date,ts,price\nferry,2026-01-14,{NOON},0.3\nferry,2026-01-15,2026-01-16T04:00Z,0.9"
+    assert crowds(OWN, text) == {"ferry": 0.3}
+
+
+@pytest.mark.parametrize("heading", ["actual_close_time", "close_time"])
+def test_no_price_counts_after_a_close_that_came_before_its_schedule(crowds, heading):
+    times = {"scheduled_close_time": "2026-03-01", heading: "2026-01-15T15:00Z", "resolved_at": "2026-01-20"}
+    text = f"id,time,price\nferry,{NOON},0.3\nferry,{EVENING},1"
+    assert crowds([OWN[0] | times], text) == {"ferry": 0.3}
