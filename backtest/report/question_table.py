@@ -158,7 +158,7 @@ def _cells(item: Item, rivals: list[OtherStudysAnswer], study: Study) -> dict[st
     lost = None
     if item.scores:
         filters.append("scored")
-        if item.question.type == "binary" and item.question.crowd is not None:
+        if item.has_a_crowd:
             lost = item.loss - item.saying(item.question.crowd).loss
     spread = ""
     if any(each != given[0] for each in given):

@@ -84,9 +84,7 @@ class Breakdown:
             asked[self._value_of(item)].append(item)
         found: list[dict[str, Slice]] = [{} for _ in self._studies]
         for value in self.rows:
-            doubt = selection_doubt or doubt_about_outcomes(
-                self._studies[0].share_without_outcome(asked[value])
-            )
+            doubt = selection_doubt or doubt_about_outcomes(self._studies[0], asked[value])
             row = [self._slice(number, value, doubt) for number in range(len(self._studies))]
             self._add_differences(row, self.rows[value])
             for of_a_study, each in zip(found, row, strict=True):

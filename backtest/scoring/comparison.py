@@ -82,9 +82,8 @@ class Overlap:
         in_any = {key: item for each in keyed for key, item in each.items()}
         self.dropped = [in_any[key] for key in in_any.keys() - keys]
         # Whatever chose one study's questions has chosen those that they share.
-        self.selection_doubt = doubt_about_outcomes(
-            max(each.share_without_outcome(each.items) for each in studies)
-        )
+        doubts = [doubt_about_outcomes(study, study.items) for study in studies]
+        self.selection_doubt = next(filter(None, doubts), None)
 
     def in_words(self) -> str:
         shared = self._items[0]
@@ -137,6 +136,8 @@ class Overlap:
             else:
                 paired = gap_between_studies(pools[pool], firsts[pool], (study.name, self._studies[0].name))
                 placing = Placing(rank=rank, score=score, **dict(paired))
+                if differs_in == _ONLY_THE_ARCHIVE and not (placing.could_be_chance or placing.doubt):
+                    placing.doubt = _doubt_about_evidence(pools[pool]) or _doubt_about_evidence(firsts[pool])
                 placing.sentence = _sentence(self._studies[0], study, placing, differs_in)
             by_type[pool] = placing
         compared = ComparedStudy(
@@ -225,6 +226,13 @@ def _evidence(study: Study) -> str | None:
     if study.definition.closed_book:
         return None
     return evidence_in_words(study.results)
+
+
+def _doubt_about_evidence(items: list[Item]) -> str | None:
+    answers = [result for item in items for result in item.results if result.counts_as == "forecast"]
+    if all("no_evidence" in result.warning_codes for result in answers):
+        return "no answer had any evidence from the archive"
+    return None
 
 
 def _sentence(first: Study, other: Study, placing: Placing, differs_in: list[str]) -> str:

@@ -1,6 +1,8 @@
 """The model against the crowd. Every claim that it won is made here, and nowhere else."""
 
-from statistics import median
+import math
+from collections import defaultdict
+from statistics import NormalDist, median
 
 from pydantic import BaseModel, Field
 
@@ -10,6 +12,7 @@ from .intervals import Gap, gap
 from .items import STALE_AFTER_HOURS, Item, Study, count_episodes
 
 MOST_WITHOUT_OUTCOME = 0.2
+_BEYOND_LUCK = NormalDist().inv_cdf(0.95)
 
 
 class CrowdScore(Gap, Part):
@@ -36,7 +39,7 @@ class PriceCoverage(BaseModel):
 
 def crowd(scored: list[Item], selection_doubt: str | None) -> Crowd | None:
     """Compare the model with the crowd. `selection_doubt` says why outcomes may have chosen the items."""
-    items = [item for item in scored if item.question.type == "binary" and item.question.crowd is not None]
+    items = [item for item in scored if item.has_a_crowd]
     if not (whole := _crowd_score(items)):
         return None
     found = Crowd(**dict(whole))
@@ -49,15 +52,24 @@ def crowd(scored: list[Item], selection_doubt: str | None) -> Crowd | None:
     doubts = [_doubt_about_prices(found)]
     if found.is_lower:
         doubts.append(selection_doubt)
+    if found.is_clearly_lower and not any(doubts):
+        doubts.append(_doubt_about_luck(items))
     found.doubt = ", and ".join(filter(None, doubts)) or None
     found.is_beaten = found.is_clearly_lower and not found.doubt
     found.sentence = _sentence(found)
     return found
 
 
-def doubt_about_outcomes(share_without_outcome: float) -> str | None:
-    if share_without_outcome > MOST_WITHOUT_OUTCOME:
-        return "more than a fifth of the questions have no outcome"
+def doubt_about_outcomes(study: Study, asked: list[Item]) -> str | None:
+    """Look at the markets alone too, or other questions that have settled would hide what they lack."""
+    kinds = {
+        "questions": asked,
+        "yes/no markets": [item for item in asked if item.could_have_a_market],
+        "questions with a price": [item for item in asked if item.has_a_crowd],
+    }
+    for kind, items in kinds.items():
+        if study.share_without_outcome(items) > MOST_WITHOUT_OUTCOME:
+            return f"more than a fifth of the {kind} have no outcome"
     return None
 
 
@@ -105,6 +117,22 @@ def _doubt_about_prices(found: Crowd) -> str | None:
         questions = counting(fresh.ids, "question")
         return f"the lead does not hold on the {questions} with a price at most {STALE_AFTER_HOURS} hours old"
     return None
+
+
+def _doubt_about_luck(items: list[Item]) -> str | None:
+    """Resampling sees no upset that did not happen, so it favours whoever bets against long shots.
+
+    Here the model bets its distance from each price, and its gain is set against its spread at fair prices.
+    """
+    gain, spreads = 0.0, defaultdict[str, float](float)
+    for item in items:
+        price = item.question.crowd or 0
+        stake = item.average - price
+        gain += stake * (item.question.outcome - price)
+        spreads[item.question.group] += stake * math.sqrt(price * (1 - price))  # cutoffs share an outcome
+    if gain > _BEYOND_LUCK * math.hypot(*spreads.values()):
+        return None
+    return "luck could give such a lead over prices that are exactly right"
 
 
 def _sentence(found: Crowd) -> str:

@@ -67,6 +67,10 @@ class Item:
     def could_have_a_market(self) -> bool:
         return self.question.type == "binary" and self.question.kind != "dataset"
 
+    @property
+    def has_a_crowd(self) -> bool:
+        return self.question.type == "binary" and self.question.crowd is not None
+
     @cached_property
     def crowd_age_hours(self) -> float | None:
         """Return how old the crowd was when the cutoff day ended, if that is known."""

@@ -149,7 +149,7 @@ def score(studies: list[Study], by: str | None = None) -> Score:
         found.by, found.by_left_out = compared[0].by, breakdown.left_out
     found.crowd = compared[0].crowd
     if len(studies) > 1:
-        found.crowd = crowd(scored, doubt_about_outcomes(found.share_without_outcome))
+        found.crowd = crowd(scored, doubt_about_outcomes(study, study.items))
     found.prices = price_coverage(study, found.crowd)
     found.verdict = verdict(study, found.by_type, found.crowd, compared)
     found.caveats = caveats(study, found.prices, found.price_not_used)

@@ -10,7 +10,7 @@ import pytest
 from hermes_backsearch.archive.base.dates import today
 from hermes_backsearch.backtest.options.sets import QuestionOptions
 from standin.questions import forecastbench_round
-from standin.studies import ended
+from standin.studies import ended, warned
 
 WIN = "better than the crowd"
 FRESH, STALE = "2026-01-15T23:00:00Z", "2026-01-15T00:00:00Z"
@@ -190,6 +190,49 @@ def test_outcomes_that_one_row_or_another_study_lacks_forbid_a_win_there(study, 
     assert [row["crowd"]["is_beaten"] for row in (found, *found["by"].values())] == [True, True, False]
     found, _ = told(path, study(markets(8), knowing(0.9), "chosen", dropped_share=0.8), *flag)
     assert [each["crowd"]["is_beaten"] for each in (found, *found["studies"])] == [True, False, False]
+
+
+@pytest.mark.parametrize(
+    ("other", "priced", "kind"),
+    [
+        ({"outcome": 0}, 40, "questions with a price"),
+        ({"outcome": "Ayr", "type": "text"}, 8, "yes/no markets"),
+    ],
+)
+def test_other_questions_do_not_hide_the_outcomes_that_the_markets_lack(
+    study, history, told, other, priced, kind
+):
+    asked = markets(8, outcome=1) + markets(40, outcome=None)[8:]
+    asked += [{"question": f"X{n}?", **other} for n in range(140)]
+    path = study(asked, lambda question, _: {"forecast": {"Ayr": 1}} if question.type == "text" else 0.9)
+    found, texts = told(path, *history((n, FRESH, 0.2) for n in range(priced)))
+    assert (found["share_without_outcome"] < 0.2, wins(found)) == (True, {False})
+    for text in texts:
+        assert (WIN in text, f"a fifth of the {kind} have no outcome" in text) == (False, True)
+
+
+@pytest.mark.parametrize(("count", "is_a_win"), [(20, False), (150, True)])
+def test_a_bet_against_long_shots_wins_only_once_the_lack_of_upsets_is_beyond_luck(
+    study, history, told, count, is_a_win
+):
+    """At fair prices of 3%, none of 20 comes true more than half the time, and none of 150 once in 96."""
+    path = study(markets(count, outcome=0), lambda *_: 0.01)
+    found, texts = told(path, *history((n, FRESH, 0.03) for n in range(count)))
+    assert (found["crowd"]["difference_interval"][1] < 0, wins(found)) == (True, {is_a_win})
+    for text in texts:
+        assert (WIN in text, "luck could give" in text) == (is_a_win, not is_a_win)
+
+
+@pytest.mark.parametrize("skill", [0.7, 0.9])
+def test_an_archive_that_gave_no_evidence_neither_helped_nor_hurt(study, told, skill):
+    def unread(question, rollout):
+        return warned("no_evidence") | {"forecast": knowing(skill)(question, rollout)}
+
+    paths = study(markets(12), unread), study(markets(12), knowing(0.8), "control", closed_book=True)
+    for order in (paths, paths[::-1]):
+        found, texts = told(*order)
+        assert "no answer had any evidence" in found["comparison"]["doubt"]
+        assert [text for text in texts if "archive helped" in text or "archive hurt" in text] == []
 
 
 def test_a_skipped_question_is_not_left_to_run(study, told):
