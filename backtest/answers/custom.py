@@ -65,9 +65,6 @@ class Custom(AnswerType):
     def in_words(self, forecast: dict[str, Any]) -> str:
         return clip(", ".join(f"{name}: {value}" for name, value in forecast.items()), 60)
 
-    def drawing(self, forecast: Any, outcome: Any) -> Any:
-        return forecast
-
 
 @cache
 def _adapter(answer_model: type[BaseModel]) -> TypeAdapter[BaseModel]:

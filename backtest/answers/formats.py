@@ -5,8 +5,6 @@ from .interface import AnswerFormat
 from .numerals import number_in
 from .options import option_text
 
-COMBINATION = "it is a combination of questions"
-
 _OTHER_NAMES = "date poll scalar stonk multinumeric pseudonumeric bountiedquestion conditional"
 _SINGLE = "single"  # says only that it is not multi
 

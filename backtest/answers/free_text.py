@@ -1,22 +1,20 @@
 """A question whose answer is a few words. The outcome lists the names that the right answer goes by."""
 
+import json
 import math
 from collections.abc import Iterable
-from typing import Annotated, Any
-
-from pydantic import Field, TypeAdapter
+from typing import Any
 
 from ...archive.base.text import encodable
 from .interface import AnswerType, UnreadableError, percent
 from .lines import find_object, validated
 from .names import is_near, is_same_name, spelling_key
-from .options import option_text
+from .options import SHARES, option_text
 
 MAX_NAMES = 5
 MAX_NAME_CHARS = 200
 
 _EXAMPLE = 'Answer: {"<your answer>": <probability>, "<another answer>": <probability>}'
-_SHARES = TypeAdapter(dict[str, Annotated[float, Field(ge=0, le=1, strict=True)]])
 
 
 class FreeText(AnswerType):
@@ -37,7 +35,7 @@ class FreeText(AnswerType):
         # Read as pairs, since a name may be there twice.
         pairs: list[tuple[str, float]] = []
         for name, share in find_object(reply).pairs:
-            pairs += validated(_SHARES, {encodable(name): share}).items()
+            pairs += validated(SHARES, json.dumps({encodable(name): share})).items()
         if not all(_is_a_name(name) for name, _ in pairs):
             raise UnreadableError("Each key of your answer must be your own answer, in a few words")
         forecast = _added_up(pairs)

@@ -158,7 +158,7 @@ class AnswerType(ABC):
         return str(outcome)
 
     def drawing(self, forecast: Any, outcome: Any) -> Any:
-        return None
+        return forecast
 
 
 def percent(share: float) -> str:

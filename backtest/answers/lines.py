@@ -101,11 +101,9 @@ def find_object(reply: str) -> FoundObject:
     return found
 
 
-def validated(validator: TypeAdapter[T], value: str | dict[str, Any]) -> T:
+def validated(validator: TypeAdapter[T], text: str) -> T:
     try:
-        if isinstance(value, str):
-            return validator.validate_json(value)
-        return validator.validate_python(value)
+        return validator.validate_json(text)
     except ValidationError as error:
         fault = error.errors()[0]
         place = ""

@@ -13,7 +13,6 @@ from .lines import read_object
 from .numerals import number_in
 
 LEVELS = ("0.1", "0.25", "0.5", "0.75", "0.9")
-UNSCALED = "number_unscaled"
 
 _QUANTILES = TypeAdapter(dict[str, Annotated[float, Field(strict=True, allow_inf_nan=False)]])
 _EXAMPLE = "Answer: {" + ", ".join(f'"{level}": <number>' for level in LEVELS) + "}"
@@ -79,7 +78,7 @@ class Number(AnswerType):
 
     @property
     def pool(self) -> str:
-        return "number" if self.format.range else UNSCALED
+        return "number" if self.format.range else "number_unscaled"
 
     def outcome(self, value: object) -> float:
         if (end := _BEYOND.get(str(value).strip().lower())) is not None:

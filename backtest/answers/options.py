@@ -13,7 +13,7 @@ from .lines import read_object
 # With no numbers in it, since a small model copies them.
 EXAMPLE = 'Use this form:\nAnswer: {"A": <probability>, "B": <probability>, ...}'
 
-_BY_LETTER = TypeAdapter(dict[str, Annotated[float, Field(ge=0, le=1, strict=True)]])
+SHARES = TypeAdapter(dict[str, Annotated[float, Field(ge=0, le=1, strict=True)]])
 
 
 class WithOptions(AnswerType, ABC):
@@ -30,7 +30,7 @@ class WithOptions(AnswerType, ABC):
         return {"Options": lettered(self.format.options)}
 
     def read(self, reply: str) -> dict[str, float]:
-        given = read_object(reply, _BY_LETTER)
+        given = read_object(reply, SHARES)
         options = {letter(number): text for number, text in enumerate(self.format.options)}
         if not given or given.keys() - options.keys():
             last = letter(len(options) - 1)

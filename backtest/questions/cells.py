@@ -4,7 +4,7 @@ import ast
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from functools import lru_cache
 from itertools import chain
@@ -20,8 +20,6 @@ _MAX_PYTHON_CHARS = 1_000_000
 
 
 class FileRow:
-    """Finds a cell however its heading is spelt."""
-
     __slots__ = ("_headings", "cells", "place")
 
     def __init__(self, place: str, cells: dict[str, Any]) -> None:
@@ -64,7 +62,6 @@ class Sheet(NamedTuple):
 
 @lru_cache(maxsize=32_768)
 def squashed(heading: str) -> str:
-    """Return a heading without its case, spaces and punctuation."""
     return re.sub(r"[\W_]", "", heading.lower())
 
 
@@ -101,6 +98,15 @@ def structured(value: object) -> Any:
             with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
                 return json.loads(json.dumps(ast.literal_eval(text)))  # Only JSON's values are kept.
     return value
+
+
+def nested_cells(cells: dict[str, Any], path: str = "") -> Iterator[tuple[str, Any]]:
+    """Yield the fields of the mappings in these cells, each with a heading such as `metadata.topic`."""
+    for name, value in cells.items():
+        if isinstance(inner := structured(value), dict):
+            yield from nested_cells(inner, f"{path}{name}.")
+        elif path:
+            yield f"{path}{name}", value
 
 
 def objects_in(cell: object) -> list[dict[str, Any]] | None:

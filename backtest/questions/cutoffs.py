@@ -26,13 +26,9 @@ class RowCutoff(NamedTuple):
     is_from_a_flag: bool
     distance: dict[str, int]
     """A column that says how far the day was counted from the opening or the close, if it was."""
-    unchecked: list[str]
-    """The roles that the row would need for a flag's cutoff to be checked."""
 
 
 class CutoffRules:
-    """Gives each row of one file its cutoffs, and counts those that it has to skip."""
-
     def __init__(
         self,
         rows: Sequence[FileRow],
@@ -69,24 +65,22 @@ class CutoffRules:
 
     def cutoffs(self, number: int) -> list[RowCutoff]:
         given, lifetime = self._given[number], self._lifetimes[number]
-        times = {"opens": lifetime.opens, "resolved_at": lifetime.resolved}
-        unchecked = [role for role, time in times.items() if time is None]
         start = lifetime.closes if self._is_from_close else lifetime.opens
         if self._days and start and not (given and self._layout.publisher.keeps_cutoff):
             if isinstance(start, RowError):
                 raise start
             if given:
                 self._counts[f"Rows whose own cutoff gave way to {self._flag}"] += 1
-            return list(self._counted_from(start.day, unchecked))
+            return list(self._counted_from(start.day))
         if isinstance(given, RowError):
             raise given
 
         if given:
-            cutoff = RowCutoff(given.as_cutoff(), is_from_a_flag=False, distance={}, unchecked=[])
+            cutoff = RowCutoff(given.as_cutoff(), is_from_a_flag=False, distance={})
             if given.time:
                 self._counts["Cutoffs with a time of day, moved back to the last whole UTC day"] += 1
         elif self._default:
-            cutoff = RowCutoff(self._default, is_from_a_flag=True, distance={}, unchecked=unchecked)
+            cutoff = RowCutoff(self._default, is_from_a_flag=True, distance={})
         elif self._days:
             self._skipped[_NO_CLOSE if self._is_from_close else _NO_OPENING] += 1
             return []
@@ -132,7 +126,7 @@ class CutoffRules:
         if lost > self._kept:
             yield f"Most rows are skipped. {self._cure()}"
 
-    def _counted_from(self, start: date, unchecked: list[str]) -> Iterator[RowCutoff]:
+    def _counted_from(self, start: date) -> Iterator[RowCutoff]:
         for days in self._days:
             if self._is_from_close:
                 day_number, distance = start.toordinal() - days, {"days_before": days}
@@ -142,7 +136,7 @@ class CutoffRules:
                 self._skipped["its cutoff has not come yet"] += 1
             else:
                 day = date.fromordinal(max(day_number, 1))
-                yield RowCutoff(day, is_from_a_flag=True, distance=distance, unchecked=unchecked)
+                yield RowCutoff(day, is_from_a_flag=True, distance=distance)
 
     def _usable_flags(self) -> str:
         flags = ["--as-of"]

@@ -32,7 +32,6 @@ class RowError(ValueError):
 
 
 def listing(head: str, lines: list[str], limit: int = _MAX_FAULTS_SHOWN) -> str:
-    """Return the head with the first lines indented under it, and a count of the rest."""
     shown = [head, *lines[:limit]]
     if len(lines) > limit:
         shown.append(f"and {len(lines) - limit} more")

@@ -108,17 +108,8 @@ def read_rows(
     return rows, layout_of(rows, publisher, chosen).with_marks_of(rows, is_regional=sheet.is_regional)
 
 
-def _headings_of(publisher: Publisher) -> dict[str, list[str]]:
-    return {
-        role: publisher.headings.get(role, "*").replace("*", usual).split()
-        for role, usual in HEADINGS.items()
-    }
-
-
 def layout_of(
-    rows: Sequence[FileRow],
-    publisher: Publisher,
-    chosen: Mapping[str, list[str]] | None = None,
+    rows: Sequence[FileRow], publisher: Publisher, chosen: Mapping[str, list[str]] | None = None
 ) -> Layout:
     """Find each role's columns. `chosen` holds the headings that the user named for some roles."""
     present, chosen = headings_in(rows), chosen or {}
@@ -129,7 +120,8 @@ def layout_of(
         )
 
     roles = {}
-    for role, candidates in _headings_of(publisher).items():
+    for role, usual in HEADINGS.items():
+        candidates = publisher.headings.get(role, "*").replace("*", usual).split()
         names = chosen.get(role, [name for name in candidates if squashed(name) not in taken])
         found = [present[squashed(name)] for name in names if squashed(name) in present]
         if role == "type" and role not in chosen:  # Such a heading may be for a topic.

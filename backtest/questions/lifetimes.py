@@ -36,6 +36,13 @@ class Lifetime(NamedTuple):
         times = (self.closed, self.resolved)
         return min((last_instant(time) for time in times if isinstance(time, Moment)), default=None)
 
+    @property
+    def lacking(self) -> list[str]:
+        """Return the roles that the row would need for a cutoff to be checked."""
+        return [
+            role for role, time in (("opens", self.opens), ("resolved_at", self.resolved)) if time is None
+        ]
+
     def closing_fields(self) -> dict[str, Any]:
         closes: date | str | None = None
         if isinstance(self.scheduled_close, Moment):
@@ -95,7 +102,6 @@ def _read_times(rows: Sequence[FileRow], heading: str, role: str) -> list[Time]:
 
 
 def _one_of(times: list[Time], *, latest: bool) -> Time:
-    """Return the latest or the earliest of the times, or the error if one of them cannot be read."""
     moments = []
     for time in times:
         if isinstance(time, RowError):

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from ...archive.base.dates import looks_like_a_day, today
+from ...archive.base.dates import looks_like_a_day
 from ...archive.base.text import counting
 from ..answers import answer_type
 from ..answers.binary import yes_or_no
@@ -76,15 +76,15 @@ def notes_on(questions: Sequence[Question]) -> list[str]:
     notes = []
     if void := {question.identity[0] for question in questions if question.is_void}:
         notes.append(f"Void questions, which will not be scored: {len(void):,}.")
-    if faults := _faults(questions):
-        notes.append(_in_words(faults, "Correct the file, or score with --resolutions"))
+    if words := _unreadable(questions, "Correct the file, or score with --resolutions"):
+        notes.append(words)
     return notes
 
 
 def refuse_unreadable_outcomes(questions: Sequence[Question]) -> None:
     """Raise StudyError if an outcome cannot be read. To leave those out could leave only Yes, or only No."""
-    if faults := _faults(questions):
-        raise StudyError(_in_words(faults, "Correct the file, or give --resolutions"))
+    if words := _unreadable(questions, "Correct the file, or give --resolutions"):
+        raise StudyError(words)
 
 
 def note_on_missing_outcomes(questions: Sequence[Question]) -> str | None:
@@ -96,7 +96,7 @@ def note_on_missing_outcomes(questions: Sequence[Question]) -> str | None:
         row = FileRow("", question.columns)
         status = str(row.get("status", "state")).lower()
         has_resolved = yes_or_no(row.get(*_RESOLVED_HEADINGS)) == 1 or status == "resolved"
-        has_closed = status in _ENDED or question.has_closed_by(today())
+        has_closed = status in _ENDED or question.is_due
         if has_resolved or (has_closed and not has_outcomes):
             missing.add(question.identity[0])
     if not missing:
@@ -107,15 +107,13 @@ def note_on_missing_outcomes(questions: Sequence[Question]) -> str | None:
     )
 
 
-def _faults(questions: Sequence[Question]) -> list[Fault]:
+def _unreadable(questions: Sequence[Question], cure: str) -> str | None:
     faults = {}
     for question in questions:
         if question.outcome_fault:
             name = question.identity[0]
             faults[name] = Fault(name, question.type, question.outcome_fault)
-    return list(faults.values())
-
-
-def _in_words(faults: list[Fault], cure: str) -> str:
+    if not faults:
+        return None
     head = f"The outcomes of {counting(len(faults), 'question')} cannot be read. {cure}:"
-    return listing(head, by_kind(faults), _FAULTS_SHOWN)
+    return listing(head, by_kind(faults.values()), _FAULTS_SHOWN)

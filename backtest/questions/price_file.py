@@ -5,10 +5,10 @@ import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from datetime import timedelta
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from ...archive.base.dates import today
-from .cells import FileRow, headings_in, headings_in_words, identifier, is_missing, objects_in, squashed
+from .cells import FileRow, headings_in, headings_in_words, identifier, is_missing, nested_cells, squashed
 from .errors import Fault, RowError, refuse, unusable
 from .moments import FIRST_YEAR, Moment, read_moments
 from .tables import read_table
@@ -84,7 +84,6 @@ def words_of(heading: str) -> str:
 
 
 def named(roles: Roles, role: str, headings: Sequence[str]) -> list[str]:
-    """Return those of the headings that --column gave to a role."""
     chosen = set(map(squashed, roles.get(role, [])))
     return [heading for heading in headings if squashed(heading) in chosen]
 
@@ -129,12 +128,10 @@ def _flat(row: FileRow, times: list[str], prices: list[str]) -> Iterator[FileRow
     if {dict, list}.isdisjoint(map(type, row.cells.values())):
         yield row
         return
-    cells = dict(_leaves(row.cells))
-    lists = {
-        name: cell
-        for name, cell in row.cells.items()
-        if isinstance(cell, list) and objects_in(cell) is not None
-    }
+    every = row.cells | dict(nested_cells(row.cells))
+    cells = {name: cell for name, cell in every.items() if not isinstance(cell, dict | list)}
+    lists = {name: cell for name, cell in row.cells.items() if isinstance(cell, list)}
+    lists = {name: items for name, items in lists.items() if all(isinstance(each, dict) for each in items)}
     if not lists or (row.column(times) and row.column(prices)):
         yield FileRow(row.place, cells)
         return
@@ -145,14 +142,6 @@ def _flat(row: FileRow, times: list[str], prices: list[str]) -> Iterator[FileRow
             around["list"] = name
         for number, item in enumerate(items, 1):
             yield from _flat(FileRow(f"{row.place}, {name} {number}", around | item), times, prices)
-
-
-def _leaves(cells: dict[str, Any]) -> Iterator[tuple[str, Any]]:
-    for name, cell in cells.items():
-        if isinstance(cell, dict):
-            yield from ((f"{name}.{inner}", value) for inner, value in _leaves(cell))
-        elif not isinstance(cell, list):
-            yield name, cell
 
 
 def _has_a_number(heading: str, rows: list[FileRow]) -> bool:

@@ -72,7 +72,6 @@ class Names:
         return best
 
     def name_of(self, file: PriceFile) -> str:
-        """Return the file's name, without such words as `prices` around it."""
         name = label(file.path.stem)
         if name in self._groups:
             return name

@@ -8,7 +8,7 @@ import re
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, datetime, time, timedelta
 from itertools import islice
 from operator import attrgetter
 from pathlib import Path
@@ -16,6 +16,7 @@ from statistics import fmean
 from typing import NamedTuple
 
 from .errors import Fault, RowError, StudyError, refuse
+from .lifetimes import last_instant
 from .price_columns import check_one_series, of_the_community, sides_of
 from .price_file import HEADING, QUANTITY, PriceFile, Roles
 from .price_names import FILE_NAME, Match, Names
@@ -38,8 +39,6 @@ class Price(NamedTuple):
 
 
 class Histories:
-    """The prices of each of a study's markets, from any number of files."""
-
     def __init__(self, questions: Sequence[Question], roles: Roles) -> None:
         self._names, self._roles = Names([each for each in questions if each.kind != "dataset"]), roles
         self._markets = {each.group: each for each in questions if each.type == "binary"}
@@ -87,9 +86,8 @@ class Histories:
             _check_order_is_known(file, rows, keys, probabilities)
         series = defaultdict(list)
         for row, (group, is_yes), price in zip(rows, keys, probabilities, strict=True):
-            moment = file.moments[row]
             of_yes = price if is_yes else round(1 - price, 12)
-            series[group, is_yes].append(Price(moment.time or _end_of(moment.day), of_yes))
+            series[group, is_yes].append(Price(last_instant(file.moments[row]), of_yes))
         return series
 
     def _check_it_agrees(self, path: Path, ours: list[Price], group: str, is_yes: bool) -> None:
@@ -139,7 +137,3 @@ def _check_order_is_known(
                 words = f"has no time of day, and {file.places[others[0]]} has another price for that day"
                 faults.append(Fault(file.places[row], "no_time_of_day", words))
     refuse(file.path, faults)
-
-
-def _end_of(day: date) -> datetime:
-    return datetime.combine(day, time.max, UTC)

@@ -68,9 +68,13 @@ class Question(AnswerFormat):
         return self.outcome is not None or self.is_void
 
     @property
+    def is_due(self) -> bool:
+        return isinstance(self.closes, date) and self.closes < today()
+
+    @property
     def is_ahead(self) -> bool:
         """Tell whether its scheduled close has yet to pass, or cannot be read."""
-        return self.closes is not None and not self.has_closed_by(today())
+        return self.closes is not None and not self.is_due
 
     @property
     def should_have_an_outcome(self) -> bool:
@@ -79,9 +83,6 @@ class Question(AnswerFormat):
         A close that moves is no schedule: those that settled early would look due, and the others would not.
         """
         return not self.is_void and (self.close_may_have_moved or not self.is_ahead)
-
-    def has_closed_by(self, day: date) -> bool:
-        return isinstance(self.closes, date) and self.closes < day
 
     def cell(self, column: str) -> Any:
         """Return a column's value. A row without an id has the one that was made for it."""

@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from datetime import date
 from pathlib import Path
@@ -11,7 +11,7 @@ from pathlib import Path
 from ...archive.base.dates import looks_like_a_day
 from ..answers import answer_type
 from ..answers.binary import yes_or_no
-from ..answers.formats import COMBINATION, UnaskableError, answer_format_of, custom_format, type_named
+from ..answers.formats import UnaskableError, answer_format_of, custom_format, type_named
 from ..answers.interface import AnswerFormat
 from ..options.sets import QuestionOptions
 from . import outcomes
@@ -49,16 +49,9 @@ _Seen = dict[tuple[str, date], tuple[str, Question]]
 
 
 def read_questions(options: QuestionOptions, *, has_own_answer: bool = False) -> Questions:
-    """Read one file or several, or raise StudyError with the faulty rows."""
-    paths = options.questions
     whole, seen = Questions(), _Seen()
-    for path in paths:
-        file = _FileReader(path, options, has_own_answer).read(seen, is_one_of_several=len(paths) > 1)
-        whole.notes.extend(file.notes)
-        whole.skipped.update(file.skipped)
-        whole.hidden = list(dict.fromkeys(whole.hidden + file.hidden))
-        for role, names in file.roles.items():
-            whole.roles[role] = list(dict.fromkeys(whole.roles.get(role, []) + names))
+    for path in options.questions:
+        _FileReader(path, options, has_own_answer).add_to(whole, seen)
     cutoffs_of = Counter(name for name, _ in seen)
     for (name, day), (_, question) in seen.items():
         if cutoffs_of[name] > 1:
@@ -85,8 +78,8 @@ class _FileReader:
         self._crowds: list[tuple[object, Question]] = []
         self._with_updates_cut: set[str] = set()
 
-    def read(self, seen: _Seen, *, is_one_of_several: bool) -> Questions:
-        """Add the file's questions to those that have been seen, and return them with the file's notes."""
+    def add_to(self, whole: Questions, seen: _Seen) -> None:
+        is_one_of_several = len(self._options.questions) > 1
         of_file = f" of {self._path}" if is_one_of_several else ""
         asked, faults = [], []
         for number, row in enumerate(self._rows):
@@ -107,16 +100,27 @@ class _FileReader:
             notes.append(f"Questions from which updates dated after the cutoff were cut: {count:,}.")
         if is_one_of_several:
             notes = [f"{self._path.name}: {note}" for note in notes]
-        roles, hidden = _roles_and_hidden(self._rows, self._layout)
-        return Questions([each.question for each in asked], notes, self._skipped, roles, hidden)
+        whole.notes += notes
+        whole.skipped += self._skipped
+        self._add_columns_to(whole)
+
+    def _add_columns_to(self, whole: Questions) -> None:
+        headings, roles = headings_in(self._rows), dict(self._layout.roles)
+        also_shown = map(squashed, self._layout.publisher.also_shown)
+        if horizon := [headings[word] for word in also_shown if word in headings]:
+            roles["horizon"] = horizon
+        for role, names in roles.items():
+            whole.roles[role] = list(dict.fromkeys(whole.roles.get(role, []) + names))
+        shown = {name for role in (*SHOWN_ROLES, "as_of", "horizon") for name in roles.get(role, ())}
+        whole.hidden += [name for name in headings.values() if name not in shown and name not in whole.hidden]
 
     def _questions_in(self, number: int, row: FileRow) -> Iterator[Question]:
         publisher = self._layout.publisher
         if why := publisher.objection(row):
             raise UnaskableError(why)
         title = self._layout.value(row, "question")
-        if is_a_parlay(row, title):
-            raise UnaskableError(COMBINATION)
+        if is_a_parlay(row, title) or isinstance(self._layout.value(row, "id"), list):
+            raise UnaskableError("it is a combination of questions")
         if title is None:
             if publisher.name:  # The user did not write the row, and could not mend it.
                 raise UnaskableError("it has no question text")
@@ -132,6 +136,8 @@ class _FileReader:
             else:
                 lifetime = self._lifetimes[number]
                 draft.fields.update(lifetime.closing_fields(), ended_at=lifetime.ended_at)
+                if cutoff.is_from_a_flag:
+                    draft.fields["unchecked"] = lifetime.lacking
                 for question in publisher.questions(row, self._as_it_read_then(draft), self._skipped):
                     self._note_crowd(question, row, cutoff)
                     yield question
@@ -186,10 +192,8 @@ class _FileReader:
         ]
 
 
-def _answer_format_in(row: FileRow, layout: Layout, *, has_own_answer: bool = False) -> AnswerFormat:
+def _answer_format_in(row: FileRow, layout: Layout, *, has_own_answer: bool) -> AnswerFormat:
     """Return the kind of answer that a row takes. Raises UnaskableError, or RowError for a fault in it."""
-    if isinstance(layout.value(row, "id"), list):
-        raise UnaskableError(COMBINATION)
     cell = structured(layout.value(row, "options"))
     if isinstance(cell, dict) and "max" in cell:  # Autocast gives the answer as a share of this range.
         raise UnaskableError("it gives a range in place of its options")
@@ -227,7 +231,7 @@ def _draft_of(row: FileRow, layout: Layout, answer_format: AnswerFormat, cutoff:
     used = {squashed(name) for role in _ROLES_NOT_KEPT_AS_COLUMNS for name in layout.headings(role)}
     columns = {heading: value for heading, value in row.cells.items() if squashed(heading) not in used}
     fields = dict(answer_format) | outcome_fields(row, layout, answer_format)
-    fields |= {"columns": columns | cutoff.distance, "unchecked": cutoff.unchecked}
+    fields["columns"] = columns | cutoff.distance
     given_id = layout.value(row, "id")
     if given_id is None:
         name = hashlib.sha256(labelled(parts).encode()).hexdigest()[:12]
@@ -257,12 +261,3 @@ def _text_of(row: FileRow, layout: Layout, role: str) -> str:
     if not all(isinstance(value, str) for value in values):
         raise RowError("not_text", f"{row.column(layout.headings(role))} must be text")
     return "\n\n".join(dict.fromkeys(value.replace("\r\n", "\n").strip() for value in values))
-
-
-def _roles_and_hidden(rows: Sequence[FileRow], layout: Layout) -> tuple[dict[str, list[str]], list[str]]:
-    headings, roles = headings_in(rows), dict(layout.roles)
-    also_shown = [squashed(name) for name in layout.publisher.also_shown]
-    if horizon := [headings[word] for word in also_shown if word in headings]:
-        roles["horizon"] = horizon
-    shown = {name for role in (*SHOWN_ROLES, "as_of", "horizon") for name in roles.get(role, ())}
-    return roles, [name for name in headings.values() if name not in shown]

@@ -29,29 +29,24 @@ class Contradiction(NamedTuple):
     old_outcome: Any
 
 
-class Resolutions(NamedTuple):
-    warnings: Counter[str]
-    contradictions: list[Contradiction]
-
-
 def apply_resolutions(
     paths: Sequence[Path], questions: list[Question], encoding: str | None = None
-) -> Resolutions:
+) -> "Resolutions":
     """Give each question that the files settle its outcome. No other question loses the one that it has."""
-    joiner = _Joiner(questions)
+    applied = Resolutions(questions)
     unmatched = Counter[str]()
     for path in paths:
-        if names := joiner.apply(path, encoding):
+        if names := applied.add(path, encoding):
             unmatched[f"rows of {path.name} match no question, such as id {names[0][:40]}"] = len(names)
-    if not joiner.has_a_match:
+    if not applied.has_a_match:
         raise unusable(paths[0], "none of its rows is about a question of this study")
     # A study of a sample leaves most rows unused. That is a sign of wrong ids only if few were settled.
-    if 2 * len(joiner.places) > len(questions):
-        unmatched.clear()
-    return Resolutions(unmatched + joiner.warnings, joiner.contradictions)
+    if 2 * len(applied.places) <= len(questions):
+        applied.warnings = unmatched + applied.warnings
+    return applied
 
 
-class _Joiner:
+class Resolutions:
     """Settles questions from one file after another, and refuses rows that disagree."""
 
     def __init__(self, questions: list[Question]) -> None:
@@ -65,7 +60,7 @@ class _Joiner:
         self.warnings = Counter[str]()
         self.has_a_match = False
 
-    def apply(self, path: Path, encoding: str | None) -> list[str]:
+    def add(self, path: Path, encoding: str | None) -> list[str]:
         """Apply one file, and return the id of each row that matches no question."""
         rows, layout = read_rows(path, encoding)
         for role in ("id", "outcome"):

@@ -100,9 +100,9 @@ def check_any(file: Questions, sources: Sequence[Path]) -> None:
 
 
 def _resolve(file: Questions, paths: Sequence[Path], encoding: str | None) -> None:
-    warnings, contradictions = apply_resolutions(paths, file.questions, encoding)
-    file.notes.extend(f"Warning ({count}): {warning}" for warning, count in warnings.items())
-    if changed := {each.question.identity[0]: each.place for each in contradictions}:
+    applied = apply_resolutions(paths, file.questions, encoding)
+    file.notes.extend(f"Warning ({count}): {warning}" for warning, count in applied.warnings.items())
+    if changed := {each.question.identity[0]: each.place for each in applied.contradictions}:
         name, place = next(iter(changed.items()))
         count = counting(len(changed), "question")
         file.notes.append(f"The resolutions give {count} another outcome, such as {name} in {place}.")

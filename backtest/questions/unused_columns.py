@@ -52,11 +52,9 @@ def check_unused_columns(
     path: Path, asked: Sequence[AskedRow], layout: Layout, chosen: Mapping[str, list[str]]
 ) -> None:
     """Raise StudyError if a column may have a role that would change what is asked, or when."""
-    lacking = []
-    if all(each.lifetime.opens is None for each in asked):
-        lacking.append("opens")
-    if all(each.lifetime.resolved is None for each in asked):
-        lacking.append("resolved_at")
+    lacking = [
+        role for role in ("opens", "resolved_at") if all(role in each.lifetime.lacking for each in asked)
+    ]
     doubts = []
     for heading, column in _unused_columns(asked, layout).items():
         found = [*_harms_to_the_type(column, layout), *_harms_to_the_cutoff(heading, column, lacking, layout)]

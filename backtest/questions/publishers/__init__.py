@@ -1,9 +1,8 @@
 """Each publisher has a reader here, which turns the publisher's own forms into plain rows."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
-from ..cells import FileRow, headings_in, objects_in, structured
+from ..cells import FileRow, headings_in, nested_cells, objects_in
 from .forecastbench import ForecastBench
 from .interface import Publisher
 from .kalshi import Kalshi
@@ -28,11 +27,10 @@ _LISTS = ("results", "events", "markets")
 
 
 def plain_rows(rows: Sequence[FileRow]) -> tuple[Publisher, list[FileRow]]:
-    """Return a file's publisher and its plain rows. A nested field is a column, such as `metadata.topic`."""
     rows = [inner for row in rows for inner in unwrapped(row)]
     publisher = publisher_of(rows)
     plain = [inner for row in rows for inner in publisher.rows(row)]
-    return publisher, [row.with_cells(dict(_leaves(row.cells, ""))) for row in plain]
+    return publisher, [row.with_cells(dict(nested_cells(row.cells))) for row in plain]
 
 
 def publisher_of(rows: Sequence[FileRow]) -> Publisher:
@@ -62,11 +60,3 @@ def unwrapped(row: FileRow) -> Iterator[FileRow]:
                     yield from unwrapped(FileRow(f"{row.place}, {name[:-1]} {number}", cells | event))
             return
     yield row
-
-
-def _leaves(cells: dict[str, Any], path: str) -> Iterator[tuple[str, Any]]:
-    for name, value in cells.items():
-        if isinstance(inner := structured(value), dict):
-            yield from _leaves(inner, f"{path}{name}.")
-        elif path:
-            yield f"{path}{name}", value

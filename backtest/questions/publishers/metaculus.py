@@ -22,7 +22,6 @@ class Metaculus(Publisher):
         return super().recognises(rows, headings) or any(_part(row, name) for row in rows for name in _PARTS)
 
     def rows(self, row: FileRow) -> Iterator[FileRow]:
-        """Yield the question of a post, or each question of its group."""
         post = {"post_id": row.get("id")}
         if question := _part(row, "question"):
             yield _plain(row.place, row.cells, post, question)

@@ -12,12 +12,14 @@ from pathlib import Path
 from typing import Any
 
 from ....archive.base.text import encodable, safe
+from ...answers.lines import is_nested_deeper
 from ..cells import HEADER_WITHIN_ROWS, FileRow, Sheet, find_header, from_grid, squashed
 from ..errors import Fault, RowError, StudyError, refuse, unusable
 from . import binary_formats
 from .limits import Allowance, check_width, read_bytes
 
 _MAX_DEPTH = 100
+_TOO_DEEP = f"it is nested more than {_MAX_DEPTH} deep"
 _MAX_BROKEN_LINES = 1_000
 _LISTS_OF_ROWS = ("questions", "resolutions", "data")
 _DECODER = json.JSONDecoder(parse_constant=lambda name: None)  # pandas writes NaN.
@@ -82,7 +84,6 @@ def _decoded(path: Path, raw: bytes, encoding: str | None) -> str:
 
 
 def _line_of(error: UnicodeDecodeError) -> str:
-    """Return the number of the line that could not be decoded, and its text around the fault."""
     before = (error.object[: error.start] + b".").splitlines()
     rest = error.object[error.start : error.start + 40].splitlines()[0]
     shown = (before[-1][-41:-1] + rest).replace(b"\0", b"").decode("utf-8", "replace")
@@ -150,22 +151,13 @@ def _from_objects(items: Iterable[tuple[str, object]], shared: dict[str, Any]) -
 def _parsed(text: str) -> Any:
     try:
         value = _DECODER.decode(text)
-        _check_depth([value], _MAX_DEPTH)
     except RecursionError:
-        raise ValueError(f"it is nested more than {_MAX_DEPTH} deep") from None
+        raise ValueError(_TOO_DEEP) from None
+    if is_nested_deeper(value, _MAX_DEPTH):
+        raise ValueError(_TOO_DEEP)
     if _SURROGATE_ESCAPE.search(text):
         return json.loads(encodable(json.dumps(value, ensure_ascii=False)))
     return value
-
-
-def _check_depth(values: Collection[object], allowed: int) -> None:
-    if allowed < 0:
-        raise RecursionError
-    for value in values:
-        if isinstance(value, dict):
-            _check_depth(value.values(), allowed - 1)
-        elif isinstance(value, list):
-            _check_depth(value, allowed - 1)
 
 
 def _from_csv(path: Path, text: str, known: set[str]) -> Sheet:
@@ -180,14 +172,9 @@ def _from_csv(path: Path, text: str, known: set[str]) -> Sheet:
         _, counts[separator] = find_header(top, known)
     if not any(counts.values()):
         return Sheet(0, [], [])
-
-    first, *others = [separator for separator, count in counts.items() if count == max(counts.values())]
-    best = _read_with(first, text, known, Allowance(path))
-    for separator in others:
-        if best.faults:
-            other = _read_with(separator, text, known, Allowance(path))
-            best = min(best, other, key=lambda sheet: len(sheet.faults))
-    return best
+    likeliest = [separator for separator, count in counts.items() if count == max(counts.values())]
+    sheets = (_read_with(separator, text, known, Allowance(path)) for separator in likeliest)
+    return min(sheets, key=lambda sheet: len(sheet.faults))
 
 
 def _csv_rows(text: str, separator: str) -> Iterator[list[str]]:
