@@ -14,6 +14,7 @@ _TOKEN = re.compile(r"\b(token|asset)")
 _FORECASTER = re.compile(r"\bforecaster")
 _MARKET = re.compile(r"\b(ticker|contract|condition|market|question|slug|token|asset|source|venue)\b")
 _TRADE = re.compile(r"\b(hash|wallet)\b")
+_ZONE = re.compile(r"\b(time ?zone|tz|utc offset)\b")
 _PERSON = re.compile(r"\b(user|author)")
 _HARMLESS = re.compile(
     r"\b(hash|tx|notes?|comment|at|time|timestamp|ts|date|day)\b|^(maker|taker)\b|^(trade|order)( ?id)?$"
@@ -67,7 +68,13 @@ def check_one_series(file: PriceFile, rows: list[int], series: list[tuple[str, b
     for heading, all_cells in file.labels.items():
         words, cells = words_of(heading), [all_cells[row] for row in rows]
         values = set(cells) - {""}
-        if values and (_FORECASTER.search(words) or (_PERSON.search(words) and not is_the_markets)):
+        cure = "Keep only the crowd's rows"
+        if _ZONE.search(words) and not values <= {"utc", "gmt", "z"}:
+            doubt, cure = (
+                "names a time zone, but a time without one is taken as UTC",
+                "Write the times in UTC",
+            )
+        elif values and (_FORECASTER.search(words) or (_PERSON.search(words) and not is_the_markets)):
             doubt = "names forecasters, and none is the community's recency_weighted"
         elif (is_the_markets and not _MARKET.search(words)) or _is_harmless(words, values, len(cells)):
             continue
@@ -76,7 +83,7 @@ def check_one_series(file: PriceFile, rows: list[int], series: list[tuple[str, b
         else:
             continue
         shown = clip(", ".join(sorted(values)[:3]), 100)
-        cure = f"Keep only the crowd's rows, or if it does not matter, give --column ignore={heading}"
+        cure += f", or if it does not matter, give --column ignore={heading}"
         raise unusable(file.path, f"the column {heading} ({shown}) {doubt}. {cure}")
 
 

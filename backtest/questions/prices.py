@@ -105,14 +105,15 @@ class Histories:
         """Read these rows' prices. All of a column shows its unit, and so do Kalshi's other markets."""
         has_its_titles = any(self._markets[group].cell("yes_sub_title") for group, _ in set(keys))
         is_kalshis = has_its_titles or bool(_OF_KALSHI.search(" ".join([file.path.name, *file.labels])))
-        may_be_cents = is_kalshis and (file.is_wide or file.form.may_be_cents)
+        may_be_cents = file.form.may_be_cents or (file.is_wide and is_kalshis)
         read: Sequence[int] = range(len(file.prices))
         if file.is_wide:
             read = list(rows)
             if is_kalshis:
                 in_cents = (row for row, cell in enumerate(file.prices) if _CENTS.fullmatch(str(cell)))
                 read += islice((row for row in in_cents if not QUANTITY.search(file.labels[HEADING][row])), 1)
-        prices, _ = read_probabilities([file.prices[row] for row in read], may_be_cents=may_be_cents)
+        cells = [file.prices[row] for row in read]
+        prices, _ = read_probabilities(cells, may_be_cents=may_be_cents, is_kalshis=is_kalshis)
         faults, found = [], {}
         for row, price in zip(read, prices, strict=True):
             if isinstance(price, RowError):

@@ -12,20 +12,20 @@ from .question import Question
 
 
 def read_probabilities(
-    values: Sequence[object], *, may_be_cents: bool = False
+    values: Sequence[object], *, may_be_cents: bool = False, is_kalshis: bool = False
 ) -> tuple[list[float | RowError], bool]:
     """Return each cell's probability, and whether they were cents.
 
-    Unless their publisher is known to give cents, cents must be whole, since 1.85 may be odds.
+    Only Kalshi's cents need not be whole, since 1.85 may be odds.
     """
     texts = {written: _tidied(written) for written in set(map(str, values))}
     numbers = {text: number_in(text.replace(",", ".")) for text in texts.values()}
     bare = [number for number in numbers.values() if number is not None]
     is_over_one, are_whole = max(bare, default=0) > 1, all(number.is_integer() for number in bare)
-    if may_be_cents:
-        is_in_cents = is_over_one or are_whole
+    if are_whole:
+        is_in_cents = is_over_one or may_be_cents
     else:
-        is_in_cents = is_over_one and are_whole
+        is_in_cents = is_over_one and may_be_cents and is_kalshis
     found = {written: _read(text, numbers[text], is_in_cents) for written, text in texts.items()}
     return [found[str(value)] for value in values], is_in_cents
 

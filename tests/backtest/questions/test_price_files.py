@@ -283,6 +283,13 @@ def test_kalshis_other_markets_show_that_a_long_shots_price_is_in_cents(crowds):
 def test_kalshis_heading_does_not_make_cents_of_another_publishers_odds(crowds):
     assert "is over 1, but not all are whole cents" in crowds(OWN, f"id,time,yes_price\nferry,{NOON},4.5")
     assert crowds(OWN, f"ticker,time,yes_price\nferry,{NOON},4.5") == {"ferry": 0.045}
+    assert crowds(OWN, f"id,time,yes_price\nferry,{NOON},1") == {"ferry": 0.01}
+
+
+def test_a_column_of_time_zones_is_asked_about_unless_it_says_utc(crowds):
+    text = "id,time,TimeZone,price\nferry,2026-01-15 22:00,{},0.3"
+    assert "Write the times in UTC" in crowds(OWN, text.format("America/New_York"))
+    assert crowds(OWN, text.format("UTC")) == {"ferry": 0.3}
 
 
 def test_a_short_title_may_be_a_number(crowds):
