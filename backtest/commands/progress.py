@@ -10,6 +10,7 @@ from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, T
 
 from ...archive.base.text import clip, safe
 from ..episode.result import Result
+from ..scoring.troubles import label_of
 
 _MAX_REASON_CHARS = 140
 _QUIET_SECONDS = 5.0
@@ -27,10 +28,13 @@ class Terminal:
     def ended(self, result: Result) -> None:
         self._progress.update(self._bar, advance=1, description="")
         self._last_end, self._next_line = time.monotonic(), _QUIET_SECONDS
-        if self._is_log or not result.clean or result.stop != "answered":
+        label = label_of(result)
+        if self._is_log or label != "clean":
+            if result.reasons:
+                label += f": {clip(result.reasons[0], _MAX_REASON_CHARS)}"
             done = self._progress.tasks[0].completed
             question = clip(" ".join(result.question.split()), 60)
-            self._print(f"[{done:.0f}/{self._total}] {question} ({_verdict(result)})")
+            self._print(f"[{done:.0f}/{self._total}] {question} ({label})")
 
     def notice(self, text: str) -> None:
         # A provider repeats its error with other numbers in it, such as a request's id.
@@ -51,17 +55,6 @@ class Terminal:
 
     def _print(self, text: str) -> None:
         self._progress.console.print(safe(text))
-
-
-def _verdict(result: Result) -> str:
-    reason = clip(next(iter(result.reasons), ""), _MAX_REASON_CHARS)
-    if result.clean:
-        verdict = "clean"
-    elif result.counts:
-        verdict = f"not clean: {reason}"
-    else:
-        verdict = f"SPOILED: {reason}"
-    return verdict if result.stop == "answered" else f"{result.stop}, {verdict}"
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from ..episode.result import advice_on, cause_of, evidence_in_words
 from ..models.cost import Cost
 from ..models.endings import advice_for
 from ..questions.errors import listing
+from ..scoring.troubles import LABELS, label_of
 from ..study import chains
 from ..study.definition import Amendment
 from ..study.folder import Folder
@@ -58,15 +59,12 @@ def amended(folder: Folder, amendment: Amendment | None, notes: list[str]) -> st
 
 
 def summary(plan: Plan, totals: Totals, left: int) -> str:
-    clean = sum(result.clean for result in totals.ended)
+    counts = Counter({"clean": 0, "spoiled": 0})
+    counts.update(map(label_of, totals.ended))
     spoiled = [result for result in totals.ended if not result.counts]
-    unanswered = sum(result.stop == "no_answer" for result in totals.ended)
-    this_run = f"clean {clean}, spoiled {len(spoiled)}"
-    if given_up := len(totals.ended) - clean - len(spoiled):
-        this_run += f", failed by the model {given_up}"
     episodes = len(plan.tasks)
     rows = {
-        "this run": this_run,
+        "this run": ", ".join(f"{label} {count}" for label, count in counts.items()),
         "done so far": f"{episodes - left:,} of {counting(episodes, 'episode')}",
         "tokens": totals.cost.tokens_in_words(),
     }
@@ -78,7 +76,7 @@ def summary(plan: Plan, totals: Totals, left: int) -> str:
     lines = ["", table(rows)]
     if totals.stopped:
         lines.append(f"Stopped: {totals.stopped}")
-    if unanswered:
+    if unanswered := counts[LABELS["guess"]]:
         lines.append(
             f"The model gave no answer in {counting(unanswered, 'episode')}. "
             "Such an episode is final, and is scored as a guess."

@@ -13,7 +13,8 @@ from .items import Item, Study
 _UNKNOWN = "unknown"
 _UNREADABLE = "the model's reply held no answer that could be read"
 _COUNT_IN_ONE_EPISODE = re.compile(r" \(\d+\)$")
-_LABELS = {"spoiled": "spoiled", "guess": "no answer", "forecast": "answered, with a fault"}
+LABELS = {"spoiled": "spoiled", "guess": "no answer", "forecast": "answered, with a fault"}
+"""What `run`, `score` and the report call an episode that went wrong, by what it counts as."""
 
 
 class Trouble(NamedTuple):
@@ -26,11 +27,17 @@ class Trouble(NamedTuple):
 
     @property
     def label(self) -> str:
-        return _LABELS[self.counts_as]
+        return LABELS[self.counts_as]
+
+
+def label_of(result: Result) -> str:
+    if result.stop == "answered" and result.clean:
+        return "clean"
+    return LABELS[result.counts_as]
 
 
 def trouble_in(item: Item, result: Result) -> Trouble | None:
-    if result.stop != "answered" or not result.clean:
+    if label_of(result) != "clean":
         code = cause_of(result)
     elif result.counts_as == "guess" and item.question.outcome is not None:
         code = "unreadable"  # the user's prompt asked for no probability, yet the episode is scored

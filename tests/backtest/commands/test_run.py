@@ -484,6 +484,19 @@ def test_the_output_counts_questions_and_episodes_apart_and_says_only_what_is_so
     assert re.search(r"\n\nthis run +clean 8, spoiled 0\ndone so far +8 of 8 episodes", output)
 
 
+def test_a_run_and_its_score_call_an_episode_that_went_wrong_the_same(here, command, model):
+    def policy(request):
+        if "rate 0" in str(request):
+            return 429
+        return "I cannot say." if "rate 1" in str(request) else forecaster(request)
+
+    model.policy = policy
+    ran, scored = here("--limit", "3", "--column", "outcome=")[1], command("score", "study")[1]
+    assert "clean 1, spoiled 1, no answer 1" in ran
+    for label in ("spoiled", "no answer"):
+        assert (f"? ({label}" in ran, f"{label} (1):" in scored) == (True, True), ran + scored
+
+
 def test_spoiled_episodes_get_the_advice_for_their_commonest_cause(here, home, model):
     model.policy = lambda request: 429 if "rate 0" in str(request) else forecaster(request)
     assert re.search("1 episode had this fault: .*HTTP 429.*\nGive fewer --workers", here()[1])

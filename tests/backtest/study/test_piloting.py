@@ -53,7 +53,7 @@ def by_number(steps):
 def test_the_models_own_failure_is_final_and_its_chain_goes_on(here, command, home, model):
     write(home, days(range(3)))
     model.policy = by_number({1: DECLINES})
-    for expected in ("clean 4, spoiled 0, failed by the model 2", "to run 0"):
+    for expected in ("clean 4, spoiled 0, no answer 2", "to run 0"):
         code, output = here("--carry", "topic")
         assert (code, expected in output, len(model.unscripted)) == (0, True, 6), output
     assert json.loads(command("score", "study", "--json")[1])["brier"] == pytest.approx(0.09)
