@@ -2,13 +2,13 @@
 
 import sys
 from argparse import ArgumentParser
-from typing import Any, Protocol
+from typing import Protocol
 
 from .base.text import safe
 
 
 class Commands(Protocol):
-    def add_parser(self, name: str, *, help: str, description: Any = ...) -> ArgumentParser: ...
+    def add_parser(self, name: str, *, help: str) -> ArgumentParser: ...
 
 
 def show(text: str, end: str = "\n") -> None:

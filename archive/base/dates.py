@@ -47,21 +47,6 @@ _RARER = _compile(
     rf"{_Y}\.? (?P<m>\d\d?)\.? (?P<d>\d\d?)",
 )
 _WHOLE_DAYS = _UNAMBIGUOUS + _AMBIGUOUS + _RARER
-_PART_OF_A_DATE = re.compile(
-    "|".join(
-        (
-            r"(?<!\d)(?:19|20)\d\d(?!\d)|^\d{8,}|^\d\d[01]\d[0-3]\d$",
-            r"^\d+/\d+$|^\d+[-/. ]\d+[-/. ]\d+|\d[年月년월]|^(?:0\d|1[0-2])-\d\d$",
-            rf"^{_MONTH[2:]}$|{_DAY}\W?(?:of )?(?:{'|'.join([*_MONTHS, *_MONTH_NUMBERS])})(?![a-z])",
-            rf"\b(?:{'|'.join([*_MONTHS, 'sept', *_MONTH_NUMBERS])})\W{{0,2}}\d",
-            rf"^(?:(?:last|next|this) )?(?:{'|'.join(_WEEKDAYS)})$|^(?:today|yesterday|tomorrow|now)$",
-            rf"^(?:last|next|this) (?:week|month|quarter|year|{'|'.join(_MONTHS)})$| ago$",
-            # A script's placeholder may have been left unfilled.
-            r"^[$%{<]|^(?:date|day|cutoff|as.of|none|null|undefined|nan|nat)$|yyyy",
-        )
-    ),
-    re.IGNORECASE,
-)
 _DASH = re.compile("[\u2010-\u2015\u2212]")
 _TIME = re.compile(r"\d:\d\d|\dT\d")
 _TIMESTAMP = re.compile(r"\d{4}-\d\d-\d\d([T ]\d.*)?|\d{8}(T\d.*)?")
@@ -207,8 +192,3 @@ def _tidied(value: object) -> str:
 def is_before_the_archive(day: date | None) -> bool:
     """Tell whether a cutoff is so early that the archive has no news for it."""
     return day is not None and day < NEWS_ARCHIVE_START
-
-
-def is_meant_as_a_day(text: str) -> bool:
-    """Tell whether someone who wrote this meant a date by it, however unusable."""
-    return bool(readings(text) or _PART_OF_A_DATE.search(_tidied(text)))

@@ -266,10 +266,8 @@ def _parse(
     ours = {name: variable for name, variable in variables.items() if name not in _OTHERS}
     other = {name: variables[name].value.strip() for name in _OTHERS if name in variables}
     found = sources.find(config, ours, _NAMES, home)
-    values = {name: given.value for name, given in found.settings.items()}
-    origins = {name: given.source for name, given in found.settings.items()}
-
-    settings, faults = _validated(values)
+    origins = found.origins
+    settings, faults = _validated(found.values)
     if found.has_stray_pin or "as_of" in faults:
         settings = settings.model_copy(update={"as_of": UNREADABLE_PIN})
     problems = []
@@ -304,7 +302,7 @@ def _parse(
         url,
         key,
         warnings=warnings,
-        as_written=values,
+        as_written=found.values,
         website_blocklist=website_blocklist,
         ca_bundles=tuple(filter(os.path.isfile, dict.fromkeys(bundles.values()))),
     )

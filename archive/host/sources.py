@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..base.dates import looks_like_a_day, readings
 from ..base.text import clip, is_blank, is_nothing, unquoted
@@ -20,17 +20,17 @@ _WORDS_FOR_A_PIN = ("asof", "asofdate", "cutoff", "cutoffdate", "date", "pin", "
 _NOBODYS_SECTIONS = {"plugins", "entries", "settings", "config", "env"}
 
 
-class Given(NamedTuple):
-    value: object
-    source: str
-
-
 @dataclass
 class Found:
-    settings: dict[str, Given] = field(default_factory=dict)
+    values: dict[str, object] = field(default_factory=dict)
+    origins: dict[str, str] = field(default_factory=dict)
     problems: list[str] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     has_stray_pin: bool = False
+
+    def add(self, name: str, value: object, origin: str) -> None:
+        if name == "as_of" or not is_blank(value):
+            self.values[name], self.origins[name] = value, origin
 
     def add_stray(self, what: str, meant: str | None, cure: str) -> None:
         self.problems.append(f"{what} is misplaced or misspelt. {cure}.")
@@ -76,9 +76,8 @@ def _add_from_config(found: Found, path: tuple[str, ...], value: object, names: 
     name = path[-1]
     if path[:-1] == SECTION and name in names:
         if name == "as_of" and _means_no_pin(value):
-            found.settings[name] = Given("none", "config.yaml")
-        elif name == "as_of" or not is_blank(value):
-            found.settings[name] = Given(value, "config.yaml")
+            value = "none"
+        found.add(name, value, "config.yaml")
         return
     if path == SECTION[: len(path)] and not value:  # it is one of our sections, left empty
         return
@@ -117,8 +116,7 @@ def _add_variable(found: Found, key: str, variable: Variable, names: Collection[
     name, value = key.removeprefix(PREFIX).lower(), variable.value
     source = f"{clip(key, 80)} in {variable.source}"
     if key.startswith(PREFIX) and name in names and not variable.is_garbled:
-        if name == "as_of" or not is_blank(value):
-            found.settings[name] = Given(value, source)
+        found.add(name, value, source)
     elif meant := _meant(key, value, names, may_be_a_pin=True):
         if meant == "as_of" or not is_blank(value):
             spelling, removal = f"{PREFIX}{meant.upper()}=VALUE", how_to_remove(meant, source, home)

@@ -1,6 +1,6 @@
 """The sources that save a bill: the cache, and the joining of identical requests."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, wait
 from datetime import timedelta
 from sqlite3 import Connection
@@ -23,8 +23,6 @@ from .evidence_filter import EvidenceFilter
 # A day is still being crawled for this long after it ends.
 SETTLING = timedelta(days=2)
 
-OldRequest = Callable[[Request], dict[str, Any] | None]
-
 _under_way: dict[tuple[str, str], Future[Reply | None]] = {}
 
 
@@ -32,7 +30,7 @@ class Keys(NamedTuple):
     """Spells a request as the store has it, today and in format 1."""
 
     base_url: str
-    old_request: OldRequest
+    old_request: Callable[[Request], dict[str, Any] | None]
 
     def current(self, request: Request) -> str:
         return request_text(self.base_url + request.path, request.body)
@@ -62,9 +60,7 @@ class Cache(NamedTuple):
         found = self.recorder.read(lambda db: [self._find(db, each) for each in requests], will_pay=True)
         found = found or [None] * len(requests)
         missing = [request for request, outcome in zip(requests, found, strict=True) if not outcome]
-        bought: Iterator[Outcome] = iter(())
-        if missing:
-            bought = iter(self.inner.get(missing))
+        bought = iter(self.inner.get(missing))
         return [outcome or self.keep(next(bought)) for outcome in found]
 
     def keep(self, outcome: Outcome) -> Outcome:

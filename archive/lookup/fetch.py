@@ -53,10 +53,9 @@ def _next_hop(evidence_filter: EvidenceFilter, trail: list[Outcome]) -> _Hop:
     assert isinstance(reply, Capture)
     dead_end = _Hop(ToolError("no_capture", "This URL redirects, and the redirects reach no archived page."))
     if not reply.pages:
-        missing = ToolError("no_capture", "The archive has no capture of this URL as of that date.")
         if len(trail) > 1:
             return dead_end
-        return _Hop(missing)
+        return _Hop(ToolError("no_capture", "The archive has no capture of this URL as of that date."))
     for page in reply.pages:
         # Where a late capture redirects to is itself news from the future.
         if note := evidence_filter.withhold(page):
