@@ -7,7 +7,7 @@ from ...archive.terminal import Commands, show
 from ..options.sets import ScoreOptions
 from ..options.values import PRICE_ROLES
 from ..report.page import write_report
-from ..scoring.items import Study
+from ..scoring.comparison import Overlap
 from ..scoring.score import score
 from ..scoring.studies import open_studies
 from ..scoring.table import write_csv
@@ -55,7 +55,7 @@ def _add_shared_arguments(parser: ArgumentParser) -> None:
     )
 
 
-def _open(parser: ArgumentParser, flags: Namespace) -> tuple[list[Study], ScoreOptions]:
+def _open(parser: ArgumentParser, flags: Namespace) -> Overlap:
     folders = flags.studies
     if not folders:  # In `--crowd FILE STUDY`, the flag has taken the study for one more file.
         for files in filter(None, (flags.crowd, flags.resolutions)):
@@ -66,24 +66,23 @@ def _open(parser: ArgumentParser, flags: Namespace) -> tuple[list[Study], ScoreO
     if flags.column and not flags.crowd:
         parser.error("argument --column: names a column of the prices, so it needs --crowd")
     options = read_options(parser, ScoreOptions, flags)
-    return open_studies(list(map(Path, folders)), options), options
+    return Overlap(open_studies(list(map(Path, folders)), options), options.by)
 
 
 def _score(parser: ArgumentParser, flags: Namespace) -> bool:
-    studies, options = _open(parser, flags)
-    found = score(studies, options.by)
+    overlap = _open(parser, flags)
+    found = score(overlap)
     if flags.csv:
-        write_csv(studies, flags.csv)
+        write_csv(overlap.studies, flags.csv)
     if flags.json:
         show(found.model_dump_json(indent=2))
     else:
-        show(score_in_words(found, studies, options.by))
+        show(score_in_words(found, overlap))
         if flags.csv:
             show(f"\nWrote {flags.csv}")
     return bool(found.by_type or flags.csv)
 
 
 def _report(parser: ArgumentParser, flags: Namespace) -> bool:
-    studies, options = _open(parser, flags)
-    show(f"Wrote {write_report(studies, options.by)}")
+    show(f"Wrote {write_report(_open(parser, flags))}")
     return True

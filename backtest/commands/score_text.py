@@ -19,15 +19,15 @@ _AMENDMENTS_SHOWN = 3
 _SENTENCE_CHARS = 180
 
 
-def score_in_words(found: Score, studies: list[Study], by: str | None) -> str:
-    study, overlap = studies[0], Overlap(studies)
+def score_in_words(found: Score, overlap: Overlap) -> str:
+    study = overlap.studies[0]
     paragraphs = ["\n".join(found.verdict)]
     paragraphs += [_scores_of(found, pool) for pool in found.by_type]
     if found.comparison:
         paragraphs.append(overlap.in_words())
         paragraphs += _ranking(found, found.comparison)
-    if by:
-        paragraphs.append(_breakdown(found.by or {}, overlap.breakdown(by)))
+    if overlap.breakdown:
+        paragraphs.append(_breakdown(found.by or {}, overlap.breakdown))
     if remarks := [*_tally(study), *found.caveats, *_troubles(found, study), *_doubts(found, study)]:
         paragraphs.append("\n".join(remarks))
     return "\n\n".join(paragraphs)

@@ -73,9 +73,9 @@ def chart(found: Score, pool: str) -> Chart:
     return Chart(groups, 1.05 * max(1e-9, *ends))
 
 
-def time_plot(found: Score, breakdown: Breakdown) -> TimePlot | None:
+def time_plot(found: Score, breakdown: Breakdown | None) -> TimePlot | None:
     """Plot the study, its controls and the crowd, with the same questions behind every point."""
-    if not (breakdown.is_by_time and found.by and len(found.by) > 1):
+    if not (breakdown and breakdown.is_by_time and found.by and len(found.by) > 1):
         return None
     days, axis = list(breakdown.rows), "Days after the question opened"
     if squashed(breakdown.column) == squashed("days_before"):

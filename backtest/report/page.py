@@ -20,7 +20,7 @@ from ..questions.errors import StudyError
 from ..scoring.comparison import Overlap
 from ..scoring.crowd import age_in_words
 from ..scoring.figures import calibration
-from ..scoring.items import STALE_AFTER_HOURS, STATES, Study, count_ids
+from ..scoring.items import STALE_AFTER_HOURS, STATES, count_ids
 from ..scoring.score import score
 from ..scoring.table import as_csv
 from ..scoring.troubles import count_troubles
@@ -53,21 +53,18 @@ _markdown = _Markdown("js-default", {"html": False, "breaks": True}).disable("im
 _markdown.inline.ruler.before("emphasis", "times", _times)
 
 
-def write_report(studies: list[Study], by: str | None) -> Path:
+def write_report(overlap: Overlap) -> Path:
     """Write the first study's report into its folder. The other studies are compared with it."""
-    study, found, templates = studies[0], score(studies, by), _environment(studies[0].secrets)
+    study, found = overlap.studies[0], score(overlap)
+    templates, headings = _environment(study.secrets), columns(study, found)
     script = (_TEMPLATES / "report.js").read_text("utf-8")
     asked = [item for item in study.items if item.entries or not study.is_skipped(item)] or study.items
-    overlap, breakdown, plot = Overlap(studies), None, None
-    if by:
-        breakdown = overlap.breakdown(by)
-        plot = time_plot(found, breakdown)
     page = templates.get_template("report.html").generate(
         study=study,
         score=found,
         overlap=overlap,
-        breakdown=breakdown,
-        plot=plot,
+        breakdown=overlap.breakdown,
+        plot=time_plot(found, overlap.breakdown),
         troubles=count_troubles(study),
         lead=found.by_type[lead_pool(found.by_type)] if found.by_type else None,
         is_training_in_doubt=not _TRAINING_IN_DOUBT.isdisjoint(found.warning_codes),
@@ -76,9 +73,9 @@ def write_report(studies: list[Study], by: str | None) -> Path:
         types={item.question.type: item.answer_type.title for item in study.items},
         cutoffs=sorted({item.question.as_of for item in asked}),
         has_a_row_for_each_id=count_ids(study.items) == len(study.items),
-        columns=columns(studies, found),
-        rows=rows(templates, studies, found, by),
-        csv=Markup(base64.b64encode(as_csv(studies)).decode()),
+        columns=headings,
+        rows=rows(templates, overlap, found, headings),
+        csv=Markup(base64.b64encode(as_csv(overlap.studies)).decode()),
         script=Markup(script),
         script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )

@@ -11,6 +11,7 @@ from markupsafe import Markup
 
 from ...archive.base.text import encodable
 from ..episode.result import Result
+from ..scoring.comparison import Overlap
 from ..scoring.items import Item, Study
 from ..scoring.score import Score
 from ..scoring.troubles import trouble_in
@@ -41,14 +42,14 @@ class OtherStudysAnswer(NamedTuple):
     states: list[str]
 
 
-def columns(studies: list[Study], found: Score) -> dict[str, str]:
+def columns(study: Study, found: Score) -> dict[str, str]:
     """Return the heading of each of the table's columns, by its class in the page."""
     headings = {"question": "Question", "cutoff": "Cutoff", "forecast": "Forecast"}
-    if studies[0].has_price_history or any(item.question.crowd is not None for item in studies[0].items):
+    if study.has_price_history or any(item.question.crowd is not None for item in study.items):
         headings["crowd"] = "Crowd"
-    if len(studies) == 2 and found.studies[1].is_control:
+    if len(found.studies) == 2 and found.studies[1].is_control:
         headings["rivals"] = "Gap to control"
-    elif len(studies) > 1:
+    elif found.comparison:
         headings["rivals"] = "Gap to others"
     headings |= {"outcome": "Outcome", "loss": "Score"}
     if found.crowd:
@@ -56,20 +57,22 @@ def columns(studies: list[Study], found: Score) -> dict[str, str]:
     return headings
 
 
-def rows(environment: Environment, studies: list[Study], found: Score, by: str | None) -> Iterator[Markup]:
-    study, template = studies[0], environment.get_template("question.html")
+def rows(
+    environment: Environment, overlap: Overlap, found: Score, columns: dict[str, str]
+) -> Iterator[Markup]:
+    study, template = overlap.studies[0], environment.get_template("question.html")
     in_every_row = {
         "folder": _folder(study),
         "rollouts": study.definition.rollouts,
-        "by": by,
-        "columns": columns(studies, found),
+        "by": overlap.breakdown and overlap.breakdown.column,
+        "columns": columns,
         "trouble_in": trouble_in,
         "timeline": timeline,
         "without_middle": without_middle,
     }
     others = [
         ("Control" if compared.is_control else other.name, other, {item.asked: item for item in other.items})
-        for compared, other in zip(found.studies[1:], studies[1:], strict=True)
+        for compared, other in zip(found.studies[1:], overlap.studies[1:], strict=True)
     ]
     share = OTHER_ROWS_BYTES // (len(study.items) * study.definition.rollouts)
     spent = level = 0
@@ -139,18 +142,14 @@ def _states(item: Item, study: Study) -> list[str]:
     return [state for _, state in study.episodes_of(item)]
 
 
-def _forecasts_given(item: Item) -> list[Any]:
-    return [result.forecast for result in item.results if result.counts_as == "forecast"]
-
-
 def _forecast(item: Item) -> Any:
-    if given := _forecasts_given(item):
-        return item.answer_type.average(given)
+    if (answered := item.without_guesses()).forecasts:
+        return answered.average
     return None
 
 
 def _cells(item: Item, rivals: list[OtherStudysAnswer], study: Study) -> dict[str, Any]:
-    given, forecast = _forecasts_given(item), _forecast(item)
+    given, forecast = item.without_guesses().forecasts, _forecast(item)
     states = _states(item, study)
     filters = list(dict.fromkeys(states))
     if any(trouble_in(item, result) for result in item.results):

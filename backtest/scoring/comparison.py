@@ -74,16 +74,17 @@ class ComparedStudy(BaseModel):
 class Overlap:
     """The items that all of some studies have scored, on which they can be compared."""
 
-    def __init__(self, studies: list[Study]) -> None:
+    def __init__(self, studies: list[Study], by: str | None = None) -> None:
         keyed = [{_key(item): item for item in study.scored} for study in studies]
         keys = [key for key in keyed[0] if all(key in each for each in keyed)]
-        self._studies = studies
+        self.studies = studies
         self._items = [[each[key] for key in keys] for each in keyed]  # for each study, in one order
         in_any = {key: item for each in keyed for key, item in each.items()}
         self.dropped = [in_any[key] for key in in_any.keys() - keys]
         # Whatever chose one study's questions has chosen those that they share.
         doubts = [doubt_about_outcomes(study, study.items) for study in studies]
-        self.selection_doubt = next(filter(None, doubts), None)
+        self._selection_doubt = next(filter(None, doubts), None)
+        self.breakdown = Breakdown(by, studies, self._items) if by else None
 
     def in_words(self) -> str:
         shared = self._items[0]
@@ -98,18 +99,19 @@ class Overlap:
             return f"{text} {dropped} had to be dropped for that, wholly or at some cutoffs."
         return f"{text} {counting(count_ids(self.dropped), 'other')} had to be dropped for that."
 
-    def breakdown(self, column: str) -> Breakdown:
-        return Breakdown(column, self._studies, self._items)
-
     def compared_studies(self) -> list[ComparedStudy]:
         scores = [type_scores(items) for items in self._items]
-        return [self._compared(number, scores) for number in range(len(self._studies))]
+        compared = [self._compared(number, scores) for number in range(len(self.studies))]
+        if self.breakdown:
+            for each, slices in zip(compared, self.breakdown.slices(self._selection_doubt), strict=True):
+                each.by = slices
+        return compared
 
     def average(self) -> Average | None:
         """Score the average forecast of the studies that are not controls, if there are several."""
         members = {
             study.name: self._items[number]
-            for number, study in enumerate(self._studies)
+            for number, study in enumerate(self.studies)
             if not self._is_a_control_of_any(number)
         }
         if len(members) < 2:
@@ -126,7 +128,7 @@ class Overlap:
         return Average(of=list(members), by_type=by_type)
 
     def _compared(self, number: int, scores: list[dict[str, TypeScore]]) -> ComparedStudy:
-        study, items, differs_in = self._studies[number], self._items[number], self._differences(0, number)
+        study, items, differs_in = self.studies[number], self._items[number], self._differences(0, number)
         pools, firsts = by_pool(items), by_pool(self._items[0])
         by_type = {}
         for pool, score in scores[number].items():
@@ -134,11 +136,11 @@ class Overlap:
             if number == 0:
                 placing = Placing(rank=rank, score=score)
             else:
-                paired = gap_between_studies(pools[pool], firsts[pool], (study.name, self._studies[0].name))
+                paired = gap_between_studies(pools[pool], firsts[pool], (study.name, self.studies[0].name))
                 placing = Placing(rank=rank, score=score, **dict(paired))
                 if differs_in == _ONLY_THE_ARCHIVE and not (placing.could_be_chance or placing.doubt):
                     placing.doubt = _doubt_about_evidence(pools[pool]) or _doubt_about_evidence(firsts[pool])
-                placing.sentence = _sentence(self._studies[0], study, placing, differs_in)
+                placing.sentence = _sentence(self.studies[0], study, placing, differs_in)
             by_type[pool] = placing
         compared = ComparedStudy(
             name=study.name,
@@ -149,7 +151,7 @@ class Overlap:
             questions=len(items),
             ids=count_ids(items),
             dropped=len(study.scored) - len(items),
-            crowd=crowd(items, self.selection_doubt),
+            crowd=crowd(items, self._selection_doubt),
             calibration=calibration(items),
             evidence=_evidence(study),
             amendments=list(study.definition.amendments),
@@ -162,14 +164,14 @@ class Overlap:
         return compared
 
     def _is_a_control_of_any(self, number: int) -> bool:
-        if not self._studies[number].definition.closed_book:
+        if not self.studies[number].definition.closed_book:
             return False
-        others = range(len(self._studies))
+        others = range(len(self.studies))
         return any(self._differences(other, number) == _ONLY_THE_ARCHIVE for other in others)
 
     def _differences(self, first: int, second: int) -> list[str]:
         """Name all in which two of the studies differ that could shape an answer."""
-        a, b = self._studies[first].definition, self._studies[second].definition
+        a, b = self.studies[first].definition, self.studies[second].definition
         ours, theirs = self._items[first], self._items[second]
         ignored = set(_NEVER_SHAPES_AN_ANSWER)
         if a.closed_book or b.closed_book:
@@ -187,8 +189,12 @@ class Overlap:
         return names
 
 
-def comparison(study: Study, other: Study, both: list[ComparedStudy]) -> Comparison:
-    ours, theirs = both
+def comparison(studies: list[Study], compared: list[ComparedStudy]) -> Comparison:
+    """Compare the first two studies on all that they share, whatever any others lack."""
+    study, other, *more = studies
+    if more:
+        compared = Overlap([study, other]).compared_studies()
+    ours, theirs = compared
     if not ours.by_type:
         sentence = "The two studies have no scored question in common."
         if _texts(study) & _texts(other):
@@ -237,14 +243,13 @@ def _doubt_about_evidence(items: list[Item]) -> str | None:
 
 def _sentence(first: Study, other: Study, placing: Placing, differs_in: list[str]) -> str:
     is_about_the_archive = differs_in == _ONLY_THE_ARCHIVE
-    sentences = [_finding(first, other, placing, is_about_the_archive=is_about_the_archive)]
-    if size := placing.what_would_tell():
-        sentences.append(size)
+    finding = _finding(first, other, placing, is_about_the_archive=is_about_the_archive)
+    sentences = [finding, placing.what_would_tell()]
     if differs_in and not is_about_the_archive:
         sentences.append(f"They differ in {', '.join(differs_in)}.")
-    if "closed_book" in differs_in and (evidence := _evidence(first) or _evidence(other)):
-        sentences.append(evidence)
-    return " ".join(sentences)
+    if "closed_book" in differs_in:
+        sentences.append(_evidence(first) or _evidence(other))
+    return " ".join(filter(None, sentences))
 
 
 def _finding(first: Study, other: Study, placing: Placing, *, is_about_the_archive: bool) -> str:

@@ -87,8 +87,8 @@ class Score(BaseModel):
         return parts
 
 
-def score(studies: list[Study], by: str | None = None) -> Score:
-    study, overlap = studies[0], Overlap(studies)
+def score(overlap: Overlap) -> Score:
+    study = overlap.studies[0]
     results, scored, states = study.results, study.scored, study.states
     asked = {item.question.id for item in study.items}
     troubles, warnings = count_troubles(study), count_warnings(study)
@@ -102,6 +102,7 @@ def score(studies: list[Study], by: str | None = None) -> Score:
         model=study.definition.model,
         share_without_outcome=study.share_without_outcome(study.items),
         price_not_used=_count_undated_prices(study),
+        crowd=compared[0].crowd,
         calibration=calibration(scored),
         by_type=by_type,
         episodes=states.total(),
@@ -133,23 +134,15 @@ def score(studies: list[Study], by: str | None = None) -> Score:
     )
     for attempt in study.attempts:
         found.cost.add(attempt)
-    if len(studies) > 1:
-        first_two = found.studies
-        if len(studies) > 2:
-            first_two = Overlap(studies[:2]).compared_studies()
-        found.comparison = comparison(study, studies[1], first_two)
+    if len(compared) > 1:
+        found.comparison = comparison(overlap.studies, compared)
+        found.crowd = crowd(scored, doubt_about_outcomes(study, study.items))
     for pool, items in by_pool(scored).items():
         found.by_type[pool].base_rate = base_rate(items)
         if pool == "binary":
             _add_yes_or_no(found, items, study.definition.rollouts)
-    if by:
-        breakdown = overlap.breakdown(by)
-        for each, slices in zip(compared, breakdown.slices(overlap.selection_doubt), strict=True):
-            each.by = slices
-        found.by, found.by_left_out = compared[0].by, breakdown.left_out
-    found.crowd = compared[0].crowd
-    if len(studies) > 1:
-        found.crowd = crowd(scored, doubt_about_outcomes(study, study.items))
+    if overlap.breakdown:
+        found.by, found.by_left_out = compared[0].by, overlap.breakdown.left_out
     found.prices = price_coverage(study, found.crowd)
     found.verdict = verdict(study, found.by_type, found.crowd, compared)
     found.caveats = caveats(study, found.prices, found.price_not_used)
