@@ -46,7 +46,7 @@ _RETRIED_STATUSES = frozenset({408, 425, 429, *range(500, 600)} - {501, 505})
 _NEVER_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout, httpx.ProxyError)
 
 transport: httpx.BaseTransport | None = None
-"""This stands in for the network, in tests."""
+"""Stands in for the network, in tests."""
 
 _pools: dict[tuple[str, ...], "_Pool"] = {}
 _pool_lock = threading.Lock()
@@ -187,7 +187,7 @@ class _Exchange:
 
 
 class _Pool:
-    """A pool lends clients of one connection each. httpx's own takes time with the square of their number."""
+    """Lends clients of one connection each. httpx's own takes time with the square of their number."""
 
     def __init__(self, ca_bundles: tuple[str, ...]) -> None:
         self._trust: ssl.SSLContext | bool = True

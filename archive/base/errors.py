@@ -53,7 +53,7 @@ _LASTING: frozenset[Code] = frozenset(
 
 
 class ToolError(Exception):
-    """A tool error says what happened (`cause`), and in `str()` also what the model should do next."""
+    """Says what happened (`cause`), and in `str()` also what the model should do next."""
 
     def __init__(
         self,
@@ -74,7 +74,7 @@ class ToolError(Exception):
         self.lasting = lasting or code in _LASTING
         """Other calls will fail in the same way until the user does something."""
         self.hint = hint
-        """The hint is for the audit, and is never shown to the model."""
+        """For the audit, and never shown to the model."""
 
     def without_a_pin(self) -> str:
         """Word the error for a conversation that is free to look at a later date."""

@@ -42,7 +42,7 @@ class Source(Protocol):
 
 
 class Meter(Protocol):
-    """A meter is asked before each HTTP request, and told afterwards whether it may have been billed."""
+    """Asked before each HTTP request, and told afterwards whether it may have been billed."""
 
     def begin(self, deadline: Deadline) -> None: ...
 

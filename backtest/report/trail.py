@@ -57,7 +57,7 @@ class Trail(NamedTuple):
 class Timeline(NamedTuple):
     start: date
     marks: list[tuple[float, bool]]
-    """A mark is how far along a crawl day lies, in percent, and whether a page from that day was read."""
+    """How far along a crawl day lies, in percent, and whether a page from that day was read."""
 
 
 def trail(result: Result, limits: TrailLimits) -> Trail:

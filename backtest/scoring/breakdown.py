@@ -133,7 +133,7 @@ class Breakdown:
         priced = defaultdict(list)
         for value, places in rows.items():
             for place in places:
-                if self._shared[0][place].question.crowd is not None:
+                if self._shared[0][place].has_a_crowd:
                     priced[value].append(place)
         return priced
 

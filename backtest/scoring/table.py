@@ -22,9 +22,9 @@ _RESERVED = {*_FIRST, "outcome", "crowd", "brier", *_OTHER_SCORES, *_OF_THE_RESU
 _FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|\t")
 
 _Row = dict[str, dict[str, Any]]
-"""A row holds its cells by their source, which is "ours", "forecast" or "file", and then by name."""
+"""Cells by their source, which is "ours", "forecast" or "file", and then by name."""
 _Column = tuple[str, str]
-"""A column is a source and a name."""
+"""A source and a name."""
 
 
 def as_csv(studies: list[Study]) -> bytes:
