@@ -11,6 +11,7 @@ from ...archive.base.errors import ToolError
 from ...archive.base.text import clip, encodable, without_punctuation
 from ...archive.host.settings import Profile
 from ...archive.ledger import sessions
+from ...archive.ledger.budget import Budget
 from ...archive.ledger.database import StoreError
 from ...archive.ledger.recorder import Recorder
 from ...archive.ledger.rows import CallRow, Finding, ModelUse, TurnEnd, TurnStart
@@ -99,6 +100,7 @@ class EpisodeState:
         self._session.profile = setup.profile
         self._session.meter = setup.bill_limit
         self._session.turn = self._turn
+        self._session.conversation.budget = Budget()  # it has spent nothing, so the store need not be asked
         self._recorder = Recorder({"session_id": self.session_id})
         self.user_calls = UserToolCalls(self._recorder, setup.secrets, setup.timeout)
 
