@@ -15,7 +15,8 @@ from ..options.sets import DEFAULT_TIMEOUT_SECONDS, RunOptions
 from ..options.values import ROLES
 from ..questions.errors import StudyError
 from ..study.folder import Folder
-from ..study.plan import Plan, amend_outcomes, make_plan, only_amends_outcomes
+from ..study.plan import Plan, make_plan
+from ..study.question_set import amend_outcomes, only_amends_outcomes
 from ..study.runner import Run
 from . import run_text
 from .flags import ENCODING_HELP, read_options, set_handler

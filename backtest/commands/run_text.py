@@ -18,7 +18,7 @@ from ..study import chains
 from ..study.definition import Amendment
 from ..study.folder import Folder
 from ..study.plan import Plan
-from ..study.runner import Totals
+from ..study.totals import Totals
 
 _MAX_LISTED = 5
 _MAX_VALUE_CHARS = 180

@@ -169,22 +169,19 @@ class _Arguments:
 
 
 def run(question: str, as_of: str | date, options: dict[str, Any]) -> dict[str, Any]:
-    arguments, state, loop = _prepared(question, as_of, RunEpisodeOptions.of(options))
-    return arguments.with_reward(state, loop.run())
+    arguments, loop = _prepared(question, as_of, RunEpisodeOptions.of(options))
+    return arguments.with_reward(loop.state, loop.run())
 
 
 async def run_async(question: str, as_of: str | date, options: dict[str, Any]) -> dict[str, Any]:
-    arguments, state, loop = await in_thread(_prepared, question, as_of, RunEpisodeOptions.of(options))
-    return arguments.with_reward(state, await loop.run_async(asyncio.get_running_loop()))
+    arguments, loop = await in_thread(_prepared, question, as_of, RunEpisodeOptions.of(options))
+    return arguments.with_reward(loop.state, await loop.run_async(asyncio.get_running_loop()))
 
 
-def _prepared(
-    question: str, as_of: str | date, given: RunEpisodeOptions
-) -> tuple[_Arguments, EpisodeState, ModelLoop]:
+def _prepared(question: str, as_of: str | date, given: RunEpisodeOptions) -> tuple[_Arguments, ModelLoop]:
     arguments, profile = _Arguments(question, as_of, given), settings.load()
     driver = driver_for(given, profile)
-    state = arguments.new_state(profile, driver)
-    return arguments, state, ModelLoop(state, driver)
+    return arguments, ModelLoop(arguments.new_state(profile, driver), driver)
 
 
 def _answer_format(given: EpisodeOptions) -> AnswerFormat:

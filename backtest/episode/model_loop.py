@@ -6,14 +6,14 @@ from collections.abc import Callable
 from contextlib import suppress
 
 from ...archive.base.deadline import is_out_of_threads
-from ...archive.base.text import clip, encodable
+from ...archive.base.text import clip
 from ...pinning import replies
 from ..models import blame, truncation
 from ..models.blame import Blame
 from ..models.cost import Cost
-from ..models.endings import End, ending
+from ..models.endings import End, ending, raised
 from ..models.interface import Completion, Connection, Driver, ProviderError, SettingError, UnreachableError
-from ..models.messages import Message
+from ..models.messages import Message, read_message
 from ..models.threads import in_background, in_thread, started
 from .result import EpisodeResult
 from .state import EpisodeState
@@ -38,11 +38,10 @@ class ModelLoop:
     def __init__(
         self, state: EpisodeState, driver: Driver, notify: Callable[[str], None] | None = None
     ) -> None:
-        """Only a study gives `notify`, which hears of passing failures."""
+        """`notify` hears of the provider's failures, including those that pass."""
         self.state = state
         self._driver = driver
         self._notify = notify
-        self._is_in_a_study = notify is not None
         self._halted = ""
         self._last_failure = ""
         self._is_asking = True
@@ -115,7 +114,7 @@ class ModelLoop:
             while not state.end:
                 self._is_asking = True
                 outcome = await self._ask(connection, state.messages)
-                if self._is_in_a_study and (end := await self._check_the_context(connection, outcome)):
+                if end := await self._check_the_context(connection, outcome):
                     state.stop(end)
                 elif isinstance(outcome, End):
                     state.stop(outcome)
@@ -127,8 +126,7 @@ class ModelLoop:
         except (SettingError, UnreachableError):
             raise
         except Exception as error:  # one failure must not lose the other answers
-            code = "out_of_threads" if is_out_of_threads(error) else "model_not_asked"
-            state.stop(ending(code, error=type(error).__name__, cause=self._words(error)))
+            state.stop(raised("model_not_asked", error, cause=self._words(error)))
         finally:
             if connection:
                 await connection.close()
@@ -140,15 +138,14 @@ class ModelLoop:
         failures: list[Blame] = []
         while True:
             try:
-                completion = await self._ask_once(connection, messages, max_tokens)
+                completion = await connection.ask(messages, max_tokens)
+                self.state.tokens.add(_used_by(completion))
+                blame.check_reply(completion)
                 break
             except ProviderError as error:
                 reserved = self._driver.settings.max_tokens if max_tokens is None else max_tokens
                 found = blame.of_error(error, messages, reserved)
-                if (
-                    self._may_change_limit(found, max_tokens)
-                    and len(refusals_of_limit) < _MAX_CHANGES_OF_LIMIT
-                ):
+                if self._may_change_limit(found, max_tokens, len(refusals_of_limit)):
                     refusals_of_limit.append((found, error))
                     max_tokens = found.max_tokens
                     continue
@@ -167,16 +164,8 @@ class ModelLoop:
             return self._end_for(found, refusal)
         return completion
 
-    async def _ask_once(
-        self, connection: Connection, messages: list[Message], max_tokens: int | None
-    ) -> Completion:
-        completion = await connection.ask(messages, max_tokens)
-        self.state.tokens.add(_used_by(completion))
-        blame.check_reply(completion)
-        return completion
-
-    def _may_change_limit(self, found: Blame, last_sent: int | None) -> bool:
-        if found.max_tokens in (None, last_sent):
+    def _may_change_limit(self, found: Blame, last_sent: int | None, changes: int) -> bool:
+        if found.max_tokens in (None, last_sent) or changes >= _MAX_CHANGES_OF_LIMIT:
             return False
         # A balance that cannot buy the replies that the user has asked for is as good as empty.
         return found.code != "provider_balance_empty" or self._driver.settings.max_tokens is None
@@ -188,7 +177,9 @@ class ModelLoop:
 
     async def _check_the_context(self, connection: Connection, outcome: Completion | End) -> End | None:
         """Return the end of an episode that has outgrown its context, if that cannot hold even one result."""
-        if not _has_outgrown(outcome) or not (shortened := blame.with_one_result(self.state.messages)):
+        if not (self.state.setup.can_be_redone and _has_outgrown(outcome)):
+            return None
+        if not (shortened := blame.with_one_result(self.state.messages)):
             return None
         if shortened != self.state.messages:
             outcome = await self._ask(connection, shortened)
@@ -211,9 +202,8 @@ class ModelLoop:
             return test
         if not self._counts.proves_a_cut(used, _used_by(test)):
             return None
-        return ending(
-            "prompt_truncated", tokens=used.input_tokens, characters=truncation.characters_in(messages)
-        )
+        characters = sum(len(read_message(message).text) for message in messages)
+        return ending("prompt_truncated", tokens=used.input_tokens, characters=characters)
 
     def _end_for(self, found: Blame, error: ProviderError) -> End:
         cause = self._words(error)
@@ -230,7 +220,7 @@ class ModelLoop:
             self._notify(f"The model's provider failed with {self._last_failure}")
 
     def _words(self, error: Exception) -> str:
-        return clip(encodable(self.state.setup.secrets.hide(str(error))), 400)
+        return self.state.setup.secrets.words_of(error, 400)
 
 
 def _has_outgrown(outcome: Completion | End) -> bool:

@@ -12,7 +12,7 @@ from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote
 
-from ...archive.base.text import HIDDEN
+from ...archive.base.text import HIDDEN, clip, encodable
 from ...archive.host import hermes
 
 _MODEL_SECTIONS = ("model", "providers", "custom_providers")
@@ -71,6 +71,9 @@ class Secrets:
     def hide(self, value: Any) -> Any:
         """Return a JSON value as it may be written down: also without any credential in a link."""
         return _with_each_text(value, lambda text: _in_links(self._without_known(text), _may_grant_access))
+
+    def words_of(self, error: BaseException, limit: int = 300) -> str:
+        return clip(self.hide(encodable(str(error))), limit)
 
     def hide_in_tool_output(self, text: str) -> str:
         """Hide only what opens an account, so that a link keeps its ids and its signature, and works."""

@@ -8,6 +8,7 @@ from datetime import date
 from typing import Any, NamedTuple
 
 from ...archive.base.errors import ToolError
+from ...archive.base.source import Meter
 from ...archive.base.text import clip, encodable, without_punctuation
 from ...archive.host.settings import Profile
 from ...archive.ledger import sessions
@@ -23,10 +24,9 @@ from ..answers.interface import AnswerType, UnreadableError
 from ..answers.lines import without_end_tokens
 from ..models import blame
 from ..models.cost import Cost
-from ..models.endings import End, broken_down, ending
+from ..models.endings import End, broken_down, ending, raised
 from ..models.messages import Message, RequestedCall, assistant_message, read_message
 from ..options.sets import DEFAULT_CORRECTIONS
-from .bills import BillLimit
 from .result import ONLY_BAD_REQUESTS, POLICY_CAN_CAUSE, EpisodeResult
 from .secrets import Secrets
 from .user_code import UserCode
@@ -53,7 +53,9 @@ class Setup(NamedTuple):
     user_code: UserCode
     timeout: float
     corrections: int = DEFAULT_CORRECTIONS
-    bill_limit: BillLimit | None = None
+    meter: Meter | None = None
+    can_be_redone: bool = False
+    """A study can redo an episode on a mended server. For a trainer, the policy may be at fault."""
 
 
 def tools_of(user_code: UserCode, *, closed_book: bool) -> list[dict[str, Any]]:
@@ -98,7 +100,7 @@ class EpisodeState:
         self._turn, self._stopped = _CallCount(), threading.Event()
         self._session = sessions.of_episode(self.session_id, as_of, self._stopped)
         self._session.profile = setup.profile
-        self._session.meter = setup.bill_limit
+        self._session.meter = setup.meter
         self._session.turn = self._turn
         self._session.conversation.budget = Budget()  # it has spent nothing, so the store need not be asked
         self._recorder = Recorder({"session_id": self.session_id})
@@ -146,8 +148,7 @@ class EpisodeState:
                 self._start()
                 end = self._respond(message, finish_reason, loop)
             except BaseException as error:  # such as Ctrl-C, which may have left a call without its result
-                code = "out_of_threads" if isinstance(error, MemoryError) else "interrupted"
-                self.stop(ending(code, error=type(error).__name__))
+                self.stop(raised("interrupted", error))
                 raise
             if end:
                 self.stop(end)
@@ -195,13 +196,11 @@ class EpisodeState:
         return self._limit_reached()
 
     def _limit_reached(self) -> End | None:
-        if self.user_calls.has_timed_out:
-            return ending("time_limit", seconds=self.setup.timeout)
-        if (failure := self.user_calls.failure) and failure.code == "out_of_threads":
-            return failure
+        if self.user_calls.end:
+            return self.user_calls.end
         if fault := self._session.conversation.lasting_failure:
-            if fault.code == "budget_spent" and self.setup.bill_limit:
-                return self.setup.bill_limit.ending
+            if fault.code == "budget_spent":  # only the meter's refusal lasts
+                return End("cancelled", fault.sentence, "bill_limit")
             return broken_down(fault)
         if self._replies >= MAX_MODEL_REQUESTS:
             return ending("too_many_requests", count=MAX_MODEL_REQUESTS)
@@ -247,8 +246,8 @@ class EpisodeState:
         except Exception as error:
             if not kind.answer_model:
                 raise
-            name, cause = kind.answer_model.__name__, clip(self.setup.secrets.hide(str(error)), 300)
-            return ending("user_answer_raised", answer=name, error=type(error).__name__, cause=cause)
+            cause = self.setup.secrets.words_of(error)
+            return raised("user_answer_raised", error, answer=kind.answer_model.__name__, cause=cause)
         self._forecast = forecast
         return ending("answered")
 

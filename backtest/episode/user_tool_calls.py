@@ -15,14 +15,14 @@ from typing import Any
 from pydantic import ValidationError
 from pydantic_core import to_jsonable_python
 
-from ...archive.base.deadline import Deadline, is_out_of_threads
+from ...archive.base.deadline import Deadline
 from ...archive.base.errors import ToolError
 from ...archive.base.text import clip, encodable
 from ...archive.host import hermes
 from ...archive.ledger import store
 from ...archive.ledger.recorder import Recorder
 from ...archive.ledger.rows import Finding, ToolRow
-from ..models.endings import End, broken_down, ending
+from ..models.endings import End, broken_down, ending, raised
 from ..models.threads import shared_loop
 from .secrets import Secrets
 from .user_code import UserTool
@@ -41,7 +41,8 @@ class UserToolCalls:
         self.running = ""
         self.failure: End | None = None
         """The first failure of a tool becomes the end of the episode, whatever the model then answers."""
-        self.has_timed_out = False
+        self.end: End | None = None
+        """The episode cannot go on, for lack of time or of threads."""
         self._recorder, self._secrets, self._seconds = recorder, secrets, seconds
         self._recorded: list[ToolRow] | None = None
         self._awaited: Future[Any] | None = None
@@ -71,7 +72,7 @@ class UserToolCalls:
                     return done
                 if done.code == "out_of_threads":
                     return self._failed(row, ending("out_of_threads"))
-                self.has_timed_out = True
+                self.end = ending("time_limit", seconds=self._seconds)
             return row.model_copy(update={"result": error_result("The call was interrupted.")})
         finally:
             self.running = ""
@@ -89,18 +90,15 @@ class UserToolCalls:
             value = tool.function(**values, as_of=self._recorder.pin)
             if inspect.isawaitable(value):
                 self._awaited = asyncio.run_coroutine_threadsafe(_caught(value), loop or shared_loop())
-                value, raised = self._awaited.result()
-                if raised:
-                    raise raised
+                value, caught = self._awaited.result()
+                if caught:
+                    raise caught
             text = self._secrets.hide_in_tool_output(encodable(_as_text(value)))
         except _UnshowableError as error:
             return self._failed(row, ending("user_result_unshowable", tool=row.tool, value=error))
         except BaseException as error:  # such as SystemExit and CancelledError
-            if is_out_of_threads(error):
-                return self._failed(row, ending("out_of_threads"))
-            kind, cause = type(error).__name__, clip(self._secrets.hide(encodable(str(error))), 300)
-            end = ending("user_tool_raised", tool=row.tool, error=kind, cause=cause)
-            return self._failed(row, end, f" with {kind}")
+            end = raised("user_tool_raised", error, tool=row.tool, cause=self._secrets.words_of(error))
+            return self._failed(row, end, f" with {type(error).__name__}")
         is_cut = len(text) > MAX_RESULT_CHARS
         if is_cut:
             text = text[: MAX_RESULT_CHARS - len(_WAS_CUT)] + _WAS_CUT
@@ -127,6 +125,8 @@ class UserToolCalls:
     def _failed(self, row: ToolRow, end: End, how: str = "") -> ToolRow:
         """Note a failure. The model is not told its words, which may tell of data from after the cutoff."""
         self.failure = self.failure or end
+        if end.code == "out_of_threads":
+            self.end = end
         result = error_result(f"{row.tool} failed{how}. This is not a sign that there is no data.")
         return row.model_copy(update={"result": result, "failure": end.fault})
 

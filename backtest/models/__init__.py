@@ -8,23 +8,24 @@ from ...pinning import models
 from ..options.sets import ModelChoice
 from .configured import Configured
 from .endpoint import Endpoint
-from .interface import Driver, SettingError
+from .interface import Driver, ModelSettings, SettingError
 
 
-def driver_for(choice: ModelChoice, profile: Profile) -> Driver:
-    """Return the driver for a choice. Raise ValueError or RuntimeError if there is none."""
-    check_choice(choice)
-    if choice.base_url is None:
-        return unless_it_browses(Configured(choice))
-    named = choice.but(model=choice.model or models.configured()[0])
-    return unless_it_browses(Endpoint(named, profile.ca_bundles))
+def driver_for(
+    choice: ModelChoice, profile: Profile, settings: ModelSettings | None = None, name: str | None = None
+) -> Driver:
+    """Return the driver for a choice. Raise ValueError or RuntimeError if there is none.
 
-
-def check_choice(choice: ModelChoice) -> None:
+    A study's recorded settings and name are preferred to those in Hermes's config.
+    """
     if choice.api_key and not choice.base_url:
         raise SettingError("api_key is only for base_url.")
     if choice.provider and choice.base_url:
         raise SettingError("Give provider or base_url, and not both.")
+    if choice.base_url is None:
+        return unless_it_browses(Configured(choice, settings, name))
+    named = choice.but(model=choice.model or models.configured()[0])
+    return unless_it_browses(Endpoint(named, profile.ca_bundles))
 
 
 def unless_it_browses(driver: Driver) -> Driver:

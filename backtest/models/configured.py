@@ -5,7 +5,7 @@ import re
 import time
 import warnings
 from collections import deque
-from typing import Any, NamedTuple
+from typing import Any
 
 from ...archive.base.dates import days_in
 from ...archive.base.deadline import is_out_of_threads
@@ -66,8 +66,8 @@ class Configured:
 
     def close(self) -> None:
         self.is_for_a_study = False
-        while agent := self._take_idle():
-            agent.close()
+        while self._idle:
+            self._idle.pop().close()
 
     def new_agent(self, tools: list[dict[str, Any]]) -> Agent:
         # Hermes renames some of its own tools for a provider, or swaps them for the provider's.
@@ -87,11 +87,13 @@ class Configured:
         return agent
 
     def lend(self, session_id: str, tools: list[dict[str, Any]]) -> Agent:
-        agent = self._take_idle()
-        if agent and agent.key != self.route.reach()["api_key"]:  # its token has been renewed
+        try:
+            agent = self._idle.pop()
+        except IndexError:
+            agent = self.new_agent(tools)
+        if agent.key != self.route.reach()["api_key"]:  # its token has been renewed
             agent.close()
-            agent = None
-        agent = agent or self.new_agent(tools)
+            agent = self.new_agent(tools)
         agent.begin(session_id, tools)
         return agent
 
@@ -100,20 +102,6 @@ class Configured:
             self._idle.append(agent)
         else:
             in_background(agent.close)
-
-    def _take_idle(self) -> Agent | None:
-        try:
-            return self._idle.pop()
-        except IndexError:
-            return None
-
-
-class _Reply(NamedTuple):
-    """Outside the chat API, a reply must be sent back with more than the episode keeps of it."""
-
-    place: int
-    message: Message
-    as_hermes_keeps: Message
 
 
 class _AgentConnection:
@@ -125,7 +113,8 @@ class _AgentConnection:
         self._tools = tools
         self._stall_seconds = stall_seconds
         self._agent = driver.lend(session_id, tools)
-        self._replies: list[_Reply] = []
+        self._replies: list[tuple[int, Message, Message]] = []
+        """Outside the chat API, a reply must be sent back with more than the episode keeps of it."""
         self._streams = True
         self._sent_max_tokens = False
         self._has_failed = False
@@ -160,10 +149,10 @@ class _AgentConnection:
 
     def _request(self, messages: list[Message], max_tokens: int | None) -> dict[str, Any]:
         history = list(messages)
-        for reply in reversed(self._replies):
+        for place, message, as_hermes_keeps in reversed(self._replies):
             # A reply that was asked for again, or only as a test, is not in the conversation.
-            if messages[reply.place : reply.place + 1] == [reply.message]:
-                history[reply.place] = reply.as_hermes_keeps
+            if messages[place : place + 1] == [message]:
+                history[place] = as_hermes_keeps
         request = self._agent.request([chat.with_valid_calls(each) for each in history], max_tokens)
         # A tool without a name is the provider's own, such as a search of today's web.
         kept = [tool for tool in shapes.tools(request) if shapes.tool_name(tool) or "cachePoint" in tool]
@@ -230,7 +219,7 @@ class _AgentConnection:
             kept = self._agent.as_message(reply)
             kept["content"] = message["content"] or ""
             _copy_calls_and_reasoning(kept, message)
-            self._replies.append(_Reply(len(messages), storable(message), kept))
+            self._replies.append((len(messages), storable(message), kept))
         return Completion(message, reason, shapes.field_of(reply, "usage"))
 
     def _find_another_way(self, failure: ProviderError) -> bool:

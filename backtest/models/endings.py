@@ -2,13 +2,12 @@
 
 from typing import Literal, NamedTuple
 
-from ...archive.base.deadline import OUT_OF_THREADS
+from ...archive.base.deadline import OUT_OF_THREADS, is_out_of_threads
 from ...archive.host.hermes import our_command
 from ...archive.ledger.rows import Finding
 
 Stop = Literal["answered", "no_answer", "failed", "cancelled"]
 
-FOUND = "{finding}"
 # In advice, {command} stands for the name of our command.
 _RUN_AGAIN = "Then repeat your `{command} run` command. It redoes what is spoiled."
 _NEW_STUDY = "Start a study with a new --out and"
@@ -150,19 +149,17 @@ ENDINGS = {
         "its result was taken before it had ended",
         "Call `step` until the episode is `done`, and only then `result`.",
     ),
-    # The tools' errors and the audit's reasons, which bring their own sentences.
-    "balance_exhausted": Ending("failed", FOUND, f"Add credit to your BackSearch account. {_RUN_AGAIN}"),
-    "rate_limited": Ending("failed", FOUND, f"The archive limits how fast it is asked. {_FEWER_WORKERS}"),
-    "store_failed": Ending(
-        "failed",
-        FOUND,
-        f"Check that the study's folder can be written, and that its disk has room. {_RUN_AGAIN}",
-    ),
-    "not_recorded": Ending("failed", FOUND, _REPLAY_STOPPED),
-    "other_corpus": Ending("failed", FOUND, f"{_NEW_STUDY} a corrected corpus setting."),
+}
+# The tools' errors and the audit's reasons bring their own sentences, and so have only advice here.
+ADVICE = {code: row.advice for code, row in ENDINGS.items()} | {
+    "balance_exhausted": f"Add credit to your BackSearch account. {_RUN_AGAIN}",
+    "rate_limited": f"The archive limits how fast it is asked. {_FEWER_WORKERS}",
+    "store_failed": f"Check that the study's folder can be written, and that its disk has room. {_RUN_AGAIN}",
+    "not_recorded": _REPLAY_STOPPED,
+    "other_corpus": f"{_NEW_STUDY} a corrected corpus setting.",
     **dict.fromkeys(
         ("not_configured", "key_rejected", "request_rejected", "all_rejected", "tools_unusable"),
-        Ending("failed", FOUND, f"Check the key and the store with `{{command}} status`. {_RUN_AGAIN}"),
+        f"Check the key and the store with `{{command}} status`. {_RUN_AGAIN}",
     ),
     **dict.fromkeys(
         (
@@ -173,20 +170,12 @@ ENDINGS = {
             "pages_failed",
             "own_urls_failed",
         ),
-        Ending(
-            "failed",
-            FOUND,
-            f"Wait until the archive is well again, which `{{command}} status` shows. {_RUN_AGAIN}",
-        ),
+        f"Wait until the archive is well again, which `{{command}} status` shows. {_RUN_AGAIN}",
     ),
-    "before_archive": Ending("answered", FOUND, f"{_NEW_STUDY} a later cutoff."),
-    "model_browses": Ending("answered", FOUND, f"{_NEW_STUDY} a --model that does not search the web."),
-    "trained_past_cutoff": Ending(
-        "answered", FOUND, f"{_NEW_STUDY} another --model, or correct the model_cutoff setting."
-    ),
-    "only_bad_requests": Ending(
-        "answered", FOUND, f"{_NEW_STUDY} another --model, or a --prompt that says how to search."
-    ),
+    "before_archive": f"{_NEW_STUDY} a later cutoff.",
+    "model_browses": f"{_NEW_STUDY} a --model that does not search the web.",
+    "trained_past_cutoff": f"{_NEW_STUDY} another --model, or correct the model_cutoff setting.",
+    "only_bad_requests": f"{_NEW_STUDY} another --model, or a --prompt that says how to search.",
 }
 
 
@@ -203,14 +192,21 @@ def ending(code: str, **details: object) -> End:
     return End(row.stop, row.sentence.format(**details), code)
 
 
+def raised(code: str, error: BaseException, **details: object) -> End:
+    """Make the end for an exception. A lack of threads is the fault of the process, whoever met it."""
+    if is_out_of_threads(error):
+        return ending("out_of_threads")
+    return ending(code, error=type(error).__name__, **details)
+
+
 def broken_down(finding: Finding) -> End:
     """Make the end of an episode that the archive, the store or the pin failed, under that fault's code."""
     return End("failed", finding.sentence, finding.code)
 
 
 def advice_for(code: str, stop: Stop = "failed") -> str:
-    if code in ENDINGS:
-        advice = ENDINGS[code].advice
+    if code in ADVICE:
+        advice = ADVICE[code]
     elif stop in ("answered", "no_answer"):
         advice = _SEE_THE_AUDIT
     else:

@@ -37,8 +37,8 @@ class Endpoint:
         url = _checked_url(choice.base_url or "")
         if not choice.model:
             raise SettingError("base_url needs the name of its model too. Give model.")
-        self._key = (choice.api_key or NO_KEY).strip()
-        if not (self._key.isascii() and self._key.isprintable()):
+        self.key = (choice.api_key or NO_KEY).strip()
+        if not (self.key.isascii() and self.key.isprintable()):
             raise SettingError("The key for base_url has an invisible or non-ASCII character in it.")
         self.name = choice.model
         self.warnings: list[str] = []
@@ -53,34 +53,31 @@ class Endpoint:
         self.url = url.copy_with(path=url.path.rstrip("/") + "/chat/completions")
         # Other servers may ignore the new name, so they get it only once they have asked for it.
         self.has_new_limit_name = url.host == "api.openai.com"
-        self._trust = _trusting_once(ca_bundles)
+        self.trust = _trusting_once(ca_bundles)
 
     @property
     def secrets(self) -> dict[str, Any]:
         in_query = [value for name, value in self.url.params.multi_items() if "version" not in name]
-        return {"keys": [self._key, self.url.password, *in_query]}
+        return {"keys": [self.key, self.url.password, *in_query]}
 
     async def connect(
         self, session_id: str, tools: list[dict[str, Any]], stall_seconds: float
     ) -> "_HttpConnection":
-        client = httpx.AsyncClient(
-            headers={"Authorization": f"Bearer {self._key}"},
-            # A reply that is not streamed is silent until it is whole, and the episode has a time limit.
-            timeout=httpx.Timeout(None, connect=CONNECT_SECONDS),
-            verify=self._trust,
-        )
-        return _HttpConnection(self, client, tools, stall_seconds)
+        return _HttpConnection(self, tools, stall_seconds)
 
     def close(self) -> None:
         """Do nothing, since each episode has a client of its own."""
 
 
 class _HttpConnection:
-    def __init__(
-        self, endpoint: Endpoint, client: httpx.AsyncClient, tools: list[dict[str, Any]], stall_seconds: float
-    ) -> None:
+    def __init__(self, endpoint: Endpoint, tools: list[dict[str, Any]], stall_seconds: float) -> None:
         self._endpoint = endpoint
-        self._client = client
+        self._client = httpx.AsyncClient(
+            headers={"Authorization": f"Bearer {endpoint.key}"},
+            # A reply that is not streamed is silent until it is whole, and the episode has a time limit.
+            timeout=httpx.Timeout(None, connect=CONNECT_SECONDS),
+            verify=endpoint.trust,
+        )
         self._tools = tools
         self._stall_seconds = stall_seconds
         # A trainer's server knows a rollout by its messages, so they go back unchanged unless it refuses.
@@ -136,10 +133,8 @@ class _HttpConnection:
             reply = json.loads(text)
         except json.JSONDecodeError:
             reply = text
-        except (
-            ValueError,
-            RecursionError,
-        ) as error:  # only a call's arguments can be so deep, or so long a number
+        except (ValueError, RecursionError) as error:
+            # Only a call's arguments can be so deep, or so long a number.
             reply = {"error": f"Failed to parse tool call: {error}"}
         if not response.is_success:
             raise ProviderError(reply, response.status_code, response.headers)

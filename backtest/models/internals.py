@@ -27,10 +27,7 @@ def agent_class() -> Any:
 def find(holder: Any, name: str) -> Any:
     """Return an attribute of an object, or of the module with that name, or None if there is none."""
     if isinstance(holder, str):
-        try:
-            holder = import_module(holder)
-        except ImportError:
-            return None
+        holder = hermes.optional(holder)
     return getattr(holder, name, None)
 
 

@@ -67,10 +67,6 @@ def padded(messages: list[Message]) -> list[Message]:
     return [system, question | {"content": "and " * _PADDING_WORDS + question["content"]}, *rest]
 
 
-def characters_in(messages: list[Message]) -> int:
-    return sum(len(read_message(message).text) for message in messages)
-
-
 def _is_a_contexts_size(count: int) -> bool:
     """Ollama cuts a prompt to its context, to one token less, or to half of it and two more."""
     for size in (count - 2, count - 1, count, count + 1):

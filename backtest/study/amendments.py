@@ -12,9 +12,15 @@ from ...archive.base.text import clip
 from ...pinning.models import Training
 from ..episode.secrets import is_written_form_of
 from ..questions.question import Question
-from .definition import VOID, Definition, KeptAmendment, SettingChange, ValueChange
+from .definition import VOID, Amendment, Definition, KeptAmendment, SettingChange, ValueChange
 
 _MAX_VALUE_CHARS = 60
+_WHAT_IS_ASKED = {
+    "as_of": "the cutoff of",
+    "message": "question",
+    "type": "the type of",
+    "chain": "the chain of",
+}
 _MOVED = "the model was asked at more than one address, and study.json lists them under changes"
 
 
@@ -40,7 +46,7 @@ def question_changes(held: Definition, wanted: Definition) -> list[QuestionChang
     for old in held.questions:
         name, _ = old.identity
         if new := unmatched.pop(old.identity, None):
-            changes += _changes_to_one(old, new)
+            changes += [QuestionChange(old, new, words) for words in _changes_to_one(old, new)]
         elif name in cutoffs:
             words = _difference(f"the cutoff of {name}", str(old.as_of), str(cutoffs[name]))
             changes.append(QuestionChange(old, None, words))
@@ -91,8 +97,8 @@ def lend_what_is_known(held: Definition, questions: list[Question]) -> None:
             question.crowd, question.crowd_at, question.has_undated_price = old.crowd, old.crowd_at, False
 
 
-def go_on_from(held: Definition, wanted: Definition) -> None:
-    """Give `wanted` the history of the study that it continues, and add to that whatever it changes."""
+def go_on_from(held: Definition, wanted: Definition) -> Amendment | None:
+    """Give `wanted` the history of `held`, and add its own changes. Return the amendment that it makes."""
     wanted.rollouts = max(wanted.rollouts, held.rollouts)
     wanted.kept_shards = held.kept_shards
     if not wanted.dropped_share and wanted.known_questions().keys() <= held.known_questions().keys():
@@ -111,16 +117,17 @@ def go_on_from(held: Definition, wanted: Definition) -> None:
     changes = question_changes(held, wanted)
     outcomes, crowds = _value_changes(held, wanted)
     _set_revisions(held, wanted, changes)
-    if changes or outcomes or crowds:
-        revisions = {question.id: question.revision for question in wanted.questions}
-        before = [old for old in held.questions if revisions.get(old.id) != old.revision]
-        redone = [old.id for old in before if old.id in revisions]
-        dropped = [old.id for old in before if old.id not in revisions]
-        wanted.amendments.append(
-            KeptAmendment(
-                day=today(), redone=redone, dropped=dropped, outcomes=outcomes, crowds=crowds, before=before
-            )
-        )
+    if not (changes or outcomes or crowds):
+        return None
+    revisions = {question.id: question.revision for question in wanted.questions}
+    before = [old for old in held.questions if revisions.get(old.id) != old.revision]
+    redone = [old.id for old in before if old.id in revisions]
+    dropped = [old.id for old in before if old.id not in revisions]
+    amendment = KeptAmendment(
+        day=today(), redone=redone, dropped=dropped, outcomes=outcomes, crowds=crowds, before=before
+    )
+    wanted.amendments.append(amendment)
+    return amendment
 
 
 def _record_move(held: Definition, wanted: Definition) -> None:
@@ -158,27 +165,18 @@ def _set_revisions(held: Definition, wanted: Definition, changes: list[QuestionC
         old = known.get(question.id)
         if old is None:
             question.revision = 0
-        elif _asked(old) != _asked(question) or question.as_of > first_changes.get(question.chain, date.max):
+        elif _changes_to_one(old, question) or question.as_of > first_changes.get(question.chain, date.max):
             question.revision = old.revision + 1
         else:
             question.revision = old.revision
 
 
-def _changes_to_one(old: Question, new: Question) -> list[QuestionChange]:
-    parts = {
-        f"question {old.id}": (old.message, new.message),
-        f"the type of {old.id}": (old.type, new.type),
-        f"the chain of {old.id}": (old.chain, new.chain),
-    }
+def _changes_to_one(old: Question, new: Question) -> list[str]:
     return [
-        QuestionChange(old, new, _difference(name, before, after))
-        for name, (before, after) in parts.items()
-        if before != after
+        _difference(f"{label} {old.id}", getattr(old, name), getattr(new, name))
+        for name, label in _WHAT_IS_ASKED.items()
+        if getattr(old, name) != getattr(new, name)
     ]
-
-
-def _asked(question: Question) -> tuple[object, ...]:
-    return question.as_of, question.message, question.type, question.chain
 
 
 def _have_one_outcome(old: Question, new: Question) -> bool:

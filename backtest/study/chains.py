@@ -1,10 +1,9 @@
 """Walking forward: episodes that run in order of cutoff, each shown the answers before it."""
 
 from collections.abc import Sequence
-from datetime import date
-from typing import NamedTuple
 
 from ...archive.base.text import clip, is_blank
+from ..episode.result import Result
 from ..questions.cells import identifier, squashed
 from ..questions.errors import StudyError, listing
 from ..questions.headings import HEADINGS
@@ -13,12 +12,6 @@ from ..questions.question import Question
 
 MAX_CARRIED_ANSWERS = 5
 MAX_CARRIED_CHARS = 2_000
-
-
-class Earlier(NamedTuple):
-    as_of: date
-    question: str
-    answer: str | None
 
 
 def link(questions: list[Question], column: str, roles: dict[str, list[str]]) -> list[Question]:
@@ -57,16 +50,16 @@ def _value_in(question: Question, column: str, roles: dict[str, list[str]]) -> o
     return question.cell(column)
 
 
-def message_after(earlier: Sequence[Earlier], question: Question, message: str) -> str:
-    before = [each for each in earlier if each.as_of < question.as_of and each.answer][-MAX_CARRIED_ANSWERS:]
+def message_after(earlier: Sequence[Result], question: Question, message: str) -> str:
+    before = [each for each in earlier if each.as_of < question.as_of and each.clean and each.answer]
     if not before:
         return message
     parts = [message, "Your latest earlier answers follow, oldest first."]
-    for as_of, asked, answer in before:
-        heading = f"As of {as_of}"
-        if asked != question.question:
-            heading += f", asked: {clip(asked, 300)}"
-        text = answer or ""
+    for result in before[-MAX_CARRIED_ANSWERS:]:
+        heading = f"As of {result.as_of}"
+        if result.question != question.question:
+            heading += f", asked: {clip(result.question, 300)}"
+        text = result.answer or ""
         if len(text) > MAX_CARRIED_CHARS:  # the answer itself is at the end, so the start is what goes
             text = f"…{text[-MAX_CARRIED_CHARS:]}"
         parts.append(f"{heading}\n{text}")

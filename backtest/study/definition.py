@@ -8,12 +8,15 @@ from urllib.parse import urlsplit
 from pydantic import BaseModel
 
 from ...archive.base.text import HIDDEN, clip, counting
+from ..answers import answer_type
+from ..answers.interface import AnswerFormat
 from ..episode.secrets import Secrets, is_written_form_of
 from ..models.interface import ModelSettings
 from ..questions.question import Question
 
 FORMAT_VERSION = 5
 VOID = "void"
+DEFAULT_PROMPT = answer_type(AnswerFormat()).instructions(None)
 
 
 class ValueChange(BaseModel):
@@ -126,8 +129,11 @@ class Definition(BaseModel):
 
     def known_questions(self) -> dict[str, Question]:
         """Return by id the latest form of every question that the study has had, even if it was dropped."""
-        known = {old.id: old for amendment in self.amendments for old in amendment.before}
-        return known | {question.id: question for question in self.questions}
+        return {question.id: question for question in self.every_question()}
+
+    def every_question(self) -> list[Question]:
+        """Return the questions that amendments replaced or dropped, oldest first, and then today's."""
+        return [*(old for amendment in self.amendments for old in amendment.before), *self.questions]
 
 
 def redact(wanted: Definition, held: Definition | None, secrets: Secrets) -> None:
@@ -143,11 +149,13 @@ def redact(wanted: Definition, held: Definition | None, secrets: Secrets) -> Non
         return now
 
     known = held.known_questions() if held else {}
-    for question in wanted.questions:
+    for question in wanted.every_question():
         old = known.get(question.id, question)
         question.question = hidden(question.question, old.question)
         question.message = hidden(question.message, old.message)
-        _hide_in_row(question, secrets)
+        for name in ("columns", "options", "outcome", "outcome_fault"):
+            if value := getattr(question, name):
+                setattr(question, name, secrets.hide(value))
     earlier = held or wanted
     wanted.prompt = hidden(wanted.prompt, earlier.prompt)
     wanted.instructions = {
@@ -155,16 +163,6 @@ def redact(wanted: Definition, held: Definition | None, secrets: Secrets) -> Non
     }
     wanted.tools = secrets.hide(wanted.tools)
     wanted.answer_schema = secrets.hide(wanted.answer_schema)
-    for amendment in wanted.amendments:
-        for question in amendment.before:
-            question.question, question.message = secrets.hide([question.question, question.message])
-            _hide_in_row(question, secrets)
-
-
-def _hide_in_row(question: Question, secrets: Secrets) -> None:
-    for name in ("columns", "options", "outcome", "outcome_fault"):
-        if value := getattr(question, name):
-            setattr(question, name, secrets.hide(value))
 
 
 def _examples(ids: list[str]) -> str:

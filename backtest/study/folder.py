@@ -23,8 +23,8 @@ from ..episode.secrets import Secrets
 from ..options.values import Shard
 from ..questions.errors import StudyError, listing
 from . import amendments
-from .definition import Definition, redact
-from .upgrades import NewerFormatError, definition_in, result_in
+from .definition import FORMAT_VERSION, Amendment, Definition, redact
+from .upgrades import definition_in, result_in
 
 Key = tuple[str, int]
 """An episode's question, by its id, and its rollout."""
@@ -73,36 +73,39 @@ class Folder:
         """Read the study in today's form, whichever release wrote it. Nothing is written."""
         try:
             written = json.loads(self._definition.read_bytes())
+            if written["format"] > FORMAT_VERSION:
+                raise StudyError(f"{self.path} is from a newer version of the plugin; upgrade the plugin.")
             return definition_in(written, self._results_files())
         except OSError as error:
             raise StudyError(f"{self.path} is not a study: study.json: {error.strerror}.") from None
-        except NewerFormatError:
-            raise StudyError(
-                f"{self.path} is from a newer version of the plugin; upgrade the plugin."
-            ) from None
         except (ValueError, KeyError, TypeError):
             raise StudyError(f"{self._definition} is damaged, or is some other program's.") from None
 
-    def join(self, wanted: Definition, secrets: Secrets, *, amends: bool) -> None:
+    def join(self, wanted: Definition, secrets: Secrets, *, amends: bool) -> Amendment | None:
         """Make `wanted` what study.json would hold after a run. Raise StudyError if it is another study."""
         if not self.exists():
             if taken := self._results_files():
                 raise StudyError(f"{taken[0]} is not part of a study. Give a new --out.")
             redact(wanted, None, secrets)
-            return
+            return None
         held = self.definition()
         redact(held, None, secrets)
         redact(wanted, held, secrets)
         amendments.lend_what_is_known(held, wanted.questions)
         if differences := amendments.differences_in_words(held, wanted):
             raise self._refusal(held, f"{self.path} holds another study:", differences, "Undo the change")
-        amendments.go_on_from(held, wanted)
-        if not amends and len(wanted.amendments) > len(held.amendments):
+        amendment = amendments.go_on_from(held, wanted)
+        if amendment and not amends:
             raise self._refusal_to_amend(held, wanted)
+        return amendment
 
-    def define(self, wanted: Definition, secrets: Secrets, *, amends: bool) -> None:
+    def define(self, wanted: Definition, secrets: Secrets, *, amends: bool) -> Amendment | None:
         with self._explaining_failure(), self._locked():
-            self._define(wanted, secrets, amends=amends)
+            amendment = self.join(wanted, secrets, amends=amends)
+            draft = self.path / "study.json-new"
+            draft.write_text(wanted.model_dump_json(indent=1), "utf-8")
+            os.replace(draft, self._definition)
+        return amendment
 
     def store(self, shard: Shard) -> str:
         return str((self.path / f"store{shard.suffix}.sqlite").absolute())
@@ -137,7 +140,7 @@ class Folder:
                 self.path.mkdir(parents=True, exist_ok=True)
                 with self._locked():
                     self._claim(shard, stack)
-                    self._define(wanted, secrets or Secrets(), amends=amends)
+                self.define(wanted, secrets or Secrets(), amends=amends)
                 results = self.path / f"results{shard.suffix}.jsonl"
                 with results.open("a+b") as mended:
                     _mend_last_line(mended)
@@ -193,12 +196,6 @@ class Folder:
             raise StudyError(
                 f"Another run is writing these results in {self.path}. Wait for it to end."
             ) from None
-
-    def _define(self, wanted: Definition, secrets: Secrets, *, amends: bool) -> None:
-        self.join(wanted, secrets, amends=amends)
-        draft = self.path / "study.json-new"
-        draft.write_text(wanted.model_dump_json(indent=1), "utf-8")
-        os.replace(draft, self._definition)
 
     def _results_files(self) -> list[Path]:
         return sorted([*self.path.glob("results.jsonl"), *self.path.glob(_SHARDS_RESULTS)])

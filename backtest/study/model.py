@@ -7,7 +7,7 @@ from ...archive.base.text import HIDDEN
 from ...archive.host import hermes
 from ...archive.host.settings import Profile
 from ..episode.secrets import Secrets
-from ..models import check_choice, driver_for, unless_it_browses
+from ..models import driver_for
 from ..models.configured import Configured
 from ..models.endpoint import Endpoint
 from ..models.interface import Driver, ModelSettings, SettingError, public_url
@@ -25,7 +25,7 @@ def choose(
     extra_body = None
     if inherited:
         recorded = inherited.model_settings
-        driver = _inherit(choice, profile, inherited, recorded)
+        driver = _inherit(choice, profile, inherited)
         if choice.provider in (None, recorded.requested_provider, inherited.provider):
             extra_body = recorded.extra_body
     else:
@@ -65,15 +65,15 @@ def _fix_settings(
     driver.route.settings = driver.settings.model_copy(update=found)
 
 
-def _inherit(choice: ModelChoice, profile: Profile, study: Definition, recorded: ModelSettings) -> Driver:
-    check_choice(choice)
+def _inherit(choice: ModelChoice, profile: Profile, study: Definition) -> Driver:
+    recorded = study.model_settings
     if choice.base_url is None and not choice.provider and _was_asked_by_url(study, recorded):
         if HIDDEN in recorded.endpoint:
             raise SettingError("That study's model was at a URL that holds a secret. Give --base-url.")
         # It is sent no key. A study may be a stranger's, and a key goes only where its owner sends it.
-        choice = choice.but(base_url=recorded.endpoint)
+        choice = choice.but(base_url=recorded.endpoint, api_key=None)
     if choice.base_url is None:
-        return _inherit_from_config(choice, study, recorded)
+        return _inherit_from_config(choice, profile, study)
 
     then: dict[str, Any] = {
         "model": study.model,
@@ -99,19 +99,16 @@ def _was_asked_by_url(study: Definition, recorded: ModelSettings) -> bool:
     return True
 
 
-def _inherit_from_config(choice: ModelChoice, study: Definition, recorded: ModelSettings) -> Driver:
-    provider = recorded.requested_provider
+def _inherit_from_config(choice: ModelChoice, profile: Profile, study: Definition) -> Driver:
+    settings = study.model_settings.model_copy(update={"extra_body": None})
+    provider = settings.requested_provider
     if provider in (None, "auto"):
         # "custom" may stand for any provider that the config has given a name.
         provider = None if study.provider == "custom" else study.provider
-    driver = Configured(
-        choice.but(provider=choice.provider or provider),
-        recorded.model_copy(update={"extra_body": None}),
-        study.model,
-    )
+    driver = driver_for(choice.but(provider=choice.provider or provider), profile, settings, study.model)
     if not choice.provider and driver.provider != study.provider:
         raise SettingError(
             f"That study used the provider {study.provider}, and not {driver.provider}. "
             "Give --provider or --base-url."
         )
-    return unless_it_browses(driver)
+    return driver

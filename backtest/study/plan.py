@@ -8,13 +8,10 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from ...archive.base.text import HIDDEN
-from ...archive.host import settings
 from ...archive.host.settings import Profile, Settings
 from ...archive.ledger import database
 from ..answers import answer_type
-from ..answers.interface import AnswerFormat
-from ..episode.defaults import with_episode_defaults
-from ..episode.secrets import Secrets, is_written_form_of
+from ..episode.secrets import Secrets
 from ..episode.state import Setup, tools_of
 from ..models.interface import Driver, ModelSettings
 from ..options.sets import RunOptions
@@ -25,12 +22,11 @@ from ..questions.reader import Questions
 from ..questions.selection import Forecaster, draw
 from ..questions.tables import load_text
 from . import inheritance
-from .definition import Amendment, Definition
+from .definition import DEFAULT_PROMPT, Amendment, Definition
 from .folder import Entry, Folder, Key, current_entries
 from .model import choose
 from .question_set import gather
 
-_DEFAULT_PROMPT = answer_type(AnswerFormat()).instructions(None)
 _NOT_RECORDED = "the replayed study has no such episode"
 _ASKED_WITHOUT_CREDENTIAL = (
     f"some episodes were run from a study's folder, so the model saw {HIDDEN} where the question or the "
@@ -64,17 +60,13 @@ class Plan:
     """What the model gets, by type. Those of the definition may have a credential hidden."""
     messages: dict[str, str]
     """What the model gets, by id, for the same reason."""
+    amendment: Amendment | None = None
     notes: list[str] = field(default_factory=list)
     chains: list[list[Task]] = field(default_factory=list)
     """The episodes that can come out clean, done or not. Without --carry, each is a chain of one."""
     skipped: Counter[str] = field(default_factory=Counter)
+    attempts: list[Entry] = field(default_factory=list)
     entries: dict[Key, Entry] = field(default_factory=dict)
-
-    @property
-    def amendment(self) -> Amendment | None:
-        if self.held and len(self.definition.amendments) > len(self.held.amendments):
-            return self.definition.amendments[-1]
-        return None
 
     @property
     def only_amends_outcomes(self) -> bool:
@@ -102,7 +94,8 @@ class Plan:
         return found
 
     def read_results(self) -> None:
-        self.entries = current_entries(self.definition, self.folder.attempts())
+        self.attempts = self.folder.attempts()
+        self.entries = current_entries(self.definition, self.attempts)
 
     def share_out(self, questions: list[Question], rollouts: int, recorded: dict[Key, Entry]) -> None:
         """Take this shard's part of the questions. A replay has the original's episodes in `recorded`."""
@@ -145,7 +138,7 @@ def make_plan(options: RunOptions) -> Plan:
     code = inheritance.user_code_for(options, parent)
     file = gather(options, options.carry or None, earlier, has_own_answer=bool(code.answer))
     user_prompt = _user_prompt(options, parent, file)
-    profile = _profile(options, parent, held, file.notes)
+    profile = inheritance.profile_for(options, parent, held, file.notes)
     closed_book = bool(options.closed_book)
     try:
         tools = tools_of(code, closed_book=closed_book)
@@ -157,7 +150,7 @@ def make_plan(options: RunOptions) -> Plan:
         profile, driver.name, driver.provider, secrets, user_prompt, closed_book, code, options.timeout
     )
     forecaster = Forecaster(profile, driver.name, driver.provider, has_archive=not closed_book)
-    draw(file, options, _as_first_drawn(forecaster, held).can_be_drawn(file.questions))
+    draw(file, options, inheritance.as_first_drawn(forecaster, held).can_be_drawn(file.questions))
     _check_settings(profile.settings, file.questions)
 
     definition = _definition(options, setup, model_settings, file, earlier)
@@ -170,11 +163,10 @@ def make_plan(options: RunOptions) -> Plan:
     # Joining hides credentials in the definition, and raises its rollouts to those that the study has.
     messages = {question.id: question.message for question in file.questions}
     instructions, rollouts = dict(definition.instructions), definition.rollouts
-    folder.join(definition, secrets, amends=options.amend)
-
     plan = Plan(
         folder, options.shard, definition, held, setup, driver, file, original, instructions, messages
     )
+    plan.amendment = folder.join(definition, secrets, amends=options.amend)
     plan.share_out(definition.questions[: options.limit], rollouts, recorded)
     plan.read_results()
     if plan.remaining and not plan.only_amends_outcomes:
@@ -186,47 +178,6 @@ def make_plan(options: RunOptions) -> Plan:
         plan.notes += _notes_on_inheriting(plan, parent_folder, parent)
     plan.notes += _notes(plan, forecaster)
     return plan
-
-
-def only_amends_outcomes(options: RunOptions) -> bool:
-    """Tell whether this is `run STUDY --out STUDY --resolutions FILE --amend`, which needs no model."""
-    if [path.resolve() for path in options.questions] != [options.out.resolve()]:
-        return False
-    given = options.model_dump(exclude_defaults=True, exclude={"encoding", "workers", "max_billed"})
-    return given.keys() == {"questions", "out", "resolutions", "amend"}
-
-
-def amend_outcomes(options: RunOptions) -> tuple[Amendment | None, list[str]]:
-    """Put a file's outcomes in a study. Return the amendment, if that makes one, and the file's notes."""
-    folder = Folder(options.out)
-    study = folder.definition()
-    amendments = len(study.amendments)
-    file = gather(options, study.carry, has_own_answer=bool(study.answer_schema))
-    study.questions = file.questions
-    folder.define(study, Secrets(), amends=True)
-    return next(iter(study.amendments[amendments:]), None), file.notes
-
-
-def _profile(
-    options: RunOptions, parent: Definition | None, held: Definition | None, notes: list[str]
-) -> Profile:
-    profile = own = settings.load()
-    if fault := profile.fault(needs_key=False):
-        raise StudyError(fault)
-    model = options.model
-    if parent and options.replay:
-        profile = inheritance.as_replayed(profile, parent, model, Folder(options.out).store(options.shard))
-    elif parent:
-        profile = inheritance.as_inherited(profile, parent, model)
-        for name in inheritance.DEFINING_SETTINGS:
-            if name in own.as_written and getattr(own.settings, name) != getattr(profile.settings, name):
-                variable = inheritance.variable_for(name)
-                notes.append(
-                    f"The study's {name} applies, and not your own. To override it, export {variable}."
-                )
-    if held:
-        profile = inheritance.as_resumed(profile, held)
-    return with_episode_defaults(profile)
 
 
 def _definition(
@@ -243,7 +194,7 @@ def _definition(
         model=setup.model,
         provider=setup.provider,
         model_settings=model_settings,
-        prompt=setup.user_prompt or _DEFAULT_PROMPT,
+        prompt=setup.user_prompt or DEFAULT_PROMPT,
         instructions={
             name: kind.instructions(setup.user_prompt, has_archive=not setup.closed_book)
             for name, kind in kinds.items()
@@ -260,7 +211,7 @@ def _definition(
         questions=file.questions,
     )
     for study in reversed(earlier):
-        _keep_instructions(study, definition)
+        inheritance.keep_instructions(study, definition)
     return definition
 
 
@@ -277,16 +228,7 @@ def _user_prompt(options: RunOptions, parent: Definition | None, file: Questions
         prompt = parent.prompt
     else:
         return None
-    return None if prompt == _DEFAULT_PROMPT else prompt
-
-
-def _as_first_drawn(forecaster: Forecaster, held: Definition | None) -> Forecaster:
-    """Draw by the model_cutoff with which the study began, so that setting it does not change the sample."""
-    if not held:
-        return forecaster
-    replaced = (change.before for change in held.changes if change.name == "model_cutoff")
-    first = next(replaced, held.model_cutoff)
-    return forecaster._replace(profile=inheritance.with_settings(forecaster.profile, {"model_cutoff": first}))
+    return None if prompt == DEFAULT_PROMPT else prompt
 
 
 def _check_settings(given: Settings, questions: list[Question]) -> None:
@@ -306,17 +248,6 @@ def _defining_settings(profile: Profile, replayed: Path | None) -> dict[str, Any
     values["website_blocklist"] = sorted(profile.website_blocklist)
     values["replays"] = replayed.resolve().name if replayed else None
     return values
-
-
-def _keep_instructions(study: Definition, wanted: Definition) -> None:
-    """Ask as an earlier study with the same prompt did, since our wording may have changed."""
-    if not is_written_form_of(study.prompt, wanted.prompt) or study.answer_schema != wanted.answer_schema:
-        return
-    if wanted.prompt == _DEFAULT_PROMPT and study.closed_book != wanted.closed_book:
-        return  # our own instructions mention the archive only where there is one
-    for name, text in study.instructions.items():
-        if not is_written_form_of(text, wanted.instructions.get(name, "")):
-            wanted.instructions[name] = text.replace(study.prompt, wanted.prompt)
 
 
 def _warn_of_hidden_credentials(plan: Plan) -> None:

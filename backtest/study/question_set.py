@@ -4,11 +4,11 @@ import logging
 from collections.abc import Sequence
 from typing import Any
 
-from ...archive.host import settings
 from ...pinning import models
 from ..answers import answer_type
 from ..episode.defaults import with_episode_defaults
-from ..options.sets import QuestionOptions
+from ..episode.secrets import Secrets
+from ..options.sets import QuestionOptions, RunOptions
 from ..options.values import listed
 from ..questions.errors import StudyError
 from ..questions.outcomes import refuse_unreadable_outcomes
@@ -17,8 +17,9 @@ from ..questions.reader import Questions, read_questions
 from ..questions.selection import Forecaster, check_any, draw, narrow
 from . import chains
 from .amendments import lend_ids, lend_what_is_known
-from .definition import Definition
-from .inheritance import as_inherited, study_among
+from .definition import Amendment, Definition
+from .folder import Folder
+from .inheritance import as_inherited, own_profile, study_among
 
 log = logging.getLogger(__name__)
 
@@ -82,6 +83,23 @@ def load_questions(files: Sequence[Any], flags: dict[str, Any]) -> list[dict[str
     return [_keywords(question) for question in questions]
 
 
+def only_amends_outcomes(options: RunOptions) -> bool:
+    """Tell whether this is `run STUDY --out STUDY --resolutions FILE --amend`, which needs no model."""
+    if [path.resolve() for path in options.questions] != [options.out.resolve()]:
+        return False
+    given = options.model_dump(exclude_defaults=True, exclude={"encoding", "workers", "max_billed"})
+    return given.keys() == {"questions", "out", "resolutions", "amend"}
+
+
+def amend_outcomes(options: RunOptions) -> tuple[Amendment | None, list[str]]:
+    """Put a file's outcomes in a study. Return the amendment, if that makes one, and the file's notes."""
+    folder = Folder(options.out)
+    study = folder.definition()
+    file = gather(options, study.carry, has_own_answer=bool(study.answer_schema))
+    study.questions = file.questions
+    return folder.define(study, Secrets(), amends=True), file.notes
+
+
 def _questions_of(study: Definition, options: QuestionOptions, has_own_answer: bool) -> Questions:
     source, *others = options.questions
     if others:
@@ -94,9 +112,7 @@ def _questions_of(study: Definition, options: QuestionOptions, has_own_answer: b
 
 
 def _forecaster(parent: Definition | None, model: str | None, closed_book: bool | None) -> Forecaster:
-    profile = settings.load()
-    if fault := profile.fault(needs_key=False):
-        raise StudyError(fault)
+    profile = own_profile()
     if not parent:
         usual_model, provider = models.configured()
         return Forecaster(

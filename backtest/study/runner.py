@@ -1,4 +1,4 @@
-"""Runs a plan's episodes on threads, keeps each as it ends, and knows when to stop."""
+"""Runs a plan's episodes on threads, and keeps each as it ends."""
 
 import queue
 import threading
@@ -7,18 +7,15 @@ from collections import Counter, deque
 from collections.abc import Callable
 from concurrent.futures import wait
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any, Protocol
 
 from ...archive.base.deadline import OUT_OF_THREADS, is_out_of_threads
-from ...archive.base.text import clip
 from ...archive.ledger import store
-from ...archive.ledger.database import StoreError, reading, writing
-from ...pinning.records.export import export
+from ...archive.ledger.database import StoreError
 from ..answers import answer_type
-from ..episode.bills import BillLimit
 from ..episode.model_loop import ModelLoop
-from ..episode.result import Result, advice_on, cause_of
+from ..episode.result import Result, advice_on
 from ..episode.state import EpisodeState
 from ..models.blame import has_unparsed_call
 from ..models.cost import Cost
@@ -26,16 +23,13 @@ from ..models.endings import advice_for, ending
 from ..models.interface import SettingError, UnreachableError
 from ..models.threads import started
 from ..questions.errors import StudyError
-from . import chains
-from .folder import LONG_TEXTS, Entry, Key
+from . import chains, evidence
+from .folder import LONG_TEXTS, Key
 from .plan import Plan, Task
+from .totals import MAX_FAILURES_IN_A_ROW, BillLimit, Totals
 
-MAX_FAILURES_IN_A_ROW = 5
-FIRST_EPISODES = 10
-"""A run stops if none of this many first episodes is answered."""
 GRACE_SECONDS = 15.0
 """An episode has this long to end in, once it is past its time limit."""
-_OFF_THE_RECORDING = ("not_recorded", "user_call_not_recorded")
 _POLL_SECONDS = 0.05
 
 
@@ -49,36 +43,19 @@ class Display(Protocol):
         """Show how many episodes are waiting for each thing."""
 
 
-@dataclass
-class Totals:
-    """The totals of this run alone."""
-
-    ended: list[Result] = field(default_factory=list)
-    """The results that were stored, without their long texts."""
-    cost: Cost = field(default_factory=Cost)
-    stopped: str = ""
-    """Why the run stopped early, if it did."""
-    advice: str = ""
-
-    @property
-    def has_left_the_recording(self) -> bool:
-        return any(cause_of(result) in _OFF_THE_RECORDING for result in self.ended)
-
-
 class Run:
     def __init__(self, plan: Plan, workers: int, max_billed: int | None, display: Display) -> None:
         self._plan, self._workers, self._display = plan, workers, display
         self._events: queue.SimpleQueue[Result | str] = queue.SimpleQueue()
         self._bill_limit = None if max_billed is None else BillLimit(max_billed)
-        self._setup = plan.setup._replace(bill_limit=self._bill_limit)
+        self._setup = plan.setup._replace(meter=self._bill_limit, can_be_redone=True)
         self._lock = threading.Condition()
         self._totals = Totals()
         self._under_way: set[ModelLoop] = set()
-        self._failures_in_a_row = self._ended = self._answered = 0
         self._waiting: deque[list[Task]] = deque()
-        self._remaining: set[Key] = set()
+        self._unstarted: set[Key] = set()
         self._last_start = time.monotonic()
-        self._is_out_of_threads = self._has_parsed_a_call = False
+        self._has_parsed_a_call = False
         self._in_doubt: list[tuple[EpisodeState, Result]] = []
         """Episodes with a call as text, which wait until it is known whether the server can parse any."""
 
@@ -88,10 +65,9 @@ class Run:
         amends = plan.amendment is not None
         with plan.folder.writing(plan.definition, plan.shard, plan.setup.secrets, amends=amends) as append:
             plan.read_results()  # another run may have ended since the plan was made
-            attempts = plan.folder.attempts()
-            self._has_parsed_a_call = any(entry.result.calls for entry in attempts)
+            self._has_parsed_a_call = any(entry.result.calls for entry in plan.attempts)
             try:
-                _prepare_evidence(plan, attempts)
+                evidence.prepare(plan)
             except StoreError as error:
                 raise StudyError(str(error)) from None
             self._line_up()
@@ -120,7 +96,7 @@ class Run:
                 continue
             # The grace runs from when this is first seen, since the job may have been suspended.
             overdue_since = overdue_since or now
-            if self._is_out_of_threads or now > overdue_since + GRACE_SECONDS:
+            if self._totals.stopped == OUT_OF_THREADS or now > overdue_since + GRACE_SECONDS:
                 self._stop_for_threads("An episode is stuck past its time limit, as when memory runs out.")
                 return
 
@@ -137,14 +113,12 @@ class Run:
 
     def _line_up(self) -> None:
         """Queue first what has never been tried, and then what was tried longest ago."""
-        entries, self._remaining = self._plan.entries, {task.key for task in self._plan.remaining}
+        self._unstarted = {task.key for task in self._plan.remaining}
+        last_tries = {key: entry.result.finished for key, entry in self._plan.entries.items()}
         tried = []
         for chain in self._plan.chains:
-            if key := next((task.key for task in chain if task.key in self._remaining), None):
-                last_try = ""
-                if key in entries:
-                    last_try = entries[key].result.finished
-                tried.append((last_try, chain))
+            if key := next((task.key for task in chain if task.key in self._unstarted), None):
+                tried.append((last_tries.get(key, ""), chain))
         self._waiting.extend(chain for _, chain in sorted(tried, key=lambda pair: pair[0]))
 
     def _keep(self, append: Callable[[Result], None], seconds: float) -> None:
@@ -161,7 +135,7 @@ class Run:
             append(event)
             self._totals.ended.append(event.model_copy(update=LONG_TEXTS))
             self._display.ended(event)
-        _keep_evidence(self._plan, [event.session_id for event in events if isinstance(event, Result)])
+        evidence.keep(self._plan, [event.session_id for event in events if isinstance(event, Result)])
         with self._lock:
             waiting = Counter(loop.waiting_for for loop in self._under_way)
         self._display.waiting(waiting)
@@ -177,69 +151,46 @@ class Run:
         for loop in abandoned:
             self._totals.cost.add(loop.state.cost())
 
-    def _stop(self, why: str, advice: str = "") -> None:
-        """Start no more episodes. The first cause is the one that is reported."""
-        if not self._totals.stopped:
-            self._totals.stopped, self._totals.advice = why, advice
-
     def _stop_for_threads(self, why: str = OUT_OF_THREADS) -> None:
-        self._is_out_of_threads = True
-        self._stop(why, advice_for("out_of_threads"))
+        self._totals.stop(why, advice_for("out_of_threads"))
 
     def _work(self, all_started: threading.Event) -> None:
         all_started.wait()  # so that nothing is paid for if they cannot be
-        try:
-            while not self._totals.stopped and (chain := self._next_chain()):
-                self._run_chain(chain)
-        except (SettingError, UnreachableError) as error:
-            self._stop(self._setup.secrets.hide(str(error)))
-        except Exception as error:
-            if is_out_of_threads(error):
-                self._stop_for_threads()
-            self._stop(self._own_fault(error))
-
-    def _next_chain(self) -> list[Task]:
-        with self._lock:
-            return self._waiting.popleft() if self._waiting else []
+        with suppress(IndexError):  # no chain is waiting
+            while not self._totals.stopped:
+                self._run_chain(self._waiting.popleft())
 
     def _run_chain(self, chain: list[Task]) -> None:
-        earlier: list[chains.Earlier] = []
+        earlier: list[Result] = []
         for task in chain:
-            if task.key in self._remaining:
-                result = self._run_episode(task, earlier)
-            else:
-                result = self._plan.entries[task.key].whole()
+            try:
+                result = self._result_for(task, earlier)
+            except Exception as error:
+                self._note_fault(task, error)
+                return
             if not result or not result.counts:
                 return  # the rest of its chain has to wait
-            answer = result.answer if result.clean else None
-            earlier.append(chains.Earlier(result.as_of, task.question.question, answer))
+            earlier.append(result)
 
-    def _run_episode(self, task: Task, earlier: list[chains.Earlier]) -> Result | None:
-        """Run an episode, and hand its result over to be stored. Return None if it has none."""
+    def _result_for(self, task: Task, earlier: list[Result]) -> Result | None:
+        """Run an episode unless it is done, and have its result stored. Return None if it has none."""
+        if task.key not in self._unstarted:
+            return self._plan.entries[task.key].whole()
         loop = ModelLoop(self._state_for(task, earlier), self._plan.driver, self._events.put)
-        with self._lock:
-            # An episode that is under way may yet show that the server parses calls.
-            self._lock.wait_for(lambda: len(self._in_doubt) < MAX_FAILURES_IN_A_ROW or not self._under_way)
-            if len(self._in_doubt) >= MAX_FAILURES_IN_A_ROW:
-                self._settle_doubts()
-            if self._bill_limit and self._bill_limit.is_reached:
-                self._stop(self._bill_limit.refusal)
-            if self._totals.stopped:
-                return None
-            self._under_way.add(loop)
-            self._last_start = time.monotonic()
+        if not self._admit(loop, task):
+            return None
         try:
             result = _result_of(loop, task)
-        except Exception as error:
-            self._note_lost(loop, task, error)
-            return None
+        except Exception:
+            self._take_off(loop, loop.state.cost())
+            raise
         with self._lock:
             if not self._take_off(loop, result):
                 return None
             if "out_of_threads" in result.reason_codes:
                 self._stop_for_threads()
             if loop.halted:
-                self._stop(loop.halted, advice_on(result))
+                self._totals.stop(loop.halted, advice_on(result))
             if result.calls:
                 self._has_parsed_a_call = True
             may_lack_a_parser = result.counts and not self._has_parsed_a_call
@@ -251,13 +202,30 @@ class Run:
                 self._settle_doubts()
         return result
 
+    def _admit(self, loop: ModelLoop, task: Task) -> bool:
+        """Count an episode as under way. Return False if the run has stopped."""
+        with self._lock:
+            # An episode that is under way may yet show that the server parses calls.
+            self._lock.wait_for(lambda: len(self._in_doubt) < MAX_FAILURES_IN_A_ROW or not self._under_way)
+            if len(self._in_doubt) >= MAX_FAILURES_IN_A_ROW:
+                self._settle_doubts()
+            if self._bill_limit and self._bill_limit.is_reached:
+                self._totals.stop(self._bill_limit.refusal)
+            if self._totals.stopped:
+                return False
+            self._unstarted.remove(task.key)
+            self._under_way.add(loop)
+            self._last_start = time.monotonic()
+        return True
+
     def _take_off(self, loop: ModelLoop, cost: Cost) -> bool:
         """Count an episode as no longer under way. Return False if it had been abandoned."""
-        if loop not in self._under_way:
-            return False
-        self._under_way.remove(loop)
-        self._totals.cost.add(cost)
-        self._lock.notify_all()
+        with self._lock:
+            if loop not in self._under_way:
+                return False
+            self._under_way.remove(loop)
+            self._totals.cost.add(cost)
+            self._lock.notify_all()
         return True
 
     def _settle_doubts(self) -> None:
@@ -268,7 +236,7 @@ class Run:
             self._hand_over(result)
         self._lock.notify_all()
 
-    def _state_for(self, task: Task, earlier: list[chains.Earlier]) -> EpisodeState:
+    def _state_for(self, task: Task, earlier: list[Result]) -> EpisodeState:
         question, profile = task.question, self._setup.profile
         profile = replace(profile, settings=profile.settings.model_copy(update={"replay_of": task.replay_of}))
         return EpisodeState(
@@ -279,43 +247,23 @@ class Run:
             self._plan.instructions[question.type],
         )
 
-    def _note_lost(self, loop: ModelLoop, task: Task, error: Exception) -> None:
+    def _note_fault(self, task: Task, error: Exception) -> None:
         """Let the other episodes go on after one that we cannot handle, unless they would fail too."""
-        cost = loop.state.cost()
+        secrets = self._setup.secrets
         with self._lock:
-            self._take_off(loop, cost)
-            if isinstance(error, SettingError | UnreachableError) or is_out_of_threads(error):
-                raise error
-            fault = self._own_fault(error)
-            self._events.put(f"{fault} The episode of {task.question.id} is left for the next run.")
-            self._failures_in_a_row += 1
-            if self._failures_in_a_row >= MAX_FAILURES_IN_A_ROW:
-                self._stop(fault)
-
-    def _own_fault(self, error: Exception) -> str:
-        words = clip(self._setup.secrets.hide(str(error)), 300)
-        return f"The plugin hit a fault of its own ({type(error).__name__}: {words})."
+            if is_out_of_threads(error):
+                self._stop_for_threads()
+            elif isinstance(error, SettingError | UnreachableError):
+                self._totals.stop(secrets.hide(str(error)))
+            else:
+                cause = f"{type(error).__name__}: {secrets.words_of(error)}"
+                fault = f"The plugin hit a fault of its own ({cause})."
+                self._events.put(f"{fault} The episode of {task.question.id} is left for the next run.")
+                self._totals.count_failure(fault)
 
     def _hand_over(self, result: Result) -> None:
-        """Have the result stored, and stop if going on would only pay for more of the same."""
         self._events.put(result)
-        self._ended += 1
-        if result.stop == "answered":
-            self._answered += 1
-        if result.counts:
-            self._failures_in_a_row = 0
-        elif result.stop != "cancelled" or "time_limit" in result.reason_codes:
-            self._failures_in_a_row += 1
-
-        has_more_to_start = self._ended + len(self._under_way) + len(self._in_doubt) < len(self._remaining)
-        if self._failures_in_a_row >= MAX_FAILURES_IN_A_ROW:
-            what = f"{MAX_FAILURES_IN_A_ROW} episodes in a row failed or timed out"
-        elif self._ended == FIRST_EPISODES and not self._answered and has_more_to_start:
-            what = f"None of the first {FIRST_EPISODES} episodes was answered"
-        else:
-            return
-        cause = next(iter(result.reasons), "the model's last line could not be read")
-        self._stop(f"{what}.\nThe last cause: {cause.rstrip('.')}.", advice_on(result))
+        self._totals.count(result, has_more_to_start=bool(self._unstarted))
 
 
 def _result_of(loop: ModelLoop, task: Task) -> Result:
@@ -327,35 +275,3 @@ def _result_of(loop: ModelLoop, task: Task) -> Result:
         "seconds": round(time.monotonic() - began, 3),
     }
     return Result(id=question.id, rollout=task.rollout, finished=store.now(), **fields)
-
-
-def _prepare_evidence(plan: Plan, attempts: list[Entry]) -> None:
-    """Make the store, and copy what a replay needs or what a killed run left out. Raises StoreError."""
-    path = plan.setup.profile.store_path
-    with writing(path, create=plan.original is not None or plan.setup.profile.settings.cache != "replay"):
-        pass
-    if plan.original:
-        followed = [task.replay_of for task in plan.remaining if task.replay_of]
-        for source in plan.original.stores():
-            _copy(source, path, followed)
-    else:  # a run that was killed may have written a result and not yet its evidence
-        name = f"results{plan.shard.suffix}.jsonl"
-        ours = [each.result.session_id for each in attempts if each.path.name == name]
-        there = set(_recorded(plan.folder.store(plan.shard), ours))
-        _keep_evidence(plan, [session for session in ours if session not in there])
-
-
-def _keep_evidence(plan: Plan, sessions: list[str]) -> None:
-    source, target = plan.setup.profile.store_path, plan.folder.store(plan.shard)
-    if sessions and source != target:
-        _copy(source, target, sessions)
-
-
-def _copy(source: str, target: str, sessions: list[str]) -> None:
-    if recorded := _recorded(source, sessions):
-        export(source, target, recorded)
-
-
-def _recorded(path: str, sessions: list[str]) -> list[str]:
-    with reading(path) as db:
-        return [session for session in sessions if db and store.has_conversation(db, session)]

@@ -21,7 +21,7 @@ from ..episode.secrets import Secrets
 from ..questions.cells import FileRow, options_in
 from ..questions.errors import RowError
 from ..questions.headings import layout_of
-from ..questions.lifetimes import Lifetime, Time, last_instant, read_lifetimes
+from ..questions.lifetimes import Lifetime, last_instant, read_lifetimes
 from ..questions.moments import Moment, read_moments
 from ..questions.outcomes import read_outcome
 from ..questions.publishers import publisher_of
@@ -35,6 +35,8 @@ _TEXT_DEFAULT = re.compile(r" ?\((?:([^()]*), )?default (?!(?:[-\d.e]+|True|Fals
 _OUTCOME_HEADINGS = ("outcome", "resolution", "resolved_to", "ground_truth", "answer")
 _TYPE_HEADINGS = ("type", "question_type", "choice_type", "outcome_type", "market_type")
 _NUMBER_HEADINGS = ("lower_bound", "upper_bound", "range_min", "range_max", "unit_of_measure")
+# A small number, a word or a link. Most cells are one, and trying every form of date on them is slow.
+_PLAINLY_NO_TIME = re.compile(r"-?\d{0,7}(?:\.\d+)?|\D+|https?://\S+")
 _NO_TIMES = ("not_a_date", "day_number")
 _UNCERTAIN = "an earlier version read a probability that the answer does not give for certain"
 
@@ -94,15 +96,9 @@ _SENTENCES = {
 _FAILED_REQUESTS = re.compile(r"evidence was missed: (\w+) \(\d+\)")
 
 
-class NewerFormatError(Exception):
-    """A later release wrote the study."""
-
-
 def definition_in(written: dict[str, Any], results: Sequence[Path]) -> Definition:
-    """Return the definition that a study.json of any release holds. `results` are the files beside it."""
+    """Return the definition that a study.json of any format so far holds. `results` are beside it."""
     version = written["format"]
-    if version > FORMAT_VERSION:
-        raise NewerFormatError
     if version == FORMAT_VERSION:
         return Definition.model_validate(written)
 
@@ -201,7 +197,7 @@ def _to_format_4(definition: Definition, *, has_shards: bool) -> None:
 
 
 def _to_format_5(definition: Definition, first_format: int) -> None:
-    questions = [*definition.questions, *(old for each in definition.amendments for old in each.before)]
+    questions = definition.every_question()
     for question, lifetime in zip(questions, _lifetimes(questions), strict=True):
         question.ended_at = lifetime.ended_at
         if isinstance(question.closes, date):  # its column may have had a heading that the user named
@@ -242,13 +238,16 @@ def _has_its_own_cutoff(question: Question, lifetime: Lifetime, first_format: in
         return False
     # In format 3, --as-of left no trace on a row that had an opening and a settling time.
     cells = [value for value in question.columns.values() if isinstance(value, str | int | float)]
-    times = [time for time in read_moments(cells, "time") if _could_be_a_time(time)]
+    times = [cell for cell in map(str, cells) if _could_be_a_time(cell)]
     if isinstance(lifetime.closes, Moment):
         return len(times) < 3
     return len(times) < 2
 
 
-def _could_be_a_time(time: Time) -> bool:
+def _could_be_a_time(cell: str) -> bool:
+    if _PLAINLY_NO_TIME.fullmatch(cell):
+        return False
+    (time,) = read_moments([cell], "time")
     return isinstance(time, Moment) or (isinstance(time, RowError) and time.kind not in _NO_TIMES)
 
 

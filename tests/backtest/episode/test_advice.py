@@ -8,7 +8,7 @@ from typing import get_args
 import pytest
 
 from hermes_backsearch.backtest.episode.result import Stop, advice_on
-from hermes_backsearch.backtest.models.endings import ENDINGS, FOUND, advice_for
+from hermes_backsearch.backtest.models.endings import ADVICE, ENDINGS, advice_for
 from standin import ROOT
 
 
@@ -42,10 +42,10 @@ def test_advice_names_the_command_as_it_was_typed(monkeypatch):
     assert "`hermes backsearch run`" in advice_for("time_limit")
     monkeypatch.setattr(sys, "argv", ["backsearch"])
     assert "`backsearch run`" in advice_for("time_limit")
-    assert [code for code in ENDINGS if "hermes" in advice_for(code)] == []
+    assert [code for code in ADVICE if "hermes" in advice_for(code)] == []
 
 
 def test_the_manual_lists_every_ending_under_its_stop():
     text = (ROOT / "docs/models.md").read_text("utf-8")
     listed = dict(re.findall(r"^\| `(\w+)` \| `(\w+)` \|", text, re.MULTILINE))
-    assert listed == {code: row.stop for code, row in ENDINGS.items() if row.sentence != FOUND}
+    assert listed == {code: row.stop for code, row in ENDINGS.items()}

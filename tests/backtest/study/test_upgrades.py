@@ -219,6 +219,8 @@ def test_an_exports_price_that_an_earlier_migration_kept_is_no_crowd(sign):
         ({}, {"unchecked": ["opens"]}, None),
         ({}, {"columns": {"open_time": "2026-01-02", "resolved_at": "2026-02-01"}}, None),
         ({}, {"columns": {"erstellt": "02.01.2026", "entschieden": 1769904000}}, None),
+        ({}, {"columns": {"eröffnet": 20260102, "zu": " 1769904000"}}, None),
+        ({}, {"columns": {"seit": "2 Jan 26", "link": "https://example.com/2026-02-01", "p": 0.25}}, 0.9),
         ({"first_format": 2}, {}, None),
         ({"format": 2}, {}, None),
         ({"format": 2}, {"kind": "market"}, 0.9),
