@@ -148,10 +148,7 @@ def audit_rows(rows: list[Row]) -> Audit:
     ends = [row for row in rows if row.kind == "turn_end"]
     used = [use.model_dump(exclude={"released"}) for end in ends for use in end.models]
     starts = [row for row in rows if row.kind == "turn_start" and not row.parent_session]
-    live = sessions.find(rows[0].conversation)
-    is_a_chat = any(start.origin for start in starts)  # an episode has no flag to look for
-    is_flagged = is_a_chat and pins.lost_turn_flag(settings.load(), rows[0].conversation).exists()
-    if (is_flagged or (live and live.conversation.lost_a_write)) and LOST_WRITE not in reasons:
+    if LOST_WRITE not in reasons and has_lost_a_write(rows):
         reasons.append(LOST_WRITE)
     modes = [*(start.cache for start in starts), *(call.settings.get("cache") for call in calls)]
     return Audit(
@@ -178,6 +175,19 @@ def audit_rows(rows: list[Row]) -> Audit:
         models=[use for n, use in enumerate(used) if use not in used[:n]],
         rows=[row.model_dump(exclude_unset=True) for row in rows],
     )
+
+
+def has_lost_a_write(rows: list[Row]) -> bool:
+    """Tell whether the store failed this conversation, which its rows may not show yet."""
+    live = sessions.find(rows[0].conversation)
+    if live and live.conversation.lost_a_write:
+        return True
+    if not any(row.kind == "turn_start" and row.origin for row in rows):  # an episode has no flag
+        return False
+    profile = settings.load()
+    # A turn that could not read the store either knew the conversation only by its own session's id.
+    names = {rows[0].conversation, *(row.session for row in rows)}
+    return any(pins.lost_turn_flag(profile, name).exists() for name in names)
 
 
 def _billed_fetches(call: CallRow) -> int:

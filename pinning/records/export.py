@@ -8,8 +8,10 @@ from sqlite3 import Connection
 
 from ...archive.ledger import store
 from ...archive.ledger.database import StoreError, reading, writing
-from ...archive.ledger.rows import Row
+from ...archive.ledger.recorder import LOST_WRITE
+from ...archive.ledger.rows import Row, Spoiled
 from ...archive.ledger.store import Stored
+from .audit import has_lost_a_write
 
 _REPLIES_AT_A_TIME = _ROWS_AT_A_TIME = 200
 
@@ -83,6 +85,9 @@ def _batched(conversations: Iterable[list[Row]]) -> Iterator[list[list[Row]]]:
 
 
 def _copy(source: str, target: str, conversations: list[list[Row]]) -> Counter[str]:
+    for rows in filter(has_lost_a_write, conversations):  # only this profile knows, so the copy needs a row
+        columns = rows[0].model_dump(include={"time", "conversation", "session", "pin"})
+        rows.append(Spoiled(code=LOST_WRITE.code, reason=LOST_WRITE.sentence, **columns))
     calls = [row for rows in conversations for row in rows if row.kind == "call"]
     with reading(source) as db:
         if not db:
