@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from datetime import date
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from ..archive.base.text import encodable
@@ -41,6 +42,9 @@ def begin_turn(ids: Mapping[str, Any], message: object, earlier: list[Any], *, h
     recall(pin, profile, session.id, known.began_as)
     if has_history:
         move = pin.standing(lambda each: _is_undone(each, pin, earlier, session.id))
+        if move and move.after:
+            move = _confirmed(move, earlier, _undos(session.id))
+            pin.is_lost |= not move
         pin.is_lost |= not move and marks.would_have_pinned(earlier)
     else:  # its first turn was undone, or a harness uses the id again: either gives its cutoff afresh
         pin.is_lost = False
@@ -130,12 +134,28 @@ def _is_undone(move: Move, pin: Pin, history: list[Any], session_id: str) -> boo
     return (is_cut_back or not is_compressed) and _undos(session_id) > move.undos
 
 
+def _confirmed(move: Move, history: list[Any], undos: int) -> Move | None:
+    """Bring a mark's move up to date, or return None if an /undo may have removed it across a compression."""
+    tail = list(takewhile(lambda message: not _is_a_summary(message), reversed(history)))
+    said = [message.get("content") for message in tail if message.get("role") == "user"]
+    last_mark = next(filter(None, (marks.read(each, is_first=False)[0] for each in said)), None)
+    is_hidden = len(tail) < len(history) and last_mark not in move.cutoffs
+    # Hermes may join a summary to the next message, so an /undo that goes back that far may have the mark.
+    if is_hidden and undos != move.undos and not (move.is_summarised and said):
+        return None
+    return move.model_copy(update={"undos": undos, "is_summarised": is_hidden})
+
+
+def _is_a_summary(message: Any) -> bool:
+    return bool(wording.COMPACTED.match(shapes.plain_text(message.get("content"))))
+
+
 def _digests(history: list[Any]) -> list[str]:
     """Name the user's messages, and any summary, which shows that missing turns were compressed."""
     names = []
     for message in history:
         text = encodable(shapes.plain_text(message.get("content"))).strip()
-        if wording.COMPACTED.match(text):
+        if _is_a_summary(message):
             names.append(f"summary {store.digest(text)[:8]}")
         elif message.get("role") == "user":
             names.append(store.digest(text)[:8])
@@ -144,7 +164,8 @@ def _digests(history: list[Any]) -> list[str]:
 
 def _undos(session_id: str) -> int:
     with suppress(OSError):
-        return context.session_record(session_id).get("rewind_count") or 0
+        own = (each.id for each in ancestors(session_id) if not each.is_across_a_branch)
+        return sum(context.session_record(each).get("rewind_count") or 0 for each in own)
     return 0
 
 

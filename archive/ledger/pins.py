@@ -38,10 +38,11 @@ class Move(BaseModel):
     cutoffs: list[Cutoff]
     after: list[str] | None = None  # for a mark, a digest of each message of the user's before it
     undos: int = 0  # how many times Hermes had seen /undo in the session by then
+    is_summarised: bool = False  # a compression has put the mark's message out of the reach of /undo
 
 
 class PinFile(BaseModel):
-    """These names are a stored format. Format 1 lacks `format`, and a move's `after` and `undos`."""
+    """These names are a stored format. Format 1 lacks `format`, and has only a move's first two."""
 
     format: Literal[1, 2] = 1
     session: str
@@ -66,7 +67,7 @@ class Pin:
             return Cutoff(UNREADABLE_PIN, "setting", profile.fault() or "")
         if self.is_lost:
             return locking(_LOST)
-        cutoffs = self._with_given(_cutoffs_after(self.moves), profile)
+        cutoffs = self._with_given(_last(self.moves).cutoffs, profile)
         has_its_own = any(each.origin in ("mark", "pin()") for each in cutoffs)
         if profile and profile.has_inherited_pin and not has_its_own:
             return locking(_INHERITED, "inherited")
@@ -79,18 +80,19 @@ class Pin:
         """Return the move that the next turn goes on from. Without a pin, a bad mark lasts one turn."""
         moves = [move for move in self.moves if not is_undone(move)]
         bad_marks = [move for move in moves if move.cutoffs and all(each.fault for each in move.cutoffs)]
-        if _cutoffs_after([move for move in moves if move not in bad_marks]):
+        if _last([move for move in moves if move not in bad_marks]).cutoffs:
             return moves[-1]
         return None
 
     def go_on_from(self, move: Move | None, profile: Profile) -> None:
         """Make these the cutoffs, together with any that pin() or a setting gives now."""
+        last = _last(self.moves)
         move = move or Move(time=0, cutoffs=[])
-        cutoffs = self._with_given(move.cutoffs, profile)
-        if set(cutoffs) != set(_cutoffs_after(self.moves)):
-            now = max([time.time(), *(each.time + 0.001 for each in self.moves)])  # a clock can go back
-            self.made_here.append(move.model_copy(update={"time": now, "cutoffs": cutoffs}))
-            self.add(self.made_here)
+        move = move.model_copy(update={"time": last.time, "cutoffs": self._with_given(move.cutoffs, profile)})
+        if move.model_dump() != last.model_dump():
+            move.time = max(time.time(), last.time + 0.001)  # a clock can go back
+            self.made_here.append(move)
+            self.add([move])
 
     def add(self, moves: Iterable[Move]) -> None:
         by_time = {move.time: move for move in (*moves, *self.moves)}
@@ -154,7 +156,7 @@ def _path(profile: Profile, session_id: str) -> Path:
     return folder(profile) / f"{digest(session_id)[:32]}.json"
 
 
-def _cutoffs_after(moves: list[Move]) -> list[Cutoff]:
+def _last(moves: list[Move]) -> Move:
     if moves:
-        return moves[-1].cutoffs
-    return []
+        return moves[-1]
+    return Move(time=0, cutoffs=[])

@@ -13,6 +13,7 @@ from hermes_backsearch.pinning import context, display, hooks, marks
 from hermes_backsearch.pinning.records.audit import audit_session
 
 EARLY, LATE = "2026-01-10", "2026-01-20"
+SUMMARY = "[CONTEXT COMPACTION] A summary."
 
 
 def day_of_turn(said="Q", session="s", first=False):
@@ -166,12 +167,66 @@ def test_an_undo_that_hermes_confirms_is_seen_in_a_history_that_it_has_reworded(
     assert day_after([f"[pin {CUTOFF}] Q [screenshot]"]) == CUTOFF
 
 
-@pytest.mark.parametrize("left", [["Go"], [f"[pin {LATE}] Q", "[CONTEXT COMPACTION] A summary.", "Go"]])
+@pytest.mark.parametrize("left", [["Go"], [f"[pin {LATE}] Q", SUMMARY, "Go"]])
 def test_a_history_that_was_trimmed_or_compressed_is_no_undo(left):
     said = [f"[pin {LATE}] Q", "Go", f"[pin {EARLY}]"]
     for n in range(3):
         day_after(said[:n], said[n])
     assert day_after(left) == EARLY
+
+
+@pytest.fixture
+def undo(monkeypatch):
+    """Has Hermes's record of the session count one more /undo."""
+    record = {"rewind_count": 0}
+    monkeypatch.setattr(context, "session_record", lambda session_id: record)
+    return lambda: record.update(rewind_count=record["rewind_count"] + 1)
+
+
+def test_a_mark_that_is_sent_again_after_an_undo_holds(undo):
+    said = [f"[pin {LATE}] Q", "Go", f"[pin {EARLY}] Typo"]
+    for n in range(3):
+        day_after(said[:n], said[n])
+    undo()
+    assert day_after(said[:1], f"[pin {EARLY}] Q") == day_after([said[0], f"[pin {EARLY}] Q"]) == EARLY
+
+
+@pytest.mark.parametrize("between_turns", [restart, list], ids=["resumed", "one process"])
+@pytest.mark.parametrize("has_gone_on", [False, True])
+@pytest.mark.parametrize("left", [[SUMMARY], [SUMMARY, "Go"], [f"[pin {LATE}] Q", SUMMARY, "Go"]])
+def test_an_undo_that_may_have_removed_a_mark_from_before_a_compression_locks(
+    undo, between_turns, has_gone_on, left
+):
+    said = [f"[pin {LATE}] Q", f"[pin {CUTOFF}]", "Go", f"[pin {LATE}]"]
+    for n in range(4):
+        day_after(said[:n], said[n])
+    if has_gone_on:
+        assert day_after([*left, said[-1]]) == LATE
+    undo()
+    for history in (left, [*left, "Q"]):
+        between_turns()
+        assert (day_after(history), is_blocked("terminal")) == ("unreadable", True)
+    assert day_after([*left, "Q", "Q"], f"[pin {CUTOFF}]") == CUTOFF
+
+
+@pytest.mark.parametrize("left", [[SUMMARY, "Go"], [SUMMARY, f"[pin {LATE}]"]], ids=["summarised", "kept"])
+def test_an_undo_of_another_turn_leaves_a_mark_from_before_a_compression(undo, left):
+    said = [f"[pin {CUTOFF}] Q", f"[pin {LATE}]", "Go"]
+    for n in range(3):
+        day_after(said[:n], said[n])
+    for history in (said[:2], left):
+        assert day_after(history) == LATE
+        undo()
+        restart()
+        assert day_after(history) == LATE
+
+
+def test_an_undo_of_a_mark_that_hermes_had_joined_to_its_summary_locks(undo):
+    day_after([], f"[pin {CUTOFF}] Q")
+    day_after([f"[pin {CUTOFF}] Q"], f"[pin {LATE}]")
+    assert day_after([f"{SUMMARY}\n\n[pin {LATE}]"]) == LATE
+    undo()
+    assert day_after([SUMMARY]) == "unreadable"
 
 
 @pytest.mark.parametrize("has_room_for_a_flag", [True, False])
@@ -193,10 +248,13 @@ def test_a_turn_that_a_full_disk_lost_whole_spoils_once_anything_is_written(
         search("another")
     restart()
     assert "store_failed" in audit().reason_codes
+    assert run("export", tmp_path / "all.sqlite")[0] == run("export", tmp_path / "one.sqlite", "s")[0] == 0
+    assert "rows 0" in run("export", tmp_path / "all.sqlite")[1]
     day_of_turn()
     assert run("export", tmp_path / "copy.sqlite")[0] == 0
     shutil.rmtree(tmp_path / "plugin-data/backsearch/pins")
-    assert "store_failed" in audit_session(str(tmp_path / "copy.sqlite"), "s").reason_codes
+    for name in ("all.sqlite", "one.sqlite", "copy.sqlite"):
+        assert "store_failed" in audit_session(str(tmp_path / name), "s").reason_codes
 
 
 def test_a_mark_that_could_not_be_written_outlasts_the_file_that_lacks_it(archive, tmp_path):

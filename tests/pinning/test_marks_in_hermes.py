@@ -117,6 +117,32 @@ def test_a_mark_outlasts_compressions_that_drop_it_and_a_restart(agent, model, h
     assert (cutoff_seen(script), result.session, result.reasons) == (CUTOFF, session, [])
 
 
+@pytest.mark.parametrize("in_place", [True, False])
+@pytest.mark.parametrize("steps", [("compress", "undo"), ("undo", "compress")], ids=" then ".join)
+def test_a_mark_that_was_undone_across_a_compression_does_not_hold(
+    agent, model, home, plugin, session, in_place, steps
+):
+    from hermes_state import SessionDB
+
+    home.configure(compression={"in_place": in_place, "protect_first_n": 0, "protect_last_n": 4})
+    model.policy = lambda request: "A summary."
+    records, history = SessionDB(home.path / "state.db"), None
+    hermes = agent(session_id=session, session_db=records, enabled_toolsets=["backsearch"])
+    for said in (f"[pin {CUTOFF}] Hello", *(f"Hello {filler(n)}" for n in range(12)), f"[pin {LATE}] Move"):
+        history = hermes.run_conversation(said, conversation_history=history)["messages"]
+    for step in steps:
+        if step == "compress":
+            history, _ = hermes._compress_context(history, None, force=True)
+            hermes._flush_messages_to_session_db(history)
+        else:
+            (last,) = records.list_recent_user_messages(hermes.session_id, limit=1)
+            records.rewind_to_message(hermes.session_id, last["id"])
+            history = history[:-2]
+    assert ("A summary." in json.dumps(history), LATE in json.dumps(history)) == (True, False)
+    reply = hermes.run_conversation("Question", conversation_history=history)["final_response"]
+    assert ("📌 Locked" in reply, audit(session).clean) == (True, False)
+
+
 def test_the_session_after_a_reset_has_no_pin_of_its_parents(agent, model, home, plugin, session):
     from hermes_state import SessionDB
 
