@@ -14,7 +14,8 @@ from ..archive.ledger.pins import Cutoff, locking
 from . import shapes, wording
 
 _MARK = re.compile(
-    r"[\[【] ?pin(?:[ :=]+(?:to |at )?|(?=\d))(?P<day>[^\[\]【】\n]{0,80})(?P<bracket>[\]】])?",
+    r"(?!(?<=\w)\[pin:\])"  # a slice, in code
+    r"[\[【] *pin(?:[\s:=]+(?:(?:to|at)[\s:])?|(?=\d))(?P<day>[^\[\]【】]{0,80})(?P<bracket>[\]】])?",
     re.IGNORECASE,
 )
 # A group chat puts the sender's name first, and a user may go on with the bot's.
@@ -27,7 +28,7 @@ _PART_OF_A_DATE = re.compile(
             r"^$",  # a shell variable was not set
             r"\b(?:19|20)\d\d(?:\d{4}(?:T\d+Z?)?)?\b|\d[年月년월]|^\d\d?([-/])\d\d?\1\d\d$|^\d\d\.\d\d\.\d\d$",
             r"\b(?:january|february|march|april|june|july|august|september|october|november|december)\b",
-            rf"(?:^|\d\W?|(?:\d\w\w|of|last|next) ){_SHORT_MONTH}(?![a-z])|\b{_SHORT_MONTH}\W*\d",
+            rf"(?:^|\d\W?|(?:\d\w\w|of|last|next) ){_SHORT_MONTH}(?![a-z_])|\b{_SHORT_MONTH}\W*\d",
             r"\b(?:yesterday|today|tomorrow|(?:mon|tues|wednes|thurs|fri|satur|sun)day|ago)\b|^now$",
             r"\b(?:last|next|this) (?:week|month|quarter|year)\b",
         )
@@ -69,9 +70,9 @@ def would_have_pinned(history: list[Any]) -> bool:
 
 
 def _cutoff_of(mark: re.Match[str]) -> Cutoff | None:
-    written = mark["day"].strip(" :=")
+    written = " ".join(mark["day"].split()).strip(" :=")  # an email may break a line anywhere
     if not mark["bracket"]:
-        if readings(written) or readings(written.partition(" ")[0]):
+        if readings(mark["day"].partition("\n")[0].strip()) or readings(written.partition(" ")[0]):
             return locking("The mark has no closing bracket.")
         return None
     try:

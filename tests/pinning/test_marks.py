@@ -110,8 +110,21 @@ def test_a_bad_mark_fails_closed(written, why):
         assert (cutoff.day, why in cutoff.fault) == (UNREADABLE_PIN, True)
 
 
-def test_a_mark_without_its_closing_bracket_fails_closed():
-    assert day("[pin 2026-01-15 Will it?", is_first=False) == UNREADABLE_PIN
+@pytest.mark.parametrize("message", ["[pin 2026-01-15 Will it?", "[pin January 15, 2026\nWill it?"])
+def test_a_mark_without_its_closing_bracket_fails_closed(message):
+    assert day(message, is_first=False) == UNREADABLE_PIN
+
+
+@pytest.mark.parametrize(
+    "mark", ["[pin\n2026-01-15]", "[pin to\r\n2026-01-15]", "[pin January\n15, 2026]", "[  pin\t2026-01-15]"]
+)
+def test_a_mark_that_an_email_has_wrapped_pins(mark):
+    assert day(f"[Subject: Rates]\n\nWill it? {mark} Thanks.", is_first=True) == DAY
+
+
+def test_a_slice_is_no_mark_but_an_empty_mark_is_bad():
+    assert marks.read("rest = ports[pin:]", is_first=True) == (None, [])
+    assert day("Will it? [pin:]", is_first=True) == UNREADABLE_PIN
 
 
 @pytest.mark.parametrize(
@@ -128,7 +141,7 @@ def test_a_mark_without_its_closing_bracket_fails_closed():
             "pinned 2026",
         ),
         *("pin % 16", "pin 11-13", "pin 4/5", "PIN 560034", "pin 1.26.4", "pin $x", "pin {n}", "pin to top"),
-        *("pin YYYY-MM-DD", "pin 2000mA", "pin 3 decoder"),
+        *("pin YYYY-MM-DD", "pin 2000mA", "pin 3 decoder", "pin dec_out"),
     ],
 )
 def test_other_text_in_brackets_is_no_mark(text):
