@@ -3,7 +3,6 @@
 import inspect
 import logging
 import os
-import sys
 from collections.abc import Callable
 from contextlib import closing
 from datetime import UTC, date, datetime
@@ -23,8 +22,7 @@ def is_isolated() -> bool:
 
 
 def tool_names() -> list[str]:
-    tools = sys.modules.get("tools.registry")
-    if tools:
+    if tools := optional("tools.registry"):
         return list(tools.registry.get_all_tool_names())
     return []
 
@@ -75,25 +73,28 @@ def latest_chat() -> str | None:
     return next(chats, None)
 
 
-def is_last_request(count: int) -> bool:
+def is_last_request(session_id: str, count: int) -> bool:
     """Tell whether Hermes's max_turns allows no request after the one with this number."""
-    agent = _calling_agent()
-    return bool(agent and count >= agent.max_iterations)
+    limit = getattr(_calling_agent(session_id), "max_iterations", None)
+    return isinstance(limit, int) and count >= limit
 
 
-def add_to_stream(text: str) -> None:
+def add_to_stream(session_id: str, text: str) -> None:
     """Show text at the end of a reply that the terminal has streamed."""
-    agent = _calling_agent()
+    agent = _calling_agent(session_id)
     if getattr(agent, "_current_streamed_assistant_text", "") and agent.stream_delta_callback:
         agent.stream_delta_callback(text)
 
 
-def _calling_agent() -> Any:
-    # No callback is given the agent, and its limit may come from a flag, a config or a program.
+def _calling_agent(session_id: str) -> Any:
+    """Find the session's agent, which no callback is given. Its limit may come from a flag or a program."""
     frame = inspect.currentframe()
     while frame := frame and frame.f_back:
-        if hasattr(agent := frame.f_locals.get("agent"), "max_iterations"):
-            return agent
+        # Before Python 3.13, reading f_locals copies a frame's variables, so other frames are left alone.
+        if "agent" in frame.f_code.co_varnames:
+            agent = frame.f_locals.get("agent")
+            if getattr(agent, "session_id", None) == session_id:
+                return agent
     return None
 
 

@@ -57,7 +57,7 @@ def with_line(ctx: Any, response_text: str = "", platform: str = "", **ids: Any)
     if is_a_client and not is_for_a_program and ctx.post_message(line).ok:
         return None
     if platform == "cli" and "turn_id" not in ids:  # Hermes 0.19.0 shows no change to a streamed reply
-        context.add_to_stream(f"\n\n{line}")
+        context.add_to_stream(ids.get("session_id", ""), f"\n\n{line}")
     return f"{response_text}\n\n{line}"
 
 

@@ -12,7 +12,7 @@ _discovering = threading.RLock()
 
 def loaded_plugin() -> ModuleType | None:
     """Return the copy of this package that Hermes loaded. A folder install is not the imported copy."""
-    tools = sys.modules.get("tools.registry")
+    tools = optional("tools.registry")
     if not tools or not (entry := tools.registry.get_entry("backsearch")):
         return None
     package = sys.modules.get(entry.handler.__module__.removesuffix(".tools"))

@@ -67,7 +67,7 @@ def pinned(
     if pin != UNREADABLE_PIN:
         notice += f" {prompt.CITE}"
     # If the model called a tool now, Hermes would ask for the answer in a request that no plugin can edit.
-    if context.is_last_request(ids.get("api_call_count") or 0):
+    if context.is_last_request(ids.get("session_id", ""), ids.get("api_call_count") or 0):
         notice += f" {prompt.LAST_REQUEST}"
         if "toolConfig" not in result:  # Bedrock refuses a history of calls without their tools
             shapes.set_tools(result, [])

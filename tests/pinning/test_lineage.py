@@ -333,6 +333,21 @@ def test_a_first_mark_that_hermes_never_announced_fails_closed(said, is_locked):
     assert is_blocked("terminal") == is_locked
 
 
+@pytest.mark.parametrize(
+    ("agent", "is_told"),
+    [
+        (SimpleNamespace(session_id="s", max_iterations=2), True),
+        (SimpleNamespace(session_id="another", max_iterations=2), False),
+        (SimpleNamespace(session_id="s", max_iterations=None), False),
+        (None, False),
+    ],
+)
+def test_only_the_sessions_own_agent_says_which_request_is_the_last(agent, is_told):
+    with turn(said=f"[pin {CUTOFF}] Q"):
+        sent = hooks.llm_request(chat_request(said=f"[pin {CUTOFF}] Q"), session_id="s", api_call_count=2)
+    assert ("no calls left" in str(sent), audit().reasons) == (is_told, [])
+
+
 def test_a_mark_beside_an_image_is_read():
     parts = [
         {"type": "image_url", "image_url": {"url": "data:,"}},
