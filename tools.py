@@ -33,7 +33,7 @@ from .schemas import FetchArguments, SearchArguments
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
-Arguments = SearchArguments | FetchArguments
+ToolArguments = SearchArguments | FetchArguments
 
 
 def backsearch(args: object, **ids: Any) -> str:
@@ -48,7 +48,7 @@ HANDLERS = {"backsearch": backsearch, "backfetch": backfetch}
 
 
 def _handle(
-    model: type[Arguments], given: object, ids: dict[str, Any], wasted: Sequence[Outcome] = ()
+    model: type[ToolArguments], given: object, ids: dict[str, Any], wasted: Sequence[Outcome] = ()
 ) -> str:
     started, recorder = time.monotonic(), Recorder(ids)
     answer = _answer(model, given, recorder)
@@ -72,7 +72,7 @@ def _handle(
     return text
 
 
-def _answer(model: type[Arguments], given: Any, recorder: Recorder) -> HandledCall:
+def _answer(model: type[ToolArguments], given: Any, recorder: Recorder) -> HandledCall:
     pin, as_of, requested = recorder.pin, None, None
     lookups: list[Lookup] = []
     try:
@@ -107,7 +107,7 @@ def _answer(model: type[Arguments], given: Any, recorder: Recorder) -> HandledCa
     return HandledCall(given, result, lookups, as_of, requested)
 
 
-def _prepare(args: Arguments, given: Any, as_of: date, recorder: Recorder, key: str) -> Call:
+def _prepare(args: ToolArguments, given: Any, as_of: date, recorder: Recorder, key: str) -> Call:
     """Settle what may be shown, and what answers: the service, the cache before it, or a replay."""
     profile, settings, pinned = recorder.profile, recorder.profile.settings, bool(recorder.pin)
     blocked = settings.blocked_domains + profile.website_blocklist
