@@ -44,8 +44,7 @@ def tool_execution(tool_name: str, args: Any, next_call: Callable[[Any], Any], *
 
 def pre_tool_call(tool_name: str = "", args: Any = None, **ids: Any) -> dict[str, str] | None:
     """Gate a call where the plugin has a process of its own, and middleware cannot wrap the call."""
-    answer = _answer(tool_name, args, ids)
-    if answer:
+    if answer := _answer(tool_name, args, ids):
         return {"action": "block", "message": json.loads(answer)["error"]}
     return None
 

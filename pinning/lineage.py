@@ -49,12 +49,8 @@ def begin_turn(ids: Mapping[str, Any], message: object, earlier: list[Any], *, h
     else:  # its first turn was undone, or a harness uses the id again: either gives its cutoff afresh
         pin.is_lost = False
         is_a_program = not ids.get("platform")  # which has no /undo, and may go on without its history
-        if (
-            is_a_program
-            and pin.made_here
-            and not _undos(session.id)
-            and (last := pin.standing(lambda _: False))
-        ):
+        last = pin.standing(lambda _: False)
+        if is_a_program and last and pin.made_here and not _undos(session.id):
             move = Move(time=0, cutoffs=[each for each in last.cutoffs if each.origin == "mark"])
 
     mark, missed = marks.read(message, is_first=not has_history)
@@ -178,16 +174,12 @@ def _moves_on_record(profile: Profile, session_id: str, began_as: str | None) ->
                 return [move.model_copy(update={"undos": -1}) for move in moves]
             return moves
         if rows := _rows_of(profile, ancestor.id):
-            return _moves_in([row for row in rows if row.session == ancestor.id])
+            # A session from before version 0.5 has rows and no file.
+            days = [row.pin for row in rows if row.session == ancestor.id and row.pin != UNREADABLE]
+            if last := next(filter(None, reversed(days)), None):
+                return [Move(time=0, cutoffs=[Cutoff(date.fromisoformat(last), "setting")])]
+            break
     return []
-
-
-def _moves_in(rows: list[Row]) -> list[Move]:
-    """Make the move of a session from before version 0.5, which has rows and no file."""
-    days = [row.pin for row in rows if row.pin and row.pin != UNREADABLE]
-    if not days:
-        return []
-    return [Move(time=0, cutoffs=[Cutoff(date.fromisoformat(days[-1]), "setting")])]
 
 
 def _join_its_conversation(profile: Profile, session_id: str, began_as: str | None) -> None:

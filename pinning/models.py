@@ -90,13 +90,11 @@ def training(profile: Profile, model: str, provider: str, pin: date | None) -> T
 @lru_cache(maxsize=2)
 def _catalogue(path: Path, changed: int) -> dict[str, list[_Entry]]:
     try:
-        providers = json.loads(path.read_bytes())
-    except ValueError:
-        return {}
-    if not isinstance(providers, dict):
+        providers = json.loads(path.read_bytes()).items()
+    except (ValueError, AttributeError):
         return {}
     found: dict[str, list[_Entry]] = {}
-    for provider, listing in providers.items():
+    for provider, listing in providers:
         with suppress(AttributeError):  # not a provider's entry
             for name, facts in listing.get("models", {}).items():
                 days = _day(facts.get("knowledge")), _day(facts.get("release_date"))

@@ -59,8 +59,7 @@ def pinned(text: str, pin: date) -> tuple[str, str]:
 
 
 def started(text: str) -> set[date]:
-    stamp = _stamp(text)
-    if stamp:
+    if stamp := _stamp(text):
         return days_in(stamp["day"])
     return set()
 

@@ -179,8 +179,7 @@ def note_pin(recorder: Recorder) -> None:
 
 def receipts(recorder: Recorder) -> Receipts:
     """Return all the receipts that are known, for a request that is no turn's."""
-    running = turn_of(recorder.session)
-    if running:
+    if running := turn_of(recorder.session):
         return running.receipts
     return _receipts_in(recorder.earlier_rows())
 

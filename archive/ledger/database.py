@@ -123,9 +123,8 @@ def reading(path: str, patience: float | None = None) -> Iterator[sqlite3.Connec
 def lock_warning(path: str) -> str | None:
     """Say so if the file system that holds the store, or is to hold it, has no locks."""
     with suppress(OSError), locked(os.path.join(_nearest_folder(path), ".backsearch-lock"), 1) as is_locked:
-        if is_locked:
-            return None
-        return _NO_LOCK.format(path)
+        if not is_locked:
+            return _NO_LOCK.format(path)
     return None
 
 

@@ -84,7 +84,7 @@ def audit_conversation(session_id: str | None) -> Audit:
 
 
 def latest_session() -> str | None:
-    """Name Hermes's latest chat, or return None if Hermes has had none. Raises OSError."""
+    """Name Hermes's latest chat, or return None if Hermes has had none. Raises OSError or ValueError."""
     latest = context.latest_chat()
     if not latest:
         return None
@@ -115,13 +115,10 @@ def audit_session(path: str, session_id: str | None) -> Audit:
 
 def audit_all(path: str) -> Iterator[Audit]:
     """Audit every conversation, one at a time, since a store's rows may not fit in memory."""
-    is_empty = True
     try:
-        for rows in store.conversations(path):
-            is_empty = False
-            yield audit_rows(rows)
-        if is_empty:
-            yield audit_session(path, None)
+        audits = map(audit_rows, store.conversations(path))
+        yield next(audits, None) or audit_session(path, None)  # which says that the store is empty
+        yield from audits
     except StoreError as error:
         yield unreadable_audit(None, error)
 
@@ -144,7 +141,9 @@ def recorded_rows(path: str, session_id: str | None) -> list[Row]:
 def audit_rows(rows: list[Row]) -> Audit:
     calls = [row for row in rows if row.kind == "call"]
     tools = [row for row in rows if row.kind == "tool"]
-    reasons, warnings = _judge(rows)
+    findings = dict.fromkeys([*_pin(rows), *_shortfalls(calls), *_evidence(calls)])
+    reasons = [each for each in findings if each.code not in WARNINGS]
+    warnings = [each for each in findings if each.code in WARNINGS]
     ends = [row for row in rows if row.kind == "turn_end"]
     used = [use.model_dump(exclude={"released"}) for end in ends for use in end.models]
     starts = [row for row in rows if row.kind == "turn_start" and not row.parent_session]
@@ -201,29 +200,20 @@ def _billed_fetches(call: CallRow) -> int:
     return 0
 
 
-def _judge(rows: list[Row]) -> tuple[list[Finding], list[Finding]]:
-    """Return the reasons why the conversation is spoiled, and the warnings."""
-    calls = [row for row in rows if row.kind == "call"]
-    if any(row.pin for row in rows):
-        of_the_pin = [*_pin(rows), *_user_tools(rows), *_turns(rows), *_models(rows)]
-    else:
-        of_the_pin = [finding("not_pinned")]
-    findings = dict.fromkeys([*of_the_pin, *_shortfalls(calls), *_evidence(calls)])
-    reasons = [each for each in findings if each.code not in WARNINGS]
-    warnings = [each for each in findings if each.code in WARNINGS]
-    return reasons, warnings
-
-
 def _newest_crawl_day(call: CallRow) -> str:
     days = (utc_day(record.crawl_date) for record in call.delivered)
     return max((day.isoformat() for day in days if day), default="")
 
 
 def _pin(rows: list[Row]) -> Iterator[Finding]:
+    if not any(row.pin for row in rows):
+        yield finding("not_pinned")
+        return
     if not all(row.pin for row in rows):
         yield finding("partly_unpinned")
     yield from (Finding(row.code, row.reason) for row in rows if row.kind == "spoiled")
-    yield from _moves_back(rows)
+    for rule in (_moves_back, _user_tools, _turns, _models):
+        yield from rule(rows)
 
 
 def _moves_back(rows: list[Row]) -> Iterator[Finding]:
@@ -348,13 +338,9 @@ def _is_about_one_page(failure: Failure) -> bool:
     return failure.request.startswith("page:") and (failure.isolated or failure.status in _BAD_URL)
 
 
-def _rejected_all(calls: list[CallRow]) -> bool:
-    outcomes = {call.outcome for call in calls}
-    return "request_rejected" in outcomes and outcomes.isdisjoint({"ok", "no_capture", "withheld"})
-
-
 def _evidence(calls: list[CallRow]) -> Iterator[Finding]:
-    if _rejected_all(calls):
+    outcomes = {call.outcome for call in calls}
+    if "request_rejected" in outcomes and outcomes.isdisjoint({"ok", "no_capture", "withheld"}):
         yield finding("all_rejected")
     searches = [call for call in calls if call.tool == "backsearch" and call.outcome == "ok"]
     early = [call for call in searches if is_before_the_archive(utc_day(call.pin))]

@@ -56,9 +56,10 @@ def _audit(options: Namespace) -> bool:
     if options.all:
         return print_audit(settings.load().store_path, options)
     try:
-        return _print(audit_conversation(options.session or latest_session()), options)
+        session = options.session or latest_session()
     except (OSError, ValueError) as error:
         return refuse(f"{error}. Give a session id.")
+    return _print(audit_conversation(session), options)
 
 
 def _show(options: Namespace) -> bool:

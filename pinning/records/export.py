@@ -3,7 +3,8 @@
 import json
 import os
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
+from itertools import islice
 from sqlite3 import Connection
 
 from ...archive.ledger import store
@@ -13,7 +14,8 @@ from ...archive.ledger.rows import Row, Spoiled
 from ...archive.ledger.store import Stored
 from .audit import has_lost_a_write
 
-_REPLIES_AT_A_TIME = _ROWS_AT_A_TIME = 200
+_REPLIES_AT_A_TIME = 200
+_CONVERSATIONS_AT_A_TIME = 20
 
 
 def export(source: str, target: str, sessions: Sequence[str] = ()) -> Counter[str]:
@@ -37,7 +39,8 @@ def export(source: str, target: str, sessions: Sequence[str] = ()) -> Counter[st
         with writing(target) as db:
             replies += sum(_add_reply(db, reply) for reply in batch)
     added = Counter(conversations=0, rows=0, replies=replies)
-    for together in _batched(chosen or store.conversations(source)):
+    waiting = iter(chosen or store.conversations(source))
+    while together := list(islice(waiting, _CONVERSATIONS_AT_A_TIME)):
         added.update(_copy(source, target, together))
     return added
 
@@ -71,17 +74,6 @@ def _replies(path: str) -> Iterator[list[Stored]]:
             batch = db.execute(query, [first, first + _REPLIES_AT_A_TIME]).fetchall()
         yield [*map(Stored._make, batch)]
         first += _REPLIES_AT_A_TIME
-
-
-def _batched(conversations: Iterable[list[Row]]) -> Iterator[list[list[Row]]]:
-    batch: list[list[Row]] = []
-    for rows in conversations:
-        batch.append(rows)
-        if sum(map(len, batch)) >= _ROWS_AT_A_TIME:
-            yield batch
-            batch = []
-    if batch:
-        yield batch
 
 
 def _copy(source: str, target: str, conversations: list[list[Row]]) -> Counter[str]:
