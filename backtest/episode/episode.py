@@ -45,7 +45,7 @@ class Episode:
     """
 
     def __init__(self, question: str, as_of: str | date, **options: Any) -> None:
-        self._arguments = _Arguments(question, as_of, EpisodeOptions.of(options))
+        self._arguments = _EpisodeInput(question, as_of, EpisodeOptions.of(options))
         self._options = options
         self._state = self._arguments.new_state(settings.load(), None)
         self._process = os.getpid()
@@ -101,7 +101,7 @@ class Episode:
         return self._state
 
 
-class _Arguments:
+class _EpisodeInput:
     """A caller's arguments, once they have been checked. Making them raises ValueError."""
 
     def __init__(self, question: str, as_of: str | date, given: EpisodeOptions) -> None:
@@ -178,8 +178,8 @@ async def run_async(question: str, as_of: str | date, options: dict[str, Any]) -
     return arguments.with_reward(loop.state, await loop.run_async(asyncio.get_running_loop()))
 
 
-def _prepared(question: str, as_of: str | date, given: RunEpisodeOptions) -> tuple[_Arguments, ModelLoop]:
-    arguments, profile = _Arguments(question, as_of, given), settings.load()
+def _prepared(question: str, as_of: str | date, given: RunEpisodeOptions) -> tuple[_EpisodeInput, ModelLoop]:
+    arguments, profile = _EpisodeInput(question, as_of, given), settings.load()
     driver = driver_for(given, profile)
     return arguments, ModelLoop(arguments.new_state(profile, driver), driver)
 

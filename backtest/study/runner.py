@@ -170,7 +170,8 @@ class Run:
                 return
             if not result or not result.counts:
                 return  # the rest of its chain has to wait
-            earlier.append(result)
+            carried = {"question": task.question.question, "answer": result.answer}
+            earlier.append(result.model_copy(update=LONG_TEXTS | carried))
 
     def _result_for(self, task: Task, earlier: list[Result]) -> Result | None:
         """Run an episode unless it is done, and have its result stored. Return None if it has none."""
